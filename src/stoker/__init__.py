@@ -1,0 +1,39 @@
+"""Stoker: a training server for the GPUs a lab already has.
+
+Names load on first use, so `stoker.init` works where none of Stoker's dependencies are installed.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stoker import hardware
+    from stoker.client import Client
+    from stoker.runtime.errors import StokerError
+    from stoker.runtime.run import Run
+    from stoker.runtime.start import init
+    from stoker.training.trial import Callback, Trial
+    from stoker.worker.fit import fit
+
+__all__ = ["Callback", "Client", "Run", "StokerError", "Trial", "fit", "hardware", "init"]
+__version__ = "0.1.0.dev0"
+
+_MODULES = {
+    "Callback": "stoker.training.trial",
+    "Client": "stoker.client",
+    "Run": "stoker.runtime.run",
+    "StokerError": "stoker.runtime.errors",
+    "Trial": "stoker.training.trial",
+    "fit": "stoker.worker.fit",
+    "init": "stoker.runtime.start",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "hardware":
+        return import_module("stoker.hardware")
+    if name in _MODULES:
+        return getattr(import_module(_MODULES[name]), name)
+    raise AttributeError(f"module 'stoker' has no attribute {name!r}")

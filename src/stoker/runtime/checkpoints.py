@@ -1,0 +1,156 @@
+"""A run's checkpoints: each is whole or absent, and a manifest with checksums proves which."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stoker.runtime.errors import NotFoundError, StokerError
+from stoker.runtime.files import read_json, require_format, sync, write_json
+
+CHECKPOINT_FORMAT = 1
+MANIFEST = "stoker-manifest.json"
+WEIGHTS = "model.safetensors"
+KEEP_NEWEST = 2
+_SCRATCH = ".scratch-"
+_DAMAGED = ".damaged"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Where a checkpoint stands in its run."""
+
+    step: int
+    attempt: int
+    journal_offset: int
+    # The `best` metric at this step, negated where more is better. None if it was not measured or not finite.
+    cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    mark: Mark
+    digests: dict[str, str]
+
+    def damage(self) -> str | None:
+        """What is wrong with the files, if anything. Reads them all."""
+        for name, digest in self.digests.items():
+            if not (self.path / name).is_file():
+                return f"{name} is missing"
+            if _digest_file(self.path / name) != digest:
+                return f"{name} does not match its checksum"
+        return None
+
+
+class Checkpoints:
+    """Folders are named `SERIAL-step-STEP`, so their names sort from oldest to newest."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def scratch(self) -> Path:
+        """A new folder to write into. It is no checkpoint until `commit`."""
+        self.path.mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=self.path, prefix=_SCRATCH))
+
+    def commit(self, scratch: Path, mark: Mark) -> Path:
+        contents = sorted(scratch.rglob("*"))
+        digests = {str(path.relative_to(scratch)): _digest_file(path) for path in contents if path.is_file()}
+        for path in contents:
+            sync(path)
+        body = {"mark": vars(mark), "digests": digests}
+        write_json(scratch / MANIFEST, {"format": CHECKPOINT_FORMAT, "checksum": _digest_json(body), **body})
+        serial = 1 + max((int(path.name[:6]) for path in self.path.glob("[0-9]*-step-*")), default=0)
+        target = scratch.rename(self.path / f"{serial:06d}-step-{mark.step}")
+        sync(self.path)
+        sync(self.path.parent)
+        return target
+
+    def listed(self) -> list[Checkpoint]:
+        """Those with a whole manifest, oldest first. Their files are not read."""
+        return [checkpoint for checkpoint in map(_open, self._folders()) if checkpoint]
+
+    def best(self) -> Checkpoint | None:
+        return _best(self.listed())
+
+    def select(self, which: str = "best") -> Checkpoint:
+        """`best` (the newest, where nothing was scored), `last`, or a step."""
+        listed = self.listed()
+        if not listed:
+            raise NotFoundError(f"Run {self.path.parent.name} has no checkpoint yet. Wait until it has saved one.")
+        by_name = {str(checkpoint.mark.step): checkpoint for checkpoint in listed}
+        by_name.update(best=_best(listed) or listed[-1], last=listed[-1])
+        if which not in by_name:
+            kept = ", ".join(f"@{name}" for name in by_name)
+            raise NotFoundError(f"Run {self.path.parent.name} has no checkpoint @{which}. Use one of {kept}.")
+        return by_name[which]
+
+    def prune(self, keep_newest: int = KEEP_NEWEST) -> None:
+        listed = self.listed()
+        best = _best(listed)
+        for checkpoint in listed[:-keep_newest]:
+            if checkpoint is not best:
+                # Renamed first, so that a crash cannot leave half a checkpoint under a checkpoint's name.
+                shutil.rmtree(checkpoint.path.rename(self.path / f"{_SCRATCH}{checkpoint.path.name}"))
+
+    def restore(self, *, expected: bool) -> tuple[Checkpoint | None, list[str]]:
+        """The newest whole checkpoint, and what was wrong with each newer one. Those are set aside."""
+        self.clear_scratch()
+        damaged: dict[Path, str] = {}
+        for folder in reversed(self._folders()):
+            checkpoint = _open(folder)
+            damage = checkpoint.damage() if checkpoint else "its manifest is missing or damaged"
+            if damage is None:
+                for path in damaged:
+                    path.rename(path.with_name(path.name + _DAMAGED))
+                return checkpoint, list(damaged.values())
+            damaged[folder] = f"{folder.name}: {damage}"
+        if damaged or expected:
+            found = "; ".join(damaged.values()) or "they were deleted"
+            raise StokerError(
+                f"Every checkpoint in {self.path} is damaged ({found}). "
+                "Restore one from a backup and resume, or submit the run again to start from zero."
+            )
+        return None, []
+
+    def clear_scratch(self) -> None:
+        for path in self.path.glob(f"{_SCRATCH}*"):
+            shutil.rmtree(path, ignore_errors=True)
+
+    def _folders(self) -> list[Path]:
+        return sorted(path for path in self.path.glob("[0-9]*-step-*") if path.suffix != _DAMAGED)
+
+
+def _best(listed: list[Checkpoint]) -> Checkpoint | None:
+    scored = [checkpoint for checkpoint in listed if checkpoint.mark.cost is not None]
+    return min(scored, key=lambda checkpoint: checkpoint.mark.cost or 0.0, default=None)
+
+
+def _open(folder: Path) -> Checkpoint | None:
+    try:
+        manifest = read_json(folder / MANIFEST)
+        require_format(manifest["format"], CHECKPOINT_FORMAT, folder)
+        body = {"mark": manifest["mark"], "digests": manifest["digests"]}
+        if manifest["checksum"] != _digest_json(body):
+            return None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+    return Checkpoint(folder, Mark(**body["mark"]), body["digests"])
+
+
+def _digest_json(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _digest_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,130 @@
+"""Where everything lives under STOKER_HOME. Processes talk to each other only through these files."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from stoker.runtime.files import read_json, require_format, write_json
+
+RUN_FORMAT = 1
+ATTEMPT_VARIABLE = "STOKER_ATTEMPT"
+
+
+def new_id() -> str:
+    """Eight characters that are easy to read aloud. The first is a letter, so YAML never takes one for a number."""
+    letters = "abcdefghjkmnpqrstuvwxyz"
+    return secrets.choice(letters) + "".join(secrets.choice(letters + "23456789") for _ in range(7))
+
+
+class Home:
+    def __init__(self, path: Path | None = None) -> None:
+        if path is None:
+            data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+            path = Path(os.environ.get("STOKER_HOME") or f"{data}/stoker")
+        self.path = path.expanduser().resolve()
+        self.runs = self.path / "runs"
+        self.jobs = self.path / "jobs"
+        self.datasets = self.path / "datasets"
+        self.uploads = self.path / "uploads"
+        # A run that starts without a server leaves its id here.
+        self.inbox = self.path / "inbox"
+        self.database = self.path / "stoker.db"
+        self.token = self.path / "token.json"
+        self.server_file = self.path / "server.json"
+        self.server_lock = self.path / "server.lock"
+        self.server_log = self.path / "server.log"
+
+    def create(self) -> Home:
+        for folder in (self.path, self.runs, self.jobs, self.datasets, self.uploads, self.inbox):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.runs / run_id)
+
+    def job(self, job_id: str) -> RunFolder:
+        return RunFolder(self.jobs / job_id)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """What was asked for. Written once."""
+
+    name: str
+    spec: dict[str, Any]
+    created: float
+    dataset: str | None = None
+
+
+class RunFolder:
+    """A run's folder. A job's has the same shape."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.id = path.name
+        self.record_file = path / "run.json"
+        # The spec with every automatic choice made, which later attempts reuse.
+        self.settings_file = path / "settings.json"
+        self.submission_file = path / "submission.json"
+        self.result_file = path / "result.json"
+        self.code = path / "code"
+        self.output = path / "output"
+        self.warm_start = path / "warm-start"
+        self.checkpoints = path / "checkpoints"
+        self.attempts = path / "attempts"
+
+    @property
+    def home(self) -> Home:
+        return Home(self.path.parent.parent)
+
+    def attempt(self, number: int) -> AttemptFolder:
+        return AttemptFolder(self.attempts / str(number))
+
+    def attempt_numbers(self) -> list[int]:
+        return sorted(int(path.name) for path in self.attempts.glob("[0-9]*"))
+
+    def write_record(self, record: RunRecord) -> None:
+        write_json(self.record_file, {"format": RUN_FORMAT, **asdict(record)})
+
+    def read_record(self) -> RunRecord:
+        stored = read_json(self.record_file)
+        require_format(stored.pop("format"), RUN_FORMAT, self.record_file)
+        return RunRecord(**stored)
+
+
+class AttemptFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.number = int(path.name)
+        self.run = RunFolder(path.parent.parent)
+        self.launch_file = path / "launch.json"
+        self.exit_file = path / "exit.json"
+        self.processes_file = path / "processes.json"
+        self.log = path / "output.log"
+        self.journal = path / "journal"
+        self.hardware_journal = path / "hardware.journal"
+        # Held for as long as the attempt lives. Unlike a pid, a lock cannot outlive its process or be reused.
+        self.alive_lock = path / "alive.lock"
+        self.writer_lock = path / "writer.lock"
+
+    def flag(self, name: str) -> Path:
+        """An empty file that says something by existing, so that it can be said on a full disk."""
+        return self.path / f"{name}.flag"
+
+
+class Flag:
+    """The names of an attempt's flags."""
+
+    # To the attempt.
+    PAUSE = "pause"
+    CANCEL = "cancel"
+    EXPECTS_CHECKPOINT = "expects-checkpoint"
+    # From the attempt.
+    LISTENING = "listening"
+    ACKNOWLEDGED = "acknowledged"
+    DISK_FULL = "disk-full"
+    HEARTBEAT = "heartbeat"

@@ -1,0 +1,115 @@
+"""An append-only file of checksummed records, with one writer.
+
+Each line is `crc32 json`. A reader stops at the first line that is not whole, so a torn tail is never read.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from stoker.runtime.files import require_format, sync
+
+JOURNAL_FORMAT = 1
+# Past this many waiting points the caller writes them itself, which bounds both memory and a record's size.
+BUFFERED_POINTS = 20_000
+
+Record = dict[str, Any]
+
+
+def read_journal(path: Path, offset: int = 0) -> Iterator[tuple[Record, int]]:
+    """Yield each whole record after `offset`, with the offset of its end."""
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        return
+    with file:
+        file.seek(offset)
+        for line in file:
+            body = line[9:-1]
+            if not body or line[-1:] != b"\n" or line[:9] != _checksum(body):
+                return
+            record = json.loads(body)
+            if record["kind"] == "journal":
+                require_format(record["format"], JOURNAL_FORMAT, path)
+            offset += len(line)
+            yield record, offset
+
+
+def _checksum(body: bytes) -> bytes:
+    return b"%08x " % zlib.crc32(body)
+
+
+class Journal:
+    """Buffers points and events in order. Nothing reaches the file until `flush`."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+        sync(path.parent)
+        # An attempt may run several programs in turn; each goes on after the last whole record.
+        self._written = max((end for _, end in read_journal(path)), default=0)
+        os.ftruncate(self._descriptor, self._written)
+        self._end = self._written
+        self._series: dict[str, list[float]] = {}
+        self._points = 0
+        self._lines: list[bytes] = []
+        # Two locks, so that logging never waits for the disk. Reentrant, since signal handlers may log.
+        self._buffer_lock = threading.RLock()
+        self._file_lock = threading.RLock()
+        if not self._written:
+            self.event("journal", format=JOURNAL_FORMAT)
+
+    def points(self, values: Mapping[str, float], step: int, at: float | None = None) -> None:
+        milliseconds = int((time.time() if at is None else at) * 1000)
+        with self._buffer_lock:
+            for name, value in values.items():
+                self._series.setdefault(name, []).extend((step, milliseconds, value))
+            self._points += len(values)
+        if self._points > BUFFERED_POINTS:
+            self.flush()
+
+    def event(self, kind: str, **fields: Any) -> int:
+        """Add an event after all points so far, and return the offset at which it ends."""
+        with self._buffer_lock:
+            self._encode_points()
+            self._encode({"kind": kind, "time": time.time(), **fields})
+            return self._end
+
+    def flush(self) -> None:
+        """Write what is buffered. After an error, the next call writes the same bytes at the same place."""
+        with self._file_lock:
+            with self._buffer_lock:
+                self._encode_points()
+            while self._lines:
+                done = os.pwrite(self._descriptor, self._lines[0], self._written)
+                self._written += done
+                self._lines[0] = self._lines[0][done:]
+                if not self._lines[0]:
+                    del self._lines[0]
+
+    def sync(self) -> None:
+        self.flush()
+        os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        try:
+            self.sync()
+        finally:
+            os.close(self._descriptor)
+
+    def _encode_points(self) -> None:
+        if self._series:
+            series, self._series, self._points = self._series, {}, 0
+            self._encode({"kind": "points", "series": series})
+
+    def _encode(self, record: Record) -> None:
+        body = json.dumps(record, separators=(",", ":")).encode()
+        line = _checksum(body) + body + b"\n"
+        self._lines.append(line)
+        self._end += len(line)

@@ -1,6 +1,6 @@
 """Which images a `data` run learns from, and how they are imported."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -10,6 +10,8 @@ Share = Annotated[Number, Field(ge=0, lt=1)]
 
 
 class DataSpec(Section):
+    PATH_KEYS: ClassVar[tuple[str, ...]] = ("path",)
+
     path: str = Field(min_length=1)
     """A folder of class folders, or the name of an imported dataset."""
     size: Annotated[Whole, Field(ge=4, le=2048)] | None = None

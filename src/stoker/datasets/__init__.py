@@ -1,0 +1,1 @@
+"""Import, splits and the packed format. The only code that turns a file into pixels."""

@@ -91,6 +91,14 @@ class Checkpoints:
             raise NotFoundError(f"Run {self.path.parent.name} has no checkpoint @{which}. Use one of {kept}.")
         return by_name[which]
 
+    def verified(self, which: str = "best") -> Checkpoint:
+        checkpoint = self.select(which)
+        if damage := checkpoint.damage():
+            raise StokerError(
+                f"The checkpoint {checkpoint.path} is damaged: {damage}. Name another with @last or @STEP."
+            )
+        return checkpoint
+
     def prune(self, keep_newest: int = KEEP_NEWEST) -> None:
         listed = self.listed()
         best = _best(listed)

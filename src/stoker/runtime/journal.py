@@ -62,7 +62,8 @@ class Journal:
         # Two locks, so that logging never waits for the disk. Reentrant, since signal handlers may log.
         self._buffer_lock = threading.RLock()
         self._file_lock = threading.RLock()
-        if not self._written:
+        self.is_new = not self._written
+        if self.is_new:
             self.event("journal", format=JOURNAL_FORMAT)
 
     def points(self, values: Mapping[str, float], step: int, at: float | None = None) -> None:

@@ -93,7 +93,9 @@ def describe_problem(error: ErrorDetails) -> Problem:
         message = "this key is required"
     elif error["type"] == "literal_error":
         expected = error["ctx"]["expected"]
-        message = f"expected {expected}, but found {found!r:.80}.{did_you_mean(str(found), expected.split(chr(39))[1::2])}"
+        message = (
+            f"expected {expected}, but found {found!r:.80}.{did_you_mean(str(found), expected.split(chr(39))[1::2])}"
+        )
     elif error["type"] in ("model_type", "dict_type"):
         message = f"expected keys with values, but found {found!r:.80}"
     else:

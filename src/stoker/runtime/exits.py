@@ -1,0 +1,43 @@
+"""How an attempt ended, as its supervisor recorded it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from stoker.runtime.files import read_json, require_format, write_json
+from stoker.runtime.folders import RUN_FORMAT, AttemptFolder
+
+Cause = Literal[
+    "exited",  # by itself, or by a signal from elsewhere
+    "stopped",  # before any work began, or by a cancel that it was not listening for
+    "killed",  # it did not stop within the grace period
+    "hung",
+    "out_of_memory",
+    "disk_full",
+    "setup_failed",
+    "cannot_start",
+    "interrupted",  # the machine shut down or restarted
+    "lost",  # the supervisor died
+    "never_launched",  # the server died between deciding and launching
+]
+
+
+@dataclass(frozen=True)
+class Exit:
+    cause: Cause
+    time: float
+    # An exit status, or minus the number of a signal.
+    code: int | None = None
+    detail: str = ""
+
+    def write(self, attempt: AttemptFolder) -> None:
+        write_json(attempt.exit_file, {"format": RUN_FORMAT, **asdict(self)})
+
+    @staticmethod
+    def read(attempt: AttemptFolder) -> Exit | None:
+        if not attempt.exit_file.exists():
+            return None
+        stored = read_json(attempt.exit_file)
+        require_format(stored.pop("format"), RUN_FORMAT, attempt.exit_file)
+        return Exit(**stored)

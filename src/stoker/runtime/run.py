@@ -1,0 +1,231 @@
+"""The one object between a training program and Stoker. It only writes files, so it needs no server."""
+
+from __future__ import annotations
+
+import math
+import operator
+import shutil
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import TracebackType
+from typing import IO, Any, Callable
+
+from stoker.runtime.checkpoints import KEEP_NEWEST, Checkpoints, Mark
+from stoker.runtime.errors import StokerError
+from stoker.runtime.files import is_disk_full
+from stoker.runtime.folders import AttemptFolder, Flag, new_id
+from stoker.runtime.images import encode_image
+from stoker.runtime.journal import Journal
+from stoker.runtime.values import flatten
+
+_FLUSH_SECONDS = 0.1
+_SYNC_SECONDS = 10
+
+
+class Run:
+    """Made by `stoker.init()`. Of a run's processes, only the first to call it records; the others only read."""
+
+    def __init__(self, attempt: AttemptFolder, writer_lock: IO[bytes] | None) -> None:
+        self.attempt = attempt
+        self.record = attempt.run.read_record()
+        self.id = attempt.run.id
+        self.params: dict[str, Any] = self.record.spec.get("params", {})
+        self.seed: int = self.record.spec["seed"]
+        self.output = attempt.run.output
+        self.warm_start = attempt.run.warm_start if attempt.run.warm_start.exists() else None
+        self.restored: Path | None = None
+        self.step = 0
+        self.closed = False
+        self.checkpoints = Checkpoints(attempt.run.checkpoints)
+        # Called from the background thread when a stop is first seen, and with the error, if any, at the end.
+        self.on_stop: Callable[[], None] | None = None
+        self.on_close: Callable[[BaseException | None], None] | None = None
+
+        self._writer_lock = writer_lock
+        self._journal = Journal(attempt.journal) if writer_lock else None
+        self._best: dict[str, str] = self.record.spec.get("best", {})
+        self._last_scored: tuple[int, float] | None = None
+        self._stop_requested = self._listening = self._acknowledged = self._progressed = self._starts_over = False
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._tend, name="stoker", daemon=True)
+        self._thread.start()
+
+    def log(self, values: Mapping[str, Any], step: int | None = None) -> None:
+        """Record numbers, nested or in arrays too. Without `step`, it is one more than the last."""
+        flat = flatten(values)
+        self.step = self.step + 1 if step is None else _whole(step)
+        if self._best and self._best.get("metric") in flat:
+            self._last_scored = (self.step, flat[self._best["metric"]])
+        self.points(flat, self.step)
+
+    def log_image(self, name: str, image: Any, step: int | None = None) -> None:
+        """Record an array or tensor (integers to 255, or floats to 1), a Pillow image, a figure, or a file."""
+        if self._journal:
+            data, suffix = encode_image(image)
+            path = self.attempt.path / "images" / f"{new_id()}{suffix}"
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(data)
+            self.event("image", name=str(name), step=self.step if step is None else _whole(step), file=path.name)
+
+    def should_stop(self) -> bool:
+        """True after a pause, a preemption or a cancel. Save a checkpoint, then exit."""
+        if not self._listening:
+            self._listening = True
+            self._raise_flag(Flag.LISTENING)
+        if self._stop_requested and not self._acknowledged:
+            self._acknowledged = True
+            self._raise_flag(Flag.ACKNOWLEDGED)
+        self._progressed = True
+        return self._stop_requested
+
+    @contextmanager
+    def checkpoint(self, step: int) -> Iterator[Path]:
+        """A folder to save into. It becomes a checkpoint, whole, only when the block ends without an error."""
+        step = _whole(step)
+        scratch = self.checkpoints.scratch() if self._journal else Path(tempfile.mkdtemp())
+        try:
+            yield scratch
+            if self._journal:
+                scored_step, score = self._last_scored or (None, math.nan)
+                cost = as_cost(score, self._best.get("goal")) if scored_step == step else None
+                self.commit(scratch, self.mark(step, cost))
+            elif any(scratch.iterdir()):
+                raise StokerError("Only the process that records (rank 0) can save a checkpoint. Save from that one.")
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close(error)
+
+    def close(self, error: BaseException | None = None) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._closing.set()
+        self._thread.join()
+        if is_disk_full(error):
+            self._raise_flag(Flag.DISK_FULL)
+        elif isinstance(error, Exception):
+            fixable = isinstance(error, StokerError)
+            message = str(error) if fixable else traceback.format_exception_only(type(error), error)[-1].strip()
+            self.event("error", message=message[:4000], retry=not fixable)
+        try:
+            if self._journal:
+                with self._disk_may_be_full():
+                    self._journal.close()
+        finally:
+            self._journal = None
+            if self._writer_lock:
+                self._writer_lock.close()
+            if self.on_close:
+                self.on_close(error)
+
+    # What follows is for Stoker's own loop and jobs.
+
+    def points(self, values: Mapping[str, float], step: int, at: float | None = None) -> None:
+        if self._starts_over:
+            # A program may keep checkpoints of its own, so only its first step tells how much it is doing again.
+            self._starts_over = False
+            self.event("rewound", step=step)
+        if self._journal:
+            self._journal.points(values, step, at)
+        elif self.closed:
+            raise StokerError("This run is closed. Log inside the `with stoker.init()` block.")
+
+    def event(self, kind: str, **fields: Any) -> int:
+        return self._journal.event(kind, **fields) if self._journal else 0
+
+    def notice(self, message: str) -> None:
+        """Tell the user something, in the log and on the run's page."""
+        print(f"stoker: {message}", file=sys.stderr, flush=True)
+        self.event("notice", message=message)
+
+    def restore(self) -> None:
+        """Find the newest whole checkpoint, and record that history goes on from there."""
+        if not self._journal:
+            # The recording process may not have set damaged ones aside yet.
+            newest = next((each for each in reversed(self.checkpoints.listed()) if not each.damage()), None)
+        else:
+            newest, damaged = self.checkpoints.restore(expected=self.attempt.flag(Flag.EXPECTS_CHECKPOINT).exists())
+            if newest and damaged:
+                self.notice(
+                    f"Passed over a damaged checkpoint ({'; '.join(damaged)}). Going on from step {newest.mark.step}."
+                )
+            # A later program in the same attempt adds to what the first one logged.
+            if newest and self._journal.is_new:
+                self.event("restored", **vars(newest.mark))
+            self._starts_over = not newest and self._journal.is_new and self.attempt.number > 1
+        if newest:
+            self.restored, self.step = newest.path, newest.mark.step
+
+    def mark(self, step: int, cost: float | None) -> Mark:
+        """Note the place in the journal that a resume from this step will cut history back to."""
+        return Mark(step, self.attempt.number, self.event("mark"), cost)
+
+    def commit(self, scratch: Path, mark: Mark) -> None:
+        # The curves up to a checkpoint must be on the disk before it is, or a power cut would leave a gap in them.
+        assert self._journal
+        self._journal.sync()
+        self.checkpoints.commit(scratch, mark)
+        self.checkpoints.prune(self.record.spec.get("keep_checkpoints", KEEP_NEWEST))
+        self.event("saved", step=mark.step)
+
+    def _raise_flag(self, name: str) -> None:
+        with suppress(OSError):
+            self.attempt.flag(name).touch()
+
+    @contextmanager
+    def _disk_may_be_full(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            self._raise_flag(Flag.DISK_FULL)
+
+    def _tend(self) -> None:
+        """All file work of an ordinary step happens here, off the training thread."""
+        stops = [self.attempt.flag(name) for name in (Flag.PAUSE, Flag.CANCEL, Flag.DISK_FULL)]
+        synced = time.monotonic()
+        while not self._closing.wait(_FLUSH_SECONDS):
+            # A write that fails is made again at the next turn, and raises in the program when its buffer is full.
+            with suppress(OSError), self._disk_may_be_full():
+                if self._journal:
+                    self._journal.flush()
+                    if time.monotonic() - synced > _SYNC_SECONDS:
+                        self._journal.sync()
+                        synced = time.monotonic()
+            if self._progressed:
+                self._progressed = False
+                self._raise_flag(Flag.HEARTBEAT)
+            if not self._stop_requested and any(flag.exists() for flag in stops):
+                self._stop_requested = True
+                if self.on_stop:
+                    self.on_stop()
+
+
+def as_cost(score: float, goal: str | None) -> float | None:
+    """A score turned so that less is better. NaN and infinities are never best."""
+    if not math.isfinite(score):
+        return None
+    return -score if goal == "max" else score
+
+
+def _whole(step: Any) -> int:
+    try:
+        if 0 <= (whole := operator.index(step)) < 2**53:
+            return whole
+    except TypeError:
+        pass
+    raise StokerError(f"A step is a whole number from 0 up, but found {step!r}.")

@@ -1,0 +1,37 @@
+"""The hardware that a run asks for."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from stoker.spec.base import Count, KeyProblem, Section
+from stoker.spec.units import SizeText
+
+
+def _count_or_cards(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith("GPU-"):
+        return [value]
+    cards = value if isinstance(value, list) else [value]
+    named = isinstance(value, list)
+    if not cards or not all((type(card) is int and card >= 0) or (named and isinstance(card, str)) for card in cards):
+        raise ValueError(
+            f"expected a count such as 2, or a list of indices or UUIDs such as [0,1], but found {value!r}"
+        )
+    if len(set(cards)) < len(cards):
+        raise ValueError(f"a card is named twice in {value}")
+    return value
+
+
+class ResourcesSpec(Section):
+    gpus: Annotated[int | list[int | str], BeforeValidator(_count_or_cards)] | None = None
+    """A count, or a list of indices or UUIDs. Default: one, where there are any."""
+    gpu_memory: SizeText | None = None
+    """Share a card with other runs, taking this much of it."""
+    cpus: Count | None = None
+    """CPU slots. Thread counts are set to match."""
+
+    @model_validator(mode="after")
+    def _memory_needs_a_card(self) -> Self:
+        if self.gpu_memory and self.gpus == 0:
+            raise KeyProblem("gpu_memory", "has no effect with resources.gpus: 0. Remove one of them")
+        return self

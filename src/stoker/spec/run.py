@@ -1,0 +1,171 @@
+"""The spec of one run."""
+
+import json
+import os
+import re
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from stoker.runtime.errors import did_you_mean
+from stoker.spec.augment import AugmentSpec
+from stoker.spec.base import Count, KeyProblem, Positive, Section, Whole
+from stoker.spec.best import BestSpec
+from stoker.spec.command import CommandLine
+from stoker.spec.data import DataSpec
+from stoker.spec.model import ModelSpec
+from stoker.spec.optimizer import OptimizerSpec
+from stoker.spec.resources import ResourcesSpec
+from stoker.spec.schedule import ScheduleSpec
+from stoker.spec.units import DurationText, IntervalText
+
+Kind = Literal["data", "trial", "command"]
+
+
+def _as_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+Text = Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]
+
+_LOOP_KEYS = {
+    *("epochs", "steps", "batch_size", "accumulate", "shuffle", "deterministic", "precision", "loader_workers"),
+    *("optimizer", "clip_grad_norm", "schedule", "validate_every", "checkpoint_every"),
+}
+_IMAGE_KEYS = {"augment"}
+_CODE_KEYS = {"python", "setup"}
+_NO_EFFECT: dict[Kind, tuple[set[str], str]] = {
+    "data": (_CODE_KEYS | {"params"}, "a data run uses the built-in classifier and the server's Python"),
+    "trial": (_IMAGE_KEYS, "a trial prepares its own data. Put your own settings under params"),
+    "command": (_LOOP_KEYS | _IMAGE_KEYS, "a command runs its own loop. Put your own settings under params"),
+}
+
+
+class Spec(Section):
+    """A key that is None takes its default when the run starts."""
+
+    name: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
+    """What the run is called in lists."""
+    data: DataSpec | None = None
+    """Images for the built-in classifier."""
+    trial: str | None = None
+    """Your model in Stoker's loop, as file.py:Class."""
+    command: CommandLine | None = None
+    """Your own program. {name} is filled in from params."""
+    model: ModelSpec | None = None
+    """The network and its first weights."""
+
+    epochs: Annotated[Positive, Field(le=10**9)] | None = None
+    """Passes over the training set."""
+    steps: Count | None = None
+    """Optimizer updates, instead of epochs."""
+    batch_size: Count | None = None
+    """Samples in one update."""
+    accumulate: Count | None = None
+    """Pieces that a batch is cut into, to save memory."""
+    seed: Annotated[Whole, Field(ge=0, lt=2**53)] | None = None
+    """Drawn and recorded if absent."""
+    shuffle: bool | None = None
+    """Take the samples in a new order each epoch."""
+    deterministic: bool | None = None
+    """Use only GPU kernels that give the same result every time."""
+    precision: Literal["float32", "bfloat16", "float16"] | None = None
+    """The type that the forward pass computes in. Weights stay float32."""
+    loader_workers: Annotated[Whole, Field(ge=0, le=256)] | None = None
+    """Processes that load samples ahead of need. The result does not depend on their number."""
+    optimizer: OptimizerSpec | None = None
+    """How weights are updated."""
+    clip_grad_norm: Positive | None = None
+    """The largest norm that the gradient may have."""
+    schedule: ScheduleSpec | None = None
+    """How the learning rate changes."""
+    augment: AugmentSpec | None = None
+    """Random changes to training images, or none."""
+    validate_every: IntervalText | None = None
+    """In epochs, steps or minutes, or never. The last step is validated too."""
+    checkpoint_every: IntervalText | None = None
+    """In epochs, steps or minutes. A new best, a stop and the end always save."""
+    keep_checkpoints: Count | None = None
+    """How many of the newest checkpoints stay, beside the best. Default: 2."""
+    best: BestSpec | None = None
+    """Which checkpoint counts as best."""
+
+    params: dict[str, Any] | None = None
+    """Your own values."""
+    python: str | None = None
+    """The interpreter of a trial or command. Default: the python on your PATH."""
+    setup: CommandLine | None = None
+    """A command that runs before each attempt."""
+    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Text] | None = None
+    """Environment variables."""
+
+    resources: ResourcesSpec | None = None
+    """GPUs and CPU slots."""
+    priority: Annotated[Whole, Field(ge=-1000, le=1000)] | None = None
+    """Higher goes first, and may preempt lower. Default: 0."""
+    after: Text | None = None
+    """Start only when this run has finished."""
+    time_limit: DurationText | None = None
+    """Pause the run when it has run for this long."""
+    max_restarts: Annotated[Whole, Field(ge=0, le=10**6)] | None = None
+    """Failures in a row without a new checkpoint that are retried. Default: 3; a command that has never saved, 0."""
+    hang_timeout: DurationText | None = None
+    """Retry after this long with no progress and no output. Default: 30 minutes; for a command, never."""
+    stop_grace: DurationText | None = None
+    """How long a run may take to answer a stop, and again to save, before it is killed. Default: 30 seconds."""
+
+    @property
+    def kind(self) -> Kind:
+        return "data" if self.data else "trial" if self.trial else "command"
+
+    @classmethod
+    def section(cls, key: str) -> type[Section] | None:
+        """The model of a key that has keys of its own."""
+        options = get_args(cls.model_fields[key].annotation) if key in cls.model_fields else ()
+        return next((option for option in options if isinstance(option, type) and issubclass(option, Section)), None)
+
+    @classmethod
+    def hint(cls, key: str) -> str:
+        sections = {name: section for name in cls.model_fields if (section := cls.section(name))}
+        nested = {inner: f"{name}.{inner}" for name, section in sections.items() for inner in section.model_fields}
+        if key in nested or key == "learning_rate":
+            return f" Did you mean '{nested.get(key, 'optimizer.lr')}'?"
+        return did_you_mean(key, [*cls.model_fields, *nested.values()]) or " Your own values go under params."
+
+    @field_validator("trial")
+    @classmethod
+    def _names_a_class(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(r"[^\x00]+:[\w.]+", value):
+            raise ValueError(f"expected a file and a class, as in train.py:Mine, but found {value!r}")
+        return value
+
+    @field_validator("params", mode="before")
+    @classmethod
+    def _plain_values(cls, value: Any) -> Any:
+        try:
+            return json.loads(json.dumps(value, allow_nan=False, default=os.fspath))
+        except (TypeError, ValueError):
+            raise ValueError("expected only text, finite numbers, true, false, null, lists and mappings") from None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        kinds = [kind for kind in get_args(Kind) if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError(f"Give exactly one of data, trial and command. Found: {' and '.join(kinds) or 'none'}")
+        refused, why = _NO_EFFECT[self.kind]
+        for key in sorted(refused):
+            if getattr(self, key) not in (None, {}):
+                raise KeyProblem(key, f"has no effect here: {why}")
+        if self.epochs and self.steps:
+            raise KeyProblem("steps", "give epochs or steps, not both")
+        if self.accumulate and self.batch_size and self.accumulate > self.batch_size:
+            raise KeyProblem("accumulate", f"a batch of {self.batch_size} cannot be cut into {self.accumulate} pieces")
+        if self.model and not self.data and not (self.model.warm_start and len(self.model.dump()) == 1):
+            raise KeyProblem(
+                "model", f"a {self.kind} builds its own model, so this takes only run:ID, for first weights"
+            )
+        if self.best and self.best.patience and (self.command or self.validate_every == "never"):
+            raise KeyProblem("best.patience", "has no effect, since it counts the validations of Stoker's loop")
+        if "CUDA_VISIBLE_DEVICES" in (self.env or {}):
+            raise KeyProblem("env.CUDA_VISIBLE_DEVICES", "the queue sets this. Choose cards with resources.gpus")
+        return self

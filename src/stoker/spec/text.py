@@ -1,0 +1,129 @@
+"""Specs as people type them: YAML files and dotted overrides."""
+
+import io
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+
+from stoker.runtime.errors import StokerError
+from stoker.spec.base import Problem, SpecError
+from stoker.spec.run import Spec
+
+MAX_SPEC_BYTES = 2**20
+MAX_SPEC_VALUES = 100_000
+_TAKEN_AS_TYPED = {"name", "command", "setup", "python", "trial", "after", "env", "data.path", "data.group"}
+_TAKE_A_LIST = {"resources.gpus", "schedule.at", "optimizer.betas"}
+
+
+class _DatesStayText(SafeConstructor):
+    """`name: 2026-01-31` is a name, and params hold only what JSON can."""
+
+
+_DatesStayText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The values of a comma list in an override."""
+
+    values: list[Any]
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _DatesStayText
+    yaml.default_flow_style = None
+    yaml.representer.sort_base_mapping_type_on_output = False
+    return yaml
+
+
+def to_yaml(values: Mapping[str, Any]) -> str:
+    text = io.StringIO()
+    _yaml().dump(dict(values), text)
+    return text.getvalue()
+
+
+def read_spec_file(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_SPEC_BYTES:
+            raise StokerError(
+                f"{path} is larger than 1 MB, the limit for a spec. Keep bulky values in a file of their own."
+            )
+        values = _yaml().load(path)
+    except OSError as error:
+        raise StokerError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from None
+    except (YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else str(path)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise StokerError(f"{where} is not valid YAML: {problem}. Save it as UTF-8, indented with spaces.") from None
+    if not isinstance(values, dict):
+        raise StokerError(f"{path} should hold keys with values, such as `data: ./flowers`, but holds {values!r:.60}.")
+    _require_small(values, path)
+    return values
+
+
+def _require_small(values: Any, path: Path) -> None:
+    """A few lines of aliases can stand for billions of values, or for a loop."""
+    waiting = [values]
+    for _ in range(MAX_SPEC_VALUES):
+        if not waiting:
+            return
+        value = waiting.pop()
+        waiting.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+    raise StokerError(
+        f"{path} expands to more than {MAX_SPEC_VALUES:,} values, the limit for a spec. Check its aliases."
+    )
+
+
+def parse_overrides(words: Iterable[str], prefix: str = "") -> dict[str, Any]:
+    """`["optimizer.lr=0.1"]` becomes `{"optimizer.lr": 0.1}`."""
+    overrides = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals or not all(key.split(".")):
+            raise StokerError(f"Expected a setting as key=value, such as epochs=5, but found {word!r}.")
+        overrides[prefix + key] = _parse_value(prefix + key, text)
+    return overrides
+
+
+def _parse_value(key: str, text: str) -> Any:
+    if key in _TAKEN_AS_TYPED - {"env"} or key.startswith("env."):
+        return text
+    try:
+        is_comma_list = "," in text and len(values := _yaml().load(f"[{text}]")) > 1
+        value = Choices(values) if is_comma_list else _yaml().load(text)
+    except YAMLError:
+        raise SpecError(
+            [Problem(key, f"cannot read the value {text!r}. To mean it as text, put it in quotes.")]
+        ) from None
+    if is_comma_list and key in _TAKE_A_LIST:
+        raise SpecError([Problem(key, f"takes a list, so write it as {key}=[{text}].")])
+    # YAML would drop a comment and read "a: b" as a mapping; on a command line both are plain text.
+    is_plain_text = text[:1] not in "[{'\"" and ("#" in text or isinstance(value, dict))
+    return text if is_plain_text else value
+
+
+def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    result = deepcopy(dict(values))
+    for dotted, value in overrides.items():
+        *parents, leaf = dotted.split(".")
+        if other := {"epochs": "steps", "steps": "epochs"}.get(dotted):
+            if other not in overrides:
+                result.pop(other, None)
+        node = result
+        for key in parents:
+            child = node.get(key)
+            if node is result and isinstance(child, str) and (section := Spec.section(key)):
+                child = {"metric": child} if key == "best" else section.expand(child)
+            if not isinstance(child, dict | None):
+                raise SpecError([Problem(dotted, f"{key} is {child!r}, which has no keys of its own.")])
+            node[key] = child or {}
+            node = node[key]
+        node[leaf] = value
+    return result

@@ -1,0 +1,1 @@
+"""Stoker's loop: the order of train, validate and checkpoint around a `Trial`."""

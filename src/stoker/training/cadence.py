@@ -1,0 +1,27 @@
+"""When something that happens every so often is due."""
+
+import math
+import time
+
+from stoker.spec.units import parse_interval
+
+
+class Cadence:
+    def __init__(self, text: str | None) -> None:
+        self.interval = parse_interval(text or "never")
+        self._periods = 0
+        self._since = time.monotonic()
+
+    def is_due(self, step: int, epochs: float) -> bool:
+        return self._periods_at(step, epochs) > self._periods
+
+    def restart(self, step: int, epochs: float) -> None:
+        self._since = time.monotonic()
+        self._periods = self._periods_at(step, epochs)
+
+    def _periods_at(self, step: int, epochs: float) -> int:
+        if self.interval is None:
+            return 0
+        elapsed = {"steps": step, "epochs": epochs, "seconds": time.monotonic() - self._since}[self.interval.unit]
+        # 0.3 / 0.1 falls just short of 3.
+        return math.floor(elapsed / self.interval.amount + 1e-9)

@@ -1,0 +1,220 @@
+"""Batches from a dataset, in an order and with random draws that depend only on the seed and the position."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sized
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
+
+from stoker.runtime.errors import StokerError
+from stoker.training.batches import Piece
+from stoker.training.seeds import Use, derive, derive_each, seed_cpu
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Loading:
+    collate: Callable[[Any], Any]
+    seed: int
+    batch_size: int
+    shuffle: bool
+    workers: int
+    pin_memory: bool
+
+
+class Feed(ABC):
+    def __init__(self, dataset: Any, loading: Loading, accumulate: int) -> None:
+        self.dataset = dataset
+        self.loading = loading
+        self.accumulate = accumulate
+        self.size = size_of(dataset)
+        self.batches_per_epoch = None if self.size is None else math.ceil(self.size / loading.batch_size)
+        # Whole epochs done, and batches taken since.
+        self.epoch = 0
+        self.taken = 0
+
+    @property
+    def epochs_done(self) -> float:
+        return self.epoch + (min(1, self.taken / self.batches_per_epoch) if self.batches_per_epoch else 0)
+
+    @abstractmethod
+    def take(self) -> list[Piece]:
+        """The next batch. It is empty when a stream's epoch turns out to have ended."""
+
+    @abstractmethod
+    def retake(self, accumulate: int) -> list[Piece]:
+        """The last batch again, cut into this many pieces, as all later ones will be."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epoch": self.epoch, "taken": self.taken, "accumulate": self.accumulate}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.epoch, self.taken, self.accumulate = state["epoch"], state["taken"], state["accumulate"]
+
+    def _seeds(self, epoch: int, indices: Indices) -> Indices:
+        return derive_each(derive(self.loading.seed, Use.SAMPLE, epoch), indices)
+
+    def _cuts(self, count: int) -> list[slice]:
+        pieces = min(self.accumulate, count)
+        return [slice(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
+
+
+class IndexedFeed(Feed, Dataset[list[Piece]]):
+    def __init__(self, dataset: Any, loading: Loading, accumulate: int, epochs: int | None) -> None:
+        super().__init__(dataset, loading, accumulate)
+        self._epochs = epochs
+        self._batches: Iterator[list[Piece]] | None = None
+        self._last = (0, 0)
+        # A Subset always offers whole-batch reads, even over a dataset that draws for each sample.
+        while isinstance(dataset, Subset):
+            dataset = dataset.dataset
+        self._reads_batches = callable(getattr(dataset, "__getitems__", None))
+
+    def take(self) -> list[Piece]:
+        if self._batches is None:
+            self._batches = self._start()
+        pieces = next(self._batches)
+        self._last = (self.epoch, self.taken)
+        self.taken += 1
+        if self.taken == self.batches_per_epoch:
+            self.epoch, self.taken = self.epoch + 1, 0
+        return pieces
+
+    def retake(self, accumulate: int) -> list[Piece]:
+        (self.epoch, self.taken), self.accumulate, self._batches = self._last, accumulate, None
+        return self.take()
+
+    def __getitem__(self, request: tuple[int, Indices]) -> list[Piece]:
+        """Read one batch. This runs in a loader worker where there are any."""
+        epoch, indices = request
+        seeds = self._seeds(epoch, indices)
+        return [self._read(indices[cut].tolist(), seeds[cut]) for cut in self._cuts(len(indices))]
+
+    def _read(self, indices: list[int], seeds: Indices) -> Piece:
+        if self._reads_batches:
+            seed_cpu(int(seeds[0]))
+            samples = self.dataset.__getitems__(indices)
+        else:
+            samples = []
+            for index, seed in zip(indices, seeds.tolist(), strict=True):
+                seed_cpu(seed)
+                samples.append(self.dataset[index])
+        return Piece(self.loading.collate(samples), torch.from_numpy(seeds))
+
+    def _start(self) -> Iterator[list[Piece]]:
+        requests = _requests(self.loading, self.size or 0, self.epoch, self.taken, self._epochs)
+        if not self.loading.workers and not self.loading.pin_memory:
+            return map(self.__getitem__, requests)
+        loader: Any = DataLoader(
+            self,
+            sampler=requests,
+            batch_size=None,
+            collate_fn=lambda pieces: pieces,
+            num_workers=self.loading.workers,
+            pin_memory=self.loading.pin_memory,
+            multiprocessing_context="fork" if self.loading.workers else None,
+        )
+        return iter(loader)
+
+    def close(self) -> None:
+        # Dropping the loader's iterator is what ends its workers.
+        self._batches = None
+
+
+def _requests(loading: Loading, size: int, first_epoch: int, taken: int, epochs: int | None) -> Iterator[Any]:
+    """One stream across epochs, so that workers stay busy over an epoch's end."""
+    for epoch in itertools.islice(itertools.count(first_epoch), epochs):
+        order = np.arange(size, dtype=np.int64)
+        if loading.shuffle:
+            order = np.argsort(derive_each(derive(loading.seed, Use.ORDER, epoch), order))
+        for start in range(taken * loading.batch_size, size, loading.batch_size):
+            yield epoch, order[start : start + loading.batch_size]
+        taken = 0
+
+
+class StreamFeed(Feed):
+    """Reads in the training process and never ahead, so the dataset's state is that of the samples used."""
+
+    def __init__(self, dataset: Any, loading: Loading, accumulate: int) -> None:
+        super().__init__(dataset, loading, accumulate)
+        self._stream: Iterator[Any] | None = None
+        self._keeps_state = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
+        self._just_restored = False
+        self._last: tuple[list[Any], Indices] = ([], np.empty(0, np.int64))
+
+    def take(self) -> list[Piece]:
+        samples, seeds = self._last = self._pull(self.taken)
+        if not samples and not self.taken:
+            if not self._just_restored:
+                raise StokerError(
+                    f"{type(self.dataset).__name__} gave no samples in epoch {self.epoch + 1}. "
+                    "Its __iter__ must start again each time it is called."
+                )
+            # The state that was saved at an epoch's end said "nothing left", which was about the epoch before.
+            self._stream, self._just_restored = None, False
+            return self.take()
+        self._just_restored = False
+        self.taken += 1
+        if len(samples) < self.loading.batch_size:
+            self.epoch, self.taken, self._stream = self.epoch + 1, 0, None
+        return self.retake(self.accumulate)
+
+    def retake(self, accumulate: int) -> list[Piece]:
+        self.accumulate = accumulate
+        samples, seeds = self._last
+        pieces = []
+        for cut in self._cuts(len(samples)):
+            seed_cpu(int(seeds[cut.start]) + 1)
+            pieces.append(Piece(self.loading.collate(samples[cut]), torch.from_numpy(seeds[cut])))
+        return pieces
+
+    def close(self) -> None:
+        self._stream = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "dataset": self.dataset.state_dict() if self._keeps_state else None}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self._keeps_state:
+            self.dataset.load_state_dict(state["dataset"])
+            self._just_restored = True
+
+    def _pull(self, batch: int) -> tuple[list[Any], Indices]:
+        if self._stream is None:
+            seed_cpu(derive(self.loading.seed, Use.PASS, self.epoch))
+            if hasattr(self.dataset, "set_epoch"):
+                self.dataset.set_epoch(self.epoch)
+            self._stream = iter(self.dataset)
+            # With no state of its own, the only way back to a place in the epoch is through it.
+            for earlier in range(0 if self._keeps_state else batch):
+                self._pull(earlier)
+        size = self.loading.batch_size
+        seeds = self._seeds(self.epoch, np.arange(batch * size, (batch + 1) * size, dtype=np.int64))
+        seed_cpu(int(seeds[0]))
+        samples = list(itertools.islice(self._stream, size))
+        return samples, seeds[: len(samples)]
+
+
+def size_of(dataset: Any) -> int | None:
+    return len(dataset) if isinstance(dataset, Sized) else None
+
+
+def is_stream(dataset: Any) -> bool:
+    return isinstance(dataset, IterableDataset) or not hasattr(dataset, "__getitem__")
+
+
+def open_feed(dataset: Any, loading: Loading, accumulate: int, epochs: int | None = None) -> Feed:
+    if is_stream(dataset):
+        return StreamFeed(dataset, loading, accumulate)
+    return IndexedFeed(dataset, loading, accumulate, epochs)

@@ -1,0 +1,208 @@
+"""The order of train, validate, checkpoint and test."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from stoker.runtime.errors import StokerError
+from stoker.runtime.run import Run
+from stoker.spec.best import BestSpec
+from stoker.spec.run import Spec
+from stoker.spec.schedule import ScheduleSpec
+from stoker.training.assembly import assemble, device_name
+from stoker.training.cadence import Cadence
+from stoker.training.judge import Judge
+from stoker.training.recorder import Recorder
+from stoker.training.saver import Saver
+from stoker.training.seeds import Use, derive, seed_all
+from stoker.training.stepper import Stepper, StopRequested
+from stoker.training.trial import Trial
+
+
+class Loop:
+    def __init__(self, trial_class: type[Trial], asked: Spec, run: Run) -> None:
+        parts = assemble(trial_class, asked, run)
+        self.trial, self.data, self.feed, self.total_steps = parts.trial, parts.data, parts.feed, parts.total_steps
+        spec = self.trial.spec
+        self.run = run
+        self.callbacks = list(self.trial.build_callbacks())
+        self.stepper = Stepper(self.trial, parts.optimizers, self.feed)
+        self.recorder = Recorder(run, self.trial.device)
+        self.saver = Saver(run, self.trial.strategy)
+        self.judge = Judge(spec.best or BestSpec(), required=asked.best is not None)
+        self.rate_factor = (spec.schedule or ScheduleSpec()).curve(self.total_steps)
+        self.validations = Cadence(spec.validate_every if self.data.validation or asked.best else None)
+        self.checkpoints = Cadence(spec.checkpoint_every)
+        self.step = self.validated_step = 0
+        self.validation_is_owed = False
+        # The newest value of each validation and test metric.
+        self.scores: dict[str, float] = {}
+        if run.restored:
+            self._restore(run.restored)
+        self._saved = (self.step, self.validated_step)
+        self._epoch_began = time.time()
+
+    def train(self) -> bool:
+        """True at the run's end; False after a stop, with a checkpoint to go on from."""
+        self.run.event("phase", name="training")
+        with closing(self.feed), closing(self.saver):
+            try:
+                while not self._settle():
+                    if self.run.should_stop():
+                        raise StopRequested
+                    self._update()
+                self._conclude()
+            except StopRequested:
+                self._save()
+                self.recorder.report_speed(now=True)
+                return False
+            except torch.OutOfMemoryError as error:
+                raise StokerError(
+                    f"Out of GPU memory at step {self.run.step}, where cutting the batch into more pieces cannot help. "
+                    f"Use a smaller batch_size or model, or precision=bfloat16. PyTorch said: {str(error):.300}"
+                ) from error
+        return True
+
+    def _settle(self) -> bool:
+        """Validate and save as due after the last step, and say whether that was the final one."""
+        new_best = self._validate_if_due()
+        is_done = self._is_done()
+        if new_best is not None or is_done or self.checkpoints.is_due(*self._position):
+            self._save(new_best)
+        return is_done
+
+    @property
+    def _position(self) -> tuple[int, float]:
+        return self.step, self.feed.epochs_done
+
+    def _is_done(self) -> bool:
+        epochs = self.trial.spec.epochs
+        return bool(
+            self.trial.stop_reason
+            or (self.total_steps and self.step >= self.total_steps)
+            or (epochs and self.feed.epoch >= epochs)
+        )
+
+    def _update(self) -> None:
+        self.saver.raise_if_failed()
+        self.recorder.stopwatch.switch("data")
+        self.recorder.report_speed()
+        epoch = self.feed.epoch
+        pieces = self.feed.take()
+        self.recorder.stopwatch.switch("compute")
+        if pieces:
+            self.run.step = step = self.step + 1
+            rate = self.trial.strategy.scale_rates(self.rate_factor(step, epoch + 1))
+            values = self.stepper.update(step, pieces)
+            self.step = step
+            self.recorder.add(step, sum(piece.size for piece in pieces), {"train/lr": rate, **values})
+            for callback in self.callbacks:
+                callback.on_step(self.trial, step)
+        if self.feed.epoch > epoch:
+            self.run.event("span", name="epoch", number=epoch + 1, step=self.step, began=self._epoch_began)
+            self._epoch_began = time.time()
+
+    def _validate_if_due(self) -> float | None:
+        """The cost of a new best, if this made one."""
+        if self.validations.is_due(*self._position) or (self.validations.interval and self._is_done()):
+            self.validation_is_owed = self.validated_step < self.step
+            self.validations.restart(*self._position)
+        if not self.validation_is_owed:
+            return None
+        values = self._evaluate("validation", self.data.validation)
+        self.validated_step, self.validation_is_owed = self.step, False
+        self.validations.restart(*self._position)
+        new_best = self.judge.judge({**self.recorder.latest, **values})
+        if self.judge.reason_to_stop and not self._is_done():
+            self.trial.stop(self.judge.reason_to_stop)
+        for callback in self.callbacks:
+            callback.on_validation(self.trial, self.step, values)
+        self.run.event("phase", name="training")
+        return new_best
+
+    def _evaluate(self, phase: str, sets: dict[str, Any]) -> dict[str, float]:
+        self.recorder.stopwatch.switch("validation")
+        self.recorder.drain()
+        self.run.event("phase", name=phase)
+        began = time.time()
+        values = self.stepper.evaluate(sets)
+        self.run.points(values, self.step)
+        self.run.event("span", name=phase, step=self.step, began=began)
+        self.scores.update(values)
+        return values
+
+    def _save(self, new_best: float | None = None) -> None:
+        if self._saved != (self.step, self.validated_step):
+            self.recorder.stopwatch.switch("checkpoint")
+            self.recorder.drain()
+            self.saver.save(self.step, new_best, self._add_files, self._state)
+            self._saved = (self.step, self.validated_step)
+        self.checkpoints.restart(*self._position)
+
+    def _conclude(self) -> None:
+        self.saver.wait()
+        self.recorder.stopwatch.switch("validation")
+        self.recorder.report_speed(now=True)
+        chosen = self.run.checkpoints.select("best")
+        if damage := chosen.damage():
+            self.run.notice(f"The best checkpoint is damaged ({damage}), so the last weights are tested instead.")
+        elif chosen.mark.step != self.step:
+            self.saver.load_weights(chosen.path, self.saver.read(chosen.path))
+        if self.data.test:
+            self._evaluate("test", self.data.test)
+        seed_all(derive(self.run.seed, Use.STEP, self.step + 1), self.trial.device)
+        for callback in self.callbacks:
+            callback.on_end(self.trial)
+        self.run.event("finished", reason=self.trial.stop_reason)
+
+    def _add_files(self, folder: Path) -> None:
+        for callback in self.callbacks:
+            callback.on_checkpoint(self.trial, folder)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "validated_step": self.validated_step,
+            "validation_is_owed": self.validation_is_owed,
+            "stop_reason": self.trial.stop_reason,
+            "latest": self.recorder.latest,
+            "scores": self.scores,
+            "judge": (self.judge.lowest, self.judge.since_best),
+            "feed": self.feed.state_dict(),
+            "sizes": self.data.sizes,
+            "platform": self._platform(),
+            "trial": self.trial.state_dict(),
+            "callbacks": [callback.state_dict() for callback in self.callbacks],
+        }
+
+    def _restore(self, folder: Path) -> None:
+        state = self.saver.read(folder)
+        self.data.require_sizes(state["sizes"])
+        self.saver.load_weights(folder, state)
+        self.trial.strategy.load_state_dict(state["strategy"])
+        self.feed.load_state_dict(state["feed"])
+        self.step, self.validated_step = state["step"], state["validated_step"]
+        self.validation_is_owed, self.trial.stop_reason = state["validation_is_owed"], state["stop_reason"]
+        self.recorder.latest, self.scores = state["latest"], state["scores"]
+        self.judge.lowest, self.judge.since_best = state["judge"]
+        self.trial.load_state_dict(state["trial"])
+        for callback, saved in zip(self.callbacks, state["callbacks"], strict=True):
+            callback.load_state_dict(saved)
+        self.validations.restart(*self._position)
+        self.checkpoints.restart(*self._position)
+        changes = [
+            f"{key} went from {was} to {now}"
+            for key, now in self._platform().items()
+            if (was := state["platform"][key]) != now
+        ]
+        if self.trial.device.type == "cuda" and not self.trial.spec.deterministic:
+            changes.append("GPU kernels may vary without deterministic: true")
+        self.run.event("resumed", exact=not changes, because="; ".join(changes))
+
+    def _platform(self) -> dict[str, Any]:
+        """What must stay the same for the arithmetic to."""
+        device = device_name(self.trial.device)
+        return {"PyTorch": str(torch.__version__), "the device": device, "the thread count": torch.get_num_threads()}

@@ -1,0 +1,89 @@
+"""Checkpoints of the loop: the state is copied at once, then checked and written while training goes on."""
+
+import copy
+import shutil
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from stoker.runtime.checkpoints import WEIGHTS, Mark
+from stoker.runtime.run import Run
+from stoker.training.recorder import Diverged
+from stoker.training.strategy import SingleDevice
+from stoker.training.weights import copy_weights, non_finite, some
+
+STATE = "state.pt"
+
+
+class Saver:
+    def __init__(self, run: Run, strategy: SingleDevice) -> None:
+        self._run = run
+        self._strategy = strategy
+        self._model = model = strategy.model
+        # Such as an attention mask that holds minus infinity by design.
+        self._never_finite = non_finite(model.state_dict())
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="stoker-checkpoint")
+        self._writing: Future[None] | None = None
+
+    def save(
+        self, step: int, cost: float | None, add_files: Callable[[Path], None], state: Callable[[], dict[str, Any]]
+    ) -> None:
+        # One at a time, which bounds the memory that copies take.
+        self.wait()
+        scratch = self._run.checkpoints.scratch()
+        try:
+            add_files(scratch)
+            weights, rest = copy_weights(self._model)
+            copied = copy.deepcopy({**state(), "model": rest}) | {"strategy": _to_cpu(self._strategy.state_dict())}
+        except BaseException:
+            shutil.rmtree(scratch, ignore_errors=True)
+            raise
+        self._writing = self._writer.submit(self._write, scratch, weights, copied, self._run.mark(step, cost))
+
+    def raise_if_failed(self) -> None:
+        if self._writing and self._writing.done():
+            self.wait()
+
+    def wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        self.wait()
+
+    def read(self, folder: Path) -> dict[str, Any]:
+        # A pickle, since a trial's own state may be anything. Only the run that wrote it ever reads it.
+        location = None if torch.cuda.is_available() else "cpu"
+        state: dict[str, Any] = torch.load(folder / STATE, map_location=location, weights_only=False)
+        return state
+
+    def load_weights(self, folder: Path, state: dict[str, Any]) -> None:
+        self._model.load_state_dict({**load_file(folder / WEIGHTS), **state["model"]})
+
+    def _write(self, scratch: Path, weights: dict[str, Tensor], state: dict[str, Any], mark: Mark) -> None:
+        try:
+            if broken := sorted(non_finite(weights) - self._never_finite):
+                raise Diverged(f"Weights were NaN or infinite after step {mark.step} ({some(broken)})")
+            save_file(weights, scratch / WEIGHTS)
+            # Through a Python file, so that a full disk raises the system's own error.
+            with (scratch / STATE).open("wb") as file:
+                torch.save(state, file)
+            self._run.commit(scratch, mark)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _to_cpu(value: Any) -> Any:
+    """A deep copy whose tensors go straight to the CPU, so that it takes no GPU memory."""
+    if isinstance(value, Tensor):
+        return value.detach().to("cpu", copy=True)
+    if type(value) is dict:
+        return {key: _to_cpu(item) for key, item in value.items()}
+    return [_to_cpu(item) for item in value] if type(value) is list else copy.deepcopy(value)

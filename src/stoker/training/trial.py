@@ -1,0 +1,144 @@
+"""What a user writes: a `Trial`, and perhaps a few callbacks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.utils.data import default_collate
+
+from stoker.runtime.checkpoints import WEIGHTS
+from stoker.runtime.errors import StokerError
+from stoker.runtime.run import Run
+from stoker.spec.run import Spec
+from stoker.training.optimizers import make_optimizer
+from stoker.training.strategy import SingleDevice
+from stoker.training.weights import load_matching, whole_model
+
+
+class Metric(Protocol):
+    """The part of a torchmetrics metric that the loop uses."""
+
+    def reset(self) -> None: ...
+    def update(self, *args: Any) -> None: ...
+    def compute(self) -> Any: ...
+
+
+class Callback:
+    """Override any of these. What `state_dict` returns is saved with each checkpoint."""
+
+    def on_step(self, trial: "Trial", step: int) -> None:
+        """After each update."""
+
+    def on_validation(self, trial: "Trial", step: int, metrics: Mapping[str, float]) -> None:
+        """After each validation, with its results under their full names."""
+
+    def on_checkpoint(self, trial: "Trial", folder: Path) -> None:
+        """Files written into `folder` become part of the checkpoint."""
+
+    def on_end(self, trial: "Trial") -> None:
+        """After the test, with the best weights in the model."""
+
+    def state_dict(self) -> Any:
+        return None
+
+    def load_state_dict(self, state: Any) -> None:
+        pass
+
+
+class Trial:
+    """Your model, Stoker's loop. `build_model`, `build_data` and `step` are enough."""
+
+    # Set before `__init__` runs.
+    spec: Spec
+    params: dict[str, Any]
+    run: Run
+    device: torch.device
+    # Set once they are built.
+    model: Any
+    metrics: Mapping[str, Metric]
+    strategy: SingleDevice
+    # False while validating and testing.
+    training = True
+    stop_reason: str | None = None
+
+    @classmethod
+    def create(cls, spec: Spec, run: Run, device: torch.device) -> Self:
+        trial = cls.__new__(cls)
+        trial.spec, trial.params, trial.run, trial.device = spec, dict(spec.params or {}), run, device
+        cls.__init__(trial)
+        return trial
+
+    def build_model(self) -> nn.Module | Mapping[str, nn.Module]:
+        """A module, or a dict of modules."""
+        raise self._missing("build_model(self)")
+
+    def build_data(self) -> Any:
+        """`train, val` or `train, val, test`. The last two may be None, or dicts of named sets."""
+        raise self._missing("build_data(self)")
+
+    def step(self, model: Any, batch: Any) -> Mapping[str, Any]:
+        """The batch's mean `loss`, and other values to log. `preds` and `target` go to the metrics instead."""
+        raise self._missing("step(self, model, batch)")
+
+    def defaults(self) -> Mapping[str, Any]:
+        """Spec keys that suit this trial. The user's spec wins. Asked once, so a resumed run keeps the answers."""
+        return {}
+
+    def collate(self, samples: Any) -> Any:
+        """Join samples, or whatever the dataset's `__getitems__` returned, into a batch."""
+        return default_collate(samples)
+
+    def prepare_batch(self, batch: Any, seeds: Tensor) -> Any:
+        """Change a batch that is on the device. `seeds` is on the CPU, one for each sample in this epoch."""
+        return batch
+
+    def build_optimizers(self, model: Any) -> Optimizer | Mapping[str, Optimizer]:
+        """One optimizer or a dict of them. The schedule scales the rate of every group."""
+        return self.make_optimizer(whole_model(model).parameters())
+
+    def update(self, model: Any, optimizers: Any, batch: Any) -> Mapping[str, Any]:
+        """Override to make a whole update yourself, as in a GAN, and return values to log."""
+        raise NotImplementedError
+
+    def build_metrics(self) -> Mapping[str, Metric]:
+        """Metrics over a whole validation set, by name."""
+        return {}
+
+    def build_callbacks(self) -> Sequence[Callback]:
+        return []
+
+    def warm_start(self, model: Any, folder: Path) -> None:
+        """Take first weights from the checkpoint that `model: run:ID` named."""
+        self.run.notice(load_matching(whole_model(model), folder / WEIGHTS))
+
+    def state_dict(self) -> Any:
+        """Anything else that a resumed run needs."""
+        return None
+
+    def load_state_dict(self, state: Any) -> None:
+        pass
+
+    def make_optimizer(self, parameters: Iterable[Any], *, fused: bool = False) -> Optimizer:
+        """The spec's optimizer over parameters or parameter groups. `fused` is faster, for dense gradients."""
+        assert self.spec.optimizer
+        return make_optimizer(self.spec.optimizer, parameters, self.device, fused=fused)
+
+    def optimize(self, optimizer: Optimizer, loss: Tensor) -> None:
+        """For `update`: clear gradients, go backward, clip and step, in the spec's precision."""
+        optimizer.zero_grad()
+        with torch.autocast(self.device.type, enabled=False):
+            self.strategy.backward(loss)
+            self.strategy.step([optimizer])
+
+    def stop(self, reason: str = "The trial asked to stop.") -> None:
+        """Finish the run after this step."""
+        self.stop_reason = reason
+
+    def overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Trial, method)
+
+    def _missing(self, signature: str) -> StokerError:
+        return StokerError(f"{type(self).__name__} has no method {signature}. Add one.")

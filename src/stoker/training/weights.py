@@ -1,0 +1,64 @@
+"""A model's weights as one safetensors file that plain PyTorch loads."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from stoker.runtime.errors import StokerError
+
+
+def whole_model(model: Any) -> nn.Module:
+    """One module that holds all of a trial's models. Those of a dict are saved under `name.`."""
+    if isinstance(model, nn.Module):
+        return model
+    if isinstance(model, Mapping) and model and all(isinstance(each, nn.Module) for each in model.values()):
+        return nn.ModuleDict(model)
+    raise StokerError(f"build_model should return a torch module or a dict of them, but returned {model!r:.60}.")
+
+
+def copy_weights(model: nn.Module) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The model's tensors, copied to the CPU, and what else its state holds. Tied weights go under every name."""
+    state = model.state_dict()
+    tensors = {
+        name: state.pop(name).to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name in list(state)
+        if isinstance(state[name], Tensor)
+    }
+    return tensors, dict(state)
+
+
+def non_finite(weights: Mapping[str, Any]) -> set[str]:
+    return {
+        name
+        for name, value in weights.items()
+        if isinstance(value, Tensor)
+        and not nn.parameter.is_lazy(value)
+        and value.is_floating_point()
+        and not value.isfinite().all()
+    }
+
+
+def load_matching(model: nn.Module, path: Path) -> str:
+    """Load each tensor whose name and shape fit, and say what did not load."""
+    saved, wanted = load_file(path), model.state_dict()
+    fitting = {name: value for name, value in saved.items() if name in wanted and wanted[name].shape == value.shape}
+    if not fitting:
+        raise StokerError(
+            f"None of the {len(saved)} saved tensors fits this model: they have names such as {next(iter(saved), '')!r}, "
+            f"and the model's are such as {next(iter(wanted), '')!r}. Start from a run of the same network."
+        )
+    model.load_state_dict(fitting, strict=False)
+    report = f"Started from {len(fitting)} of the model's {len(wanted)} tensors."
+    if fresh := [name for name in wanted if name not in fitting]:
+        report += f" Not loaded, for want of a saved one of that name and shape: {some(fresh)}."
+    if unused := [name for name in saved if name not in wanted]:
+        report += f" Saved but not used: {some(unused)}."
+    return report
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -1,0 +1,1 @@
+"""The entry points of child processes, and `fit`."""

@@ -1,0 +1,136 @@
+"""`stoker.fit`: Stoker's loop in this process, as in a notebook."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import ATTEMPT_VARIABLE, Flag, Home
+from stoker.runtime.run import Run
+from stoker.runtime.start import open_run
+from stoker.spec.run import Spec
+from stoker.spec.text import apply_overrides
+from stoker.training.loop import Loop
+from stoker.training.trial import Trial
+
+_QUEUE_KEYS = {
+    *("python", "setup", "env", "resources", "priority", "after"),
+    *("time_limit", "max_restarts", "hang_timeout", "stop_grace"),
+}
+
+
+@dataclass(frozen=True)
+class Fitted:
+    id: str
+    # "finished", or "paused" after an interrupt.
+    state: str
+    step: int
+    # The last value of each metric.
+    summary: dict[str, float]
+    # The folder of the newest checkpoint.
+    checkpoint: Path | None
+    # With the best weights once finished, and the latest while paused.
+    model: Any = field(repr=False)
+
+
+def fit(trial: type[Trial], *, resume: str | None = None, **settings: Any) -> Fitted:
+    """Train `trial` with the spec keys in `settings`. An interrupt saves and returns; `resume=ID` goes on."""
+    if not (isinstance(trial, type) and issubclass(trial, Trial)):
+        raise StokerError(f"fit takes a subclass of stoker.Trial, as in stoker.fit(Mine), but got {trial!r:.60}.")
+    if unused := sorted(settings.keys() & _QUEUE_KEYS):
+        raise StokerError(
+            f"{unused[0]}: has no effect in fit, which runs here and not in the queue. Use stoker.Client."
+        )
+    spec = Spec.parse(apply_overrides({"trial": f"{trial.__module__}:{trial.__name__}"}, settings))
+    first_weights = _first_weights(spec)
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    with open_run(spec.name or trial.__name__, spec.dump(), resume) as run:
+        run.warm_start = run.warm_start or first_weights
+        try:
+            loop = Loop(trial, _spec_to_follow(spec, run, resumed=resume is not None), run)
+            with _interrupt_pauses(run), _progress_bar(loop):
+                finished = loop.train()
+        finally:
+            torch.use_deterministic_algorithms(was_deterministic)
+    if not finished and ATTEMPT_VARIABLE not in os.environ:
+        print(
+            f"stoker: paused at step {loop.step}. Go on with stoker.fit({trial.__name__}, resume={run.id!r}).",
+            file=sys.stderr,
+        )
+    newest = run.checkpoints.listed()[-1:]
+    summary = {**loop.recorder.latest, **loop.scores}
+    state = "finished" if finished else "paused"
+    return Fitted(run.id, state, loop.step, summary, newest[0].path if newest else None, loop.trial.model)
+
+
+def _spec_to_follow(spec: Spec, run: Run, *, resumed: bool) -> Spec:
+    stored = run.record.spec
+    if resumed:
+        changed = [key for key, value in spec.dump().items() if key != "trial" and stored.get(key) != value]
+        if changed:
+            raise StokerError(
+                f"{changed[0]}: a resumed run keeps its settings. To change them, start a new one with model='run:{run.id}'."
+            )
+        return Spec.parse(stored)
+    # In a queued command, the queue's seed and params apply.
+    run.seed = run.seed if spec.seed is None else spec.seed
+    return spec.model_copy(update={"seed": run.seed, "params": {**(spec.params or {}), **run.params}})
+
+
+def _first_weights(spec: Spec) -> Path | None:
+    if not (spec.model and spec.model.warm_start):
+        return None
+    run_id, _, which = spec.model.warm_start.partition("@")
+    return Checkpoints(Home().run(run_id).checkpoints).verified(which or "best").path
+
+
+@contextmanager
+def _interrupt_pauses(run: Run) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def pause(*_: object) -> None:
+        # A second interrupt is an ordinary one.
+        signal.signal(signal.SIGINT, previous)
+        run.attempt.flag(Flag.PAUSE).touch()
+
+    previous = signal.signal(signal.SIGINT, pause)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def _progress_bar(loop: Loop) -> Iterator[None]:
+    """Drawn by the bar's own thread, so that a step pays nothing for it."""
+
+    class Bar(Progress):
+        def get_renderables(self) -> Any:
+            for task in self.task_ids:
+                self.update(task, completed=loop.step, description=_headline({**loop.recorder.latest, **loop.scores}))
+            return super().get_renderables()
+
+    console = Console(stderr=True)
+    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False))
+    hidden = not (console.is_terminal or console.is_jupyter)
+    with Bar(*columns, console=console, refresh_per_second=2, redirect_stdout=False, disable=hidden) as bar:
+        bar.add_task("", total=loop.total_steps, completed=loop.step)
+        yield
+
+
+def _headline(values: Mapping[str, float]) -> str:
+    shown = [name for name in values if name.endswith(("loss", "accuracy"))][:3]
+    return "  ".join(f"{name} {values[name]:.4g}" for name in shown)

@@ -1,0 +1,31 @@
+"""Work that is not training: each kind of job is one function from a request to a result."""
+
+import time
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from stoker.runtime.files import write_json
+from stoker.runtime.run import Run
+
+Progress = Callable[[int, int], None]
+
+# Named, not imported: importing a dataset should not wait for torch to load.
+_JOBS = {
+    "import": "stoker.worker.import_job:import_images",
+}
+_PROGRESS_SECONDS = 0.1
+
+
+def do_job(run: Run) -> None:
+    module, _, name = _JOBS[run.record.spec["job"]].partition(":")
+    work: Callable[[Run, dict[str, Any], Progress], Any] = getattr(import_module(module), name)
+    reported = 0.0
+
+    def progress(done: int, total: int) -> None:
+        nonlocal reported
+        if done == total or time.monotonic() - reported > _PROGRESS_SECONDS:
+            reported = time.monotonic()
+            run.event("progress", done=done, total=total)
+
+    write_json(run.attempt.run.result_file, work(run, run.record.spec["request"], progress))

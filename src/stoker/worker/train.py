@@ -1,0 +1,26 @@
+"""From a run's spec to a loop that is ready to train."""
+
+from stoker.runtime.errors import StokerError
+from stoker.runtime.run import Run
+from stoker.spec.run import Spec
+from stoker.training.loop import Loop
+from stoker.training.trial import Trial
+from stoker.training.user_code import load_object
+
+
+def prepare_loop(run: Run) -> Loop:
+    spec = Spec.parse(run.record.spec)
+    return Loop(_trial_class(spec), spec, run)
+
+
+def _trial_class(spec: Spec) -> type[Trial]:
+    if spec.trial is None:
+        from stoker.vision.classifier import Classifier
+
+        return Classifier
+    found = load_object(spec.trial)
+    if not (isinstance(found, type) and issubclass(found, Trial)):
+        raise StokerError(
+            f"trial: {spec.trial} is not a subclass of stoker.Trial. Declare it as `class X(stoker.Trial)`."
+        )
+    return found

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from stoker.runtime.errors import did_you_mean
 from stoker.spec.augment import AugmentSpec
-from stoker.spec.base import Count, KeyProblem, Positive, Section, Whole
+from stoker.spec.base import Count, KeyProblem, Number, Positive, Section, Whole
 from stoker.spec.best import BestSpec
 from stoker.spec.command import CommandLine
 from stoker.spec.data import DataSpec
@@ -32,7 +32,7 @@ _LOOP_KEYS = {
     *("epochs", "steps", "batch_size", "accumulate", "shuffle", "deterministic", "precision", "loader_workers"),
     *("optimizer", "clip_grad_norm", "schedule", "validate_every", "checkpoint_every"),
 }
-_IMAGE_KEYS = {"augment"}
+_IMAGE_KEYS = {"augment", "label_smoothing", "class_weights", "ema"}
 _CODE_KEYS = {"python", "setup"}
 _NO_EFFECT: dict[Kind, tuple[set[str], str]] = {
     "data": (_CODE_KEYS | {"params"}, "a data run uses the built-in classifier and the server's Python"),
@@ -81,6 +81,12 @@ class Spec(Section):
     """How the learning rate changes."""
     augment: AugmentSpec | None = None
     """Random changes to training images, or none."""
+    label_smoothing: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """The share of each label's weight that is spread over all classes."""
+    class_weights: Literal["balanced", "none"] | None = None
+    """Whether rare classes count for as much as common ones. Default: balanced, where they are unbalanced."""
+    ema: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """Validate and keep a moving average of the weights, with this decay. 0 turns it off."""
     validate_every: IntervalText | None = None
     """In epochs, steps or minutes, or never. The last step is validated too."""
     checkpoint_every: IntervalText | None = None

@@ -31,6 +31,8 @@ def _work(run: Run) -> None:
         os._exit(0)
 
     run.on_stop = leave
+    if run.should_stop():
+        return
     if "job" in run.record.spec:
         from stoker.worker.jobs import do_job
 

@@ -1,0 +1,22 @@
+"""Readings from NVML and psutil, and `Monitor`. Runs in users' own environments: Python 3.9 up, and no pydantic."""
+
+from stoker.hardware.cards import Card, CardProcess, GpuSample, in_use_by_others
+from stoker.hardware.gpus import GpuReader
+from stoker.hardware.machine import MachineReader, MachineSample, usable_cores
+from stoker.hardware.metrics import EnergyMeter, flatten
+from stoker.hardware.tree import TreeReader, TreeSample
+
+__all__ = [
+    "Card",
+    "CardProcess",
+    "EnergyMeter",
+    "GpuReader",
+    "GpuSample",
+    "MachineReader",
+    "MachineSample",
+    "TreeReader",
+    "TreeSample",
+    "flatten",
+    "in_use_by_others",
+    "usable_cores",
+]

@@ -1,0 +1,50 @@
+"""Readings as a run's metrics."""
+
+from __future__ import annotations
+
+from stoker.hardware.cards import Card, GpuSample
+from stoker.hardware.tree import TreeSample
+
+
+def flatten(gpus: GpuSample, tree: TreeSample) -> dict[str, float]:
+    """Values by metric name. Unknown ones are left out."""
+    values: dict[str, float | None] = {}
+    for card in gpus.cards.values():
+        values[f"gpu/{card.number}/utilization"] = card.utilization
+        values[f"gpu/{card.number}/memory"] = card.memory_used
+        values[f"gpu/{card.number}/temperature"] = card.temperature
+        values[f"gpu/{card.number}/power"] = card.power
+        values[f"gpu/{card.number}/throttled"] = None if card.throttling is None else bool(card.throttling)
+    values["cpu/percent"] = tree.cpu_percent
+    values["cpu/memory"] = tree.memory
+    return {name: float(value) for name, value in values.items() if value is not None}
+
+
+class EnergyMeter:
+    """Adds up what whole cards have used since its first sample."""
+
+    def __init__(self) -> None:
+        self.joules: float | None = None
+        """None until some card has given its energy or power twice."""
+        self._last: dict[str, tuple[float, Card]] = {}
+
+    def add(self, gpus: GpuSample, now: float) -> None:
+        for uuid, card in gpus.cards.items():
+            if card.energy is None and card.power is None:
+                continue
+            if uuid in self._last:
+                then, before = self._last[uuid]
+                used = _used(before, card, now - then)
+                if used is not None:
+                    self.joules = (self.joules or 0) + used
+            self._last[uuid] = (now, card)
+
+
+def _used(before: Card, after: Card, seconds: float) -> float | None:
+    if before.energy is not None and after.energy is not None and after.energy >= before.energy:
+        return after.energy - before.energy
+    # There is no counter, or it restarted with the driver.
+    watts = [power for power in (before.power, after.power) if power is not None]
+    if watts:
+        return seconds * sum(watts) / len(watts)
+    return None if before.energy is None else after.energy

@@ -1,0 +1,130 @@
+"""Whether a request fits on one machine beside the runs that are there.
+
+Cards are never overbooked, but cores may be, so that neither kind of run can shut the other out:
+a GPU run never waits for cores that CPU runs hold, nor for its own cards' even share of the cores,
+and one CPU run can always go beside the GPU runs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stoker.policy.model import Gpu, Machine, Request, Running, Waiting
+
+# A process takes memory on a card before it computes anything, so a tiny request must not admit thousands.
+SMALLEST_SHARE = 256 * 2**20
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Claim:
+    """What is kept for a run that does not fit yet, so that smaller ones cannot starve it."""
+
+    run: Waiting
+    gpus: tuple[str, ...]
+    cpus: int
+    ready: float
+    """When time limits will have made room for it; infinite if they do not say."""
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    gpus: tuple[str, ...]
+    """Every card that would do, best first. Named cards keep the order in which they were named."""
+    cpus: int
+
+
+def matching(name: int | str, machine: Machine) -> list[Gpu]:
+    if isinstance(name, int):
+        return [gpu for gpu in machine.gpus if gpu.index == name]
+    return [gpu for gpu in machine.gpus if gpu.uuid.startswith(name)]
+
+
+def suitable(request: Request, machine: Machine) -> list[Gpu]:
+    """The cards that a request could take if they were free and well."""
+    if isinstance(request.gpus, int):
+        cards = list(machine.gpus) if request.gpus else []
+    else:
+        cards = list({gpu.uuid: gpu for name in request.gpus for gpu in matching(name, machine)[:1]}.values())
+    return [gpu for gpu in cards if gpu.memory is None or gpu.memory >= (request.gpu_memory or 0)]
+
+
+def could_hold(request: Request, machine: Machine) -> bool:
+    return (
+        request.machine in (None, machine.name)
+        and (request.cpus or 1) <= machine.cores
+        and len(suitable(request, machine)) >= request.gpu_count
+    )
+
+
+def core_share(request: Request, machine: Machine, cards: Sequence[Gpu]) -> int:
+    """The cores that come with a GPU request's cards, or with its part of them."""
+    if not cards:
+        return 0
+    size = max(gpu.memory or 0 for gpu in cards)
+    part = request.gpu_memory / size if request.gpu_memory and size else 1
+    return max(1, int(machine.cores * request.gpu_count * part / len(machine.gpus)))
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """A request as it applies to one machine."""
+
+    request: Request
+    cores: int
+    cards: tuple[Gpu, ...]
+    share: int
+
+    @classmethod
+    def on(cls, machine: Machine, request: Request) -> "Need | None":
+        """None if the request could not start there even with none of our runs in its way."""
+        if machine.drained or not could_hold(request, machine):
+            return None
+        cards = suitable(request, machine)
+        usable = tuple(gpu for gpu in cards if gpu.usable)
+        if len(usable) < request.gpu_count:
+            return None
+        return cls(request, machine.cores, usable, core_share(request, machine, cards))
+
+    @property
+    def contested_cpus(self) -> int:
+        """The slots that it may have to wait for."""
+        cpus = self.request.cpus or 1
+        return cpus if cpus > self.share else 0
+
+    def room(self, tenants: Sequence[Running], claims: Sequence[Claim]) -> Room | None:
+        cards = self.free_cards(tenants, claims)
+        if len(cards) < self.request.gpu_count:
+            return None
+        cpus = self._cpus(tenants, claims)
+        return Room(cards, cpus) if cpus else None
+
+    def free_cards(self, tenants: Sequence[Running], claims: Sequence[Claim]) -> tuple[str, ...]:
+        wanted = self.request.gpu_memory
+        taken = {uuid for claim in claims for uuid in claim.gpus}
+        booked: dict[str, int] = {}
+        for tenant in tenants:
+            if wanted and tenant.gpu_memory:
+                for uuid in tenant.gpus:
+                    booked[uuid] = booked.get(uuid, 0) + max(tenant.gpu_memory, SMALLEST_SHARE)
+            else:
+                taken.update(tenant.gpus)
+        free = [gpu for gpu in self.cards if gpu.uuid not in taken]
+        if wanted and booked:
+            wanted = max(wanted, SMALLEST_SHARE)
+            free = [gpu for gpu in free if gpu.uuid not in booked or booked[gpu.uuid] + wanted <= (gpu.memory or 0)]
+            if isinstance(self.request.gpus, int):
+                # Filling the fullest card first leaves whole cards for runs that need them.
+                free.sort(key=lambda gpu: -booked.get(gpu.uuid, 0))
+        return tuple([gpu.uuid for gpu in free])
+
+    def _cpus(self, tenants: Sequence[Running], claims: Sequence[Claim]) -> int:
+        """The slots that it would get, or 0."""
+        if self.cards:
+            cpus = self.request.cpus or self.share
+            kept = sum(claim.cpus for claim in claims if claim.gpus)
+            if cpus <= self.share and not kept:
+                return cpus
+            return cpus if cpus <= self.cores - kept - sum(run.cpus for run in tenants if run.gpus) else 0
+        kept = sum(claim.cpus for claim in claims if not claim.gpus)
+        free = self.cores - kept - sum(run.cpus for run in tenants)
+        cpus = self.request.cpus or max(1, free)
+        return cpus if cpus <= free or (not kept and all(run.gpus for run in tenants)) else 0

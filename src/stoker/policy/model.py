@@ -1,0 +1,109 @@
+"""What the queue is told, and what it answers. Times are seconds on one clock, and memory is bytes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    uuid: str
+    index: int
+    memory: int | None = None
+    """A card of unknown size is never shared."""
+    foreign: bool = False
+    """Another program, or another server, is using it."""
+    lost: bool = False
+    drained: bool = False
+
+    @property
+    def usable(self) -> bool:
+        return not (self.foreign or self.lost or self.drained)
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    name: str
+    cores: int
+    gpus: tuple[Gpu, ...] = ()
+    drained: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    gpus: int | tuple[int | str, ...] = 0
+    """A count, or the cards themselves as indices, UUIDs or unique prefixes of UUIDs."""
+    gpu_memory: int | None = None
+    """What it needs of each card, which it then shares. None takes whole cards."""
+    cpus: int | None = 1
+    """None leaves the number to the queue: its cards' share of the cores, or with no card the cores that are free."""
+    machine: str | None = None
+
+    @property
+    def gpu_count(self) -> int:
+        return self.gpus if isinstance(self.gpus, int) else len(self.gpus)
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    id: str
+    user: str
+    request: Request
+    submitted: float
+    priority: int = 0
+    time_limit: float | None = None
+    """The longest that it can run once started."""
+    preemptible: bool = False
+    """Such a run may use cards that are kept for a higher priority, since it gives them back on demand."""
+    held: str | None = None
+    """Why it may not start yet, as a sentence. A held run blocks nobody."""
+
+
+@dataclass(frozen=True, slots=True)
+class Running:
+    id: str
+    user: str
+    machine: str
+    gpus: tuple[str, ...] = ()
+    gpu_memory: int | None = None
+    cpus: int = 1
+    priority: int = 0
+    deadline: float | None = None
+    """When its time limit ends it."""
+    preemptible: bool = False
+    unsaved: float = 0
+    """Seconds of work since its last checkpoint."""
+    stopping: bool = False
+    """It has been asked to stop, for any reason, and still holds what it had."""
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    run: str
+    machine: str
+    gpus: tuple[str, ...]
+    cpus: int
+
+    @property
+    def threads(self) -> int:
+        return self.cpus
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    run: str
+    for_run: str
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    place: int
+    """Counted from 1. Runs that could not start even on idle machines come last."""
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    starts: tuple[Start, ...]
+    preemptions: tuple[Preemption, ...]
+    waits: Mapping[str, Wait]
+    """For every waiting run that does not start, by id."""

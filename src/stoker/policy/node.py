@@ -1,0 +1,115 @@
+"""One machine during a decision: what it can offer a run, and what it has given away so far."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from stoker.policy.fit import Claim, Need
+from stoker.policy.model import Machine, Running, Waiting
+
+
+class Kind(IntEnum):
+    """Best first."""
+
+    START = 0
+    PROMISE = 1
+    """There is room once some runs have stopped, which they may first have to be asked to do."""
+    CLAIM = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    kind: Kind
+    cost: tuple[float, ...]
+    """Orders offers of one kind."""
+    gpus: tuple[str, ...]
+    cpus: int
+    victims: tuple[Running, ...] = ()
+    ready: float = math.inf
+
+
+class Node:
+    def __init__(self, machine: Machine, running: Sequence[Running]) -> None:
+        self.machine = machine
+        self.tenants = list(running)
+        """All that hold something here or have been promised it."""
+        self.staying = [run for run in running if not run.stopping]
+        self.leaving = [run for run in running if run.stopping]
+        self.claims: list[Claim] = []
+        self._offers: dict[tuple[int, int, tuple[Claim, ...]], Offer | None] = {}
+
+    def offer(self, need: Need, priority: int, claims: tuple[Claim, ...]) -> Offer | None:
+        """The best that it can do for a run that must respect `claims`."""
+        key = (id(need), priority, claims)
+        if key not in self._offers:
+            self._offers[key] = self._start(need, claims) or self._later(need, priority, claims)
+        return self._offers[key]
+
+    def accept(self, run: Waiting, offer: Offer, now: float) -> None:
+        self._offers.clear()
+        if offer.kind is Kind.CLAIM:
+            self.claims.append(Claim(run, offer.gpus, offer.cpus, offer.ready))
+            return
+        deadline = None if run.time_limit is None else now + run.time_limit
+        tenant = Running(
+            run.id, run.user, self.machine.name, offer.gpus, run.request.gpu_memory, offer.cpus, run.priority, deadline
+        )
+        for victim in offer.victims:
+            self.staying.remove(victim)
+            self.leaving.append(victim)
+        self.staying.append(tenant)
+        self.tenants.append(tenant)
+
+    def _start(self, need: Need, claims: Sequence[Claim]) -> Offer | None:
+        room = need.room(self.tenants, claims)
+        if room is None:
+            return None
+        gpus = room.gpus[: need.request.gpu_count]
+        if not gpus:
+            return Offer(Kind.START, (-room.cpus, len(self.machine.gpus)), gpus, room.cpus)
+        # The tightest fit keeps whole cards and whole machines for the runs that need them.
+        shares = any(gpus[0] in run.gpus for run in self.tenants)
+        return Offer(Kind.START, (not shares, len(room.gpus)), gpus, room.cpus)
+
+    def _later(self, need: Need, priority: int, claims: Sequence[Claim]) -> Offer | None:
+        firm = [run for run in self.staying if not (run.preemptible and run.priority < priority)]
+        if len(firm) < len(self.tenants) and need.room(firm, claims):
+            return self._promise(need, priority, firm, claims)
+        return self._claim(need, firm)
+
+    def _promise(self, need: Need, priority: int, firm: list[Running], claims: Sequence[Claim]) -> Offer:
+        """Start from every run that may be preempted, and spare each that can be spared, the dearest first."""
+        candidates = [run for run in self.staying if run.preemptible and run.priority < priority]
+        spared, victims = firm, []
+        room = need.room(spared, claims)
+        for run in sorted(candidates, key=lambda run: (run.unsaved, run.priority, run.id), reverse=True):
+            if smaller := need.room([*spared, run], claims):
+                spared, room = [*spared, run], smaller
+            else:
+                victims.append(run)
+        assert room is not None
+        cost = (sum(run.unsaved for run in victims), len(victims))
+        return Offer(Kind.PROMISE, cost, room.gpus[: need.request.gpu_count], room.cpus, tuple(victims))
+
+    def _claim(self, need: Need, firm: list[Running]) -> Offer | None:
+        """Keep what will be free soonest. None when nothing of that could go to a later run anyway."""
+        closed = {uuid for run in firm if not run.gpu_memory for uuid in run.gpus}
+        closed.update(uuid for claim in self.claims for uuid in claim.gpus)
+        held = sum(run.cpus for run in firm)
+        if all(gpu.uuid in closed for gpu in need.cards) if need.cards else held >= need.cores:
+            return None
+        for ready in sorted({_end(run) for run in firm}):
+            if room := need.room([run for run in firm if _end(run) > ready], self.claims):
+                break
+        else:
+            return None
+        if not need.cards:
+            return Offer(Kind.CLAIM, (ready, held - need.cores), (), need.contested_cpus, ready=ready)
+        busy = [uuid for run in firm for uuid in run.gpus]
+        gpus = tuple(sorted(room.gpus, key=lambda uuid: (uuid in closed, busy.count(uuid)))[: need.request.gpu_count])
+        return Offer(Kind.CLAIM, (ready, sum(map(busy.count, gpus))), gpus, need.contested_cpus, ready=ready)
+
+
+def _end(run: Running) -> float:
+    return math.inf if run.deadline is None else run.deadline

@@ -1,0 +1,130 @@
+"""Who runs where: one pass down the line, in which each run takes the best that any machine offers it.
+
+A run starts if it fits. Otherwise it is promised what stopping runs will free, preempting lower priorities if that is
+enough. Otherwise it claims what will be free soonest, and later runs may use that only if they will not delay it.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from stoker.policy import reasons
+from stoker.policy.fairness import accrue, line_up
+from stoker.policy.fit import Claim, Need
+from stoker.policy.model import Decision, Gpu, Machine, Preemption, Request, Running, Start, Wait, Waiting
+from stoker.policy.node import Kind, Node, Offer
+from stoker.policy.reasons import refusal
+
+__all__ = [
+    "Decision",
+    "Gpu",
+    "Machine",
+    "Preemption",
+    "Request",
+    "Running",
+    "Start",
+    "Wait",
+    "Waiting",
+    "accrue",
+    "decide",
+    "refusal",
+]
+
+
+def decide(
+    machines: Sequence[Machine],
+    waiting: Sequence[Waiting],
+    running: Sequence[Running],
+    usage: Mapping[str, float],
+    now: float,
+) -> Decision:
+    """`usage` is what `accrue` has made of the past. The order of `waiting` and `running` does not matter."""
+    tenants = defaultdict(list)
+    for tenant in sorted(running, key=lambda run: run.id):
+        tenants[tenant.machine].append(tenant)
+    nodes = [Node(machine, tenants[machine.name]) for machine in machines]
+    searches = {request: _Search.over(nodes, request) for request in {run.request for run in waiting}}
+    ready: list[Waiting] = []
+    aside: list[Waiting] = []
+    for run in waiting:
+        (ready if run.held is None and searches[run.request].places else aside).append(run)
+
+    starts: list[Start] = []
+    preemptions: list[Preemption] = []
+    left: list[tuple[Waiting, str | None]] = []
+    for run in line_up(ready, running, usage):
+        found = searches[run.request].best(run, usage, now)
+        if found is None:
+            left.append((run, None))
+            continue
+        node, offer = found
+        node.accept(run, offer, now)
+        preemptions += [Preemption(victim.id, run.id) for victim in offer.victims]
+        if offer.kind is Kind.START:
+            starts.append(Start(run.id, node.machine.name, offer.gpus, offer.cpus))
+        else:
+            left.append((run, reasons.offered(run.request, node, offer)))
+    left += [(run, run.held) for run in line_up(aside, running, usage)]
+    waits = {
+        run.id: Wait(place, reason or searches[run.request].reason(machines))
+        for place, (run, reason) in enumerate(left, start=1)
+    }
+    return Decision(tuple(starts), tuple(preemptions), waits)
+
+
+@dataclass(slots=True)
+class _Search:
+    """Looks for room for all runs that make one request.
+
+    Down the line room only shrinks and priority only falls, so a refusal holds for the rest of the pass.
+    Remembering refusals is what makes a long line cheap.
+    """
+
+    request: Request
+    places: list[tuple[Node, Need]]
+    hopeful: list[tuple[Node, Need]]
+    shortest_refused: dict[tuple[str, int, bool], float] = field(default_factory=dict)
+    sentence: str | None = None
+
+    @classmethod
+    def over(cls, nodes: Sequence[Node], request: Request) -> "_Search":
+        places = [(node, need) for node in nodes if (need := Need.on(node.machine, request))]
+        return cls(request, places, places)
+
+    def best(self, run: Waiting, usage: Mapping[str, float], now: float) -> tuple[Node, Offer] | None:
+        if not self.hopeful:
+            return None
+        alike = (run.user, run.priority, run.preemptible)
+        end = math.inf if run.time_limit is None else now + run.time_limit
+        if alike in self.shortest_refused and end >= self.shortest_refused[alike]:
+            return None
+        self.hopeful = [(node, need) for node, need in self.hopeful if node.offer(need, run.priority, ())]
+        offers = []
+        for node, need in self.hopeful:
+            binding = tuple([claim for claim in node.claims if not _may_pass(run, end, claim, usage)])
+            if offer := node.offer(need, run.priority, binding):
+                offers.append((node, offer))
+        if not offers:
+            self.shortest_refused[alike] = end
+            return None
+        return min(offers, key=lambda found: (found[1].kind, found[1].cost))
+
+    def reason(self, machines: Sequence[Machine]) -> str:
+        if self.sentence is None:
+            self.sentence = (
+                reasons.crowded_out(self.request, self.places)
+                if self.places
+                else reasons.unavailable(self.request, machines)
+            )
+        return self.sentence
+
+
+def _may_pass(run: Waiting, end: float, claim: Claim, usage: Mapping[str, float]) -> bool:
+    if end <= claim.ready < math.inf:
+        return True
+    if run.priority < claim.run.priority:
+        return run.preemptible
+    # A user who has had less goes first whenever their runs have ended. Keeping cards from them would leave
+    # those idle without ever collecting enough, so the claim binds them only once they have had as much.
+    return usage.get(run.user, 0) < usage.get(claim.run.user, 0)

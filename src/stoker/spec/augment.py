@@ -4,7 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from stoker.spec.base import Section, Whole
+from stoker.spec.base import Number, Section, Whole
+
+Strength = Annotated[Number, Field(ge=0, le=1)]
 
 
 class AugmentSpec(Section):
@@ -12,9 +14,25 @@ class AugmentSpec(Section):
 
     flip: Literal["horizontal", "vertical", "both"] | None = None
     """Mirror half of the images."""
-    shift: Annotated[Whole, Field(ge=0)] | None = None
+    turns: bool | None = None
+    """Turn each image by 0, 90, 180 or 270 degrees."""
+    rotate: Annotated[Number, Field(ge=0, le=180)] | None = None
+    """Rotate each image by up to this many degrees, either way."""
+    shift: Annotated[Whole, Field(ge=0, le=2048)] | None = None
     """Move each image by up to this many pixels."""
+    crop: Annotated[Number, Field(gt=0, le=1)] | None = None
+    """Enlarge a random part of each image, which holds at least this share of its area."""
+    color: Strength | None = None
+    """Change brightness, contrast and saturation by up to this share."""
+    noise: Strength | None = None
+    """Add Gaussian noise with this standard deviation, where white is 1."""
+    mixup: Annotated[Number, Field(ge=0, le=100)] | None = None
+    """Blend pairs of images and their labels, by a share drawn from Beta(mixup, mixup)."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
         return {} if value == "none" else value
+
+    @property
+    def changes_images(self) -> bool:
+        return any(self.dump().values())

@@ -42,6 +42,8 @@ class Loop:
         self.scores: dict[str, float] = {}
         if run.restored:
             self._restore(run.restored)
+        for callback in self.callbacks:
+            callback.on_start(self.trial)
         self._saved = (self.step, self.validated_step)
         self._epoch_began = time.time()
 

@@ -29,6 +29,9 @@ class Metric(Protocol):
 class Callback:
     """Override any of these. What `state_dict` returns is saved with each checkpoint."""
 
+    def on_start(self, trial: "Trial") -> None:
+        """Before each attempt's first step, with its first or restored weights in the model."""
+
     def on_step(self, trial: "Trial", step: int) -> None:
         """After each update."""
 

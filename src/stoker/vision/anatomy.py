@@ -1,0 +1,92 @@
+"""What one small batch tells about a network: that it works, which layer names the classes, and what it costs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from stoker.runtime.errors import StokerError, did_you_mean
+from stoker.vision.card import Network
+from stoker.vision.inputs import laid_out
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    # The layers with one row of weights for each class. Distilled networks have two.
+    heads: list[str]
+    # Whether the scores are exactly what one linear head returns, so that its inputs can stand for an image.
+    ends_in_head: bool
+    # Multiplications for one image, in convolutions and linear layers.
+    cost: int
+    has_batch_norm: bool
+
+
+def layout_for(network: Network) -> torch.memory_format:
+    # Users' code commonly flattens with `view`, which fails on channels-last tensors.
+    return torch.contiguous_format if network.is_code else torch.channels_last
+
+
+def examine(model: nn.Module, network: Network, classes: int) -> Anatomy:
+    calls: list[tuple[nn.Module, Tensor]] = []
+    layers = {module: name for name, module in model.named_modules() if isinstance(module, nn.Linear | nn.Conv2d)}
+    hooks = [
+        layer.register_forward_hook(lambda layer, _, output: calls.append((layer, output.clone()))) for layer in layers
+    ]
+    shape = (2, network.channels, network.size, network.size)
+    try:
+        with torch.no_grad():
+            scores = model.eval()(laid_out(torch.linspace(-1, 1, shape[-1]).expand(shape), layout_for(network)))
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise StokerError(
+            f"model: {network.name} fails on a batch of shape {shape}: {str(error).strip():.300}. "
+            "Fit the network to these images, or scale them for it with model.size."
+        ) from error
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not isinstance(scores, Tensor) or scores.shape != (2, classes):
+        found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
+        raise StokerError(
+            f"model: {network.name} should return one score for each of the {classes} classes, of shape "
+            f"{(2, classes)} for 2 images, but returned {found}. Use its num_classes argument for the last layer."
+        )
+    named: Any = getattr(model, "pretrained_cfg", {}).get("classifier") or ()
+    heads = [name for name in layers.values() if name in ([named] if isinstance(named, str) else named)]
+    heads = heads or [layers[layer] for layer, _ in calls if _weight(layer).shape[0] == classes][-1:]
+    last, output = calls[-1] if calls else (model, scores)
+    return Anatomy(
+        heads,
+        ends_in_head=isinstance(last, nn.Linear) and heads == [layers[last]] and torch.equal(output, scores),
+        cost=sum(output.numel() * _weight(layer)[0].numel() for layer, output in calls) // 2,
+        has_batch_norm=any(isinstance(module, _BatchNorm) for module in model.modules()),
+    )
+
+
+def _weight(layer: Any) -> Tensor:
+    weight: Tensor = layer.weight
+    return weight
+
+
+def freeze(model: nn.Module, which: bool | list[str], anatomy: Anatomy) -> list[nn.Module]:
+    """Stop the gradients of `which` layers, and return the modules that must also stay in evaluation mode."""
+    modules = dict(model.named_modules())
+    if which is True:
+        model.requires_grad_(False)
+        for name in anatomy.heads:
+            modules[name].requires_grad_(True)
+        frozen = list(modules.values())
+    else:
+        frozen = []
+        for name in which or ():
+            if name not in modules:
+                top = ", ".join(dict(model.named_children()))
+                raise StokerError(
+                    f"model.freeze: there is no layer {name!r}.{did_you_mean(name, modules)} "
+                    f"The outermost are {top:.300}."
+                )
+            frozen += modules[name].requires_grad_(False).modules()
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise StokerError("model.freeze: no weights are left to train. Name fewer layers to freeze.")
+    return frozen

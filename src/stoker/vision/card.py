@@ -1,0 +1,56 @@
+"""All that a trained classifier needs beside its weights. It travels in checkpoints and in exported files."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from stoker.datasets.pixels import Preparation
+from stoker.runtime.errors import StokerError
+from stoker.runtime.files import require_format
+
+CARD_FORMAT = 1
+CARD_FILE = "classifier.json"
+# The folder of a checkpoint that holds the code of a user's own network.
+CODE_FOLDER = "code"
+
+
+@dataclass(frozen=True)
+class Network:
+    """How to build a network, and what it takes: squares of `size` with one `mean` and `std` for each channel."""
+
+    name: str
+    size: int
+    mean: list[float]
+    std: list[float]
+
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
+    @property
+    def is_code(self) -> bool:
+        return ":" in self.name
+
+
+@dataclass(frozen=True)
+class Card:
+    classes: list[str]
+    preparation: Preparation
+    network: Network
+    # Validation went through the network in batches of this size, and sums depend on it in their last bits.
+    batch_size: int
+
+    def dumps(self) -> str:
+        stored = {"format": CARD_FORMAT, "classes": self.classes, "preparation": self.preparation.dump()}
+        return json.dumps({**stored, "network": asdict(self.network), "batch_size": self.batch_size}, indent=2)
+
+    @classmethod
+    def loads(cls, text: str, origin: Path) -> Self:
+        try:
+            stored = json.loads(text)
+            require_format(stored["format"], CARD_FORMAT, origin)
+            preparation = Preparation.parse(stored["preparation"])
+            return cls(stored["classes"], preparation, Network(**stored["network"]), stored["batch_size"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise StokerError(f"The model's description in {origin} is damaged ({error!r}). Export it again.") from None

@@ -1,0 +1,170 @@
+"""The trial of a `data` run."""
+
+import math
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.optim import Optimizer
+
+from stoker.datasets.packed import PackedDataset
+from stoker.runtime.files import link_or_copy
+from stoker.spec.augment import AugmentSpec
+from stoker.spec.model import ModelSpec
+from stoker.training.trial import Callback, Metric, Trial
+from stoker.vision import origin, recipes, scores
+from stoker.vision.anatomy import freeze, layout_for
+from stoker.vision.augment import Augmenter
+from stoker.vision.average import Averaged, FollowWeights
+from stoker.vision.card import CARD_FILE, CODE_FOLDER, Card
+from stoker.vision.features import MAX_FEATURE_BYTES, CacheFeatures
+from stoker.vision.inputs import Normalize, full_precision, laid_out, to_unit
+from stoker.vision.samples import Samples
+
+
+class Batch(NamedTuple):
+    # Images for the network, or cached features for its head.
+    inputs: Tensor
+    labels: Tensor
+    # Under mixup, how much of each image is its own. The rest is the image before it.
+    shares: Tensor | None = None
+
+
+class Classifier(Trial):
+    def __init__(self) -> None:
+        folder = self.run.attempt.run
+        self.dataset = dataset = PackedDataset(folder.home.datasets / str(self.run.record.dataset))
+        self.sets = {name: Samples(dataset.split(name)) for name in ("train", "val", "test")}
+        counts = [dataset.counts["train"].get(name, 0) for name in dataset.classes]
+        self.task = recipes.Task(dataset.preparation.size, counts, len(self.sets["val"]), self.device)
+        asked = self.spec.model or ModelSpec()
+        if self.run.restored:
+            self.origin = origin.resume(asked, dataset, folder, self.run.restored)
+        else:
+            self.origin = origin.begin(asked, dataset, self.task, folder)
+        if self.origin.report:
+            self.run.notice(self.origin.report)
+        self._normalize = Normalize(self.origin.network).to(self.device)
+        self._frozen = freeze(self.origin.model, self.origin.spec.freeze or False, self.origin.anatomy)
+        self._batch_norms = [each for each in self.origin.model.modules() if isinstance(each, _BatchNorm)]
+
+    def defaults(self) -> Mapping[str, Any]:
+        model = self.origin.spec
+        regime: recipes.Regime = "head" if model.freeze is True else "scratch" if model.weights == "none" else "tune"
+        return {"model": model.dump(), **recipes.recipe(self.spec, self.task, regime, self.origin.anatomy)}
+
+    def build_data(self) -> Any:
+        return self.sets["train"], self.sets["val"] or None, self.sets["test"] or None
+
+    def build_model(self) -> nn.Module:
+        self._augmenter = Augmenter(self.spec.augment or AugmentSpec(), self.device)
+        self._class_weights = _balancing(self.task.counts).to(self.device) if self._is_weighted else None
+        if self.device.type == "cuda" and not self.spec.deterministic:
+            torch.backends.cudnn.benchmark = True
+        return Averaged(self.origin.model) if self.spec.ema else self.origin.model
+
+    def warm_start(self, model: Any, folder: Path) -> None:
+        """An earlier run decides the network too, so its weights were loaded with it."""
+
+    def build_optimizers(self, model: nn.Module) -> Optimizer:
+        return self.make_optimizer([each for each in model.parameters() if each.requires_grad], fused=True)
+
+    def build_metrics(self) -> Mapping[str, Metric]:
+        wanted = (scores.accuracy, scores.balanced_accuracy)
+        return {score.__name__: scores.ClassScore(score, len(self.dataset.classes), self.device) for score in wanted}
+
+    def build_callbacks(self) -> Sequence[Callback]:
+        piece = math.ceil((self.spec.batch_size or 1) / (self.spec.accumulate or 1))
+        card = Card(self.dataset.classes, self.dataset.preparation, self.origin.network, piece)
+        callbacks: list[Callback] = [SaveCard(card, self.origin.code)]
+        if self.spec.ema:
+            callbacks.append(FollowWeights(self.model, self.spec.ema))
+        if self._caches_features:
+            sets = [samples for samples in self.sets.values() if samples]
+            head = self._head(training=False)
+            callbacks.append(CacheFeatures(head, sets, lambda pixels: self._inputs(to_unit(pixels)), piece))
+        return callbacks
+
+    def collate(self, samples: Any) -> Any:
+        return samples
+
+    def prepare_batch(self, batch: tuple[Tensor, Tensor], seeds: Tensor) -> Batch:
+        stored, labels = batch
+        if stored.is_floating_point():
+            return Batch(stored, labels)
+        images, shares = to_unit(stored), None
+        if self.training:
+            images, shares = self._augmenter.mix(self._augmenter.change(images, seeds), seeds)
+        return Batch(self._inputs(images), labels, shares)
+
+    def step(self, model: nn.Module, batch: Batch) -> Mapping[str, Any]:
+        inputs, labels, shares = batch
+        if inputs.dim() == 2:
+            model = self._head(training=self.training)
+        if not self.training:
+            with full_precision(self.device):
+                logits = model(inputs)
+            return {"loss": self._losses(logits, labels).mean(), "preds": logits, "target": labels}
+        self._set_modes(len(labels))
+        logits = model(inputs).float()
+        losses = self._losses(logits, labels)
+        if shares is not None:
+            losses = torch.lerp(self._losses(logits, labels.roll(1)), losses, shares)
+        return {"loss": losses.mean()}
+
+    def _inputs(self, images: Tensor) -> Tensor:
+        return laid_out(self._normalize(images), layout_for(self.origin.network))
+
+    def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
+        smoothing = (self.spec.label_smoothing or 0.0) if self.training else 0.0
+        losses = functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
+        # Weighting each sample, and not the batch's mean, gives the same update however the batch is cut.
+        return losses if self._class_weights is None else losses * self._class_weights[labels]
+
+    def _set_modes(self, samples: int) -> None:
+        # One image has no batch statistics, and an epoch's last batch may be one image.
+        for module in self._batch_norms:
+            module.training = samples > 1
+        for module in self._frozen:
+            if module.training:
+                module.training = False
+
+    def _head(self, *, training: bool) -> nn.Module:
+        network = self.origin.model if training or not self.spec.ema else self.model.average
+        return network.get_submodule(self.origin.anatomy.heads[0])
+
+    @property
+    def _is_weighted(self) -> bool:
+        return self.spec.class_weights == "balanced"
+
+    @property
+    def _caches_features(self) -> bool:
+        if self.origin.spec.freeze is not True or not self.origin.anatomy.ends_in_head:
+            return False
+        head: Any = self._head(training=True)
+        fits = 4 * head.in_features * sum(map(len, self.sets.values())) <= MAX_FEATURE_BYTES
+        return bool(fits and not (self.spec.augment and self.spec.augment.changes_images))
+
+
+def _balancing(counts: list[int]) -> Tensor:
+    """Each class weighs the same in all, and the mean training sample weighs 1."""
+    present = sum(count > 0 for count in counts)
+    return torch.tensor([sum(counts) / (present * count) if count else 1.0 for count in counts])
+
+
+class SaveCard(Callback):
+    """With these files, a checkpoint predicts on its own."""
+
+    def __init__(self, card: Card, code: Path | None) -> None:
+        self._card, self._code = card, code
+
+    def on_checkpoint(self, trial: Trial, folder: Path) -> None:
+        (folder / CARD_FILE).write_text(self._card.dumps(), encoding="utf-8")
+        if self._code:
+            ignore = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(self._code, folder / CODE_FOLDER, ignore=ignore, copy_function=link_or_copy)

@@ -1,0 +1,118 @@
+"""The classifier's automatic choices. They depend only on the images' size and number, and on the device."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+from stoker.spec.optimizer import DEFAULTS
+from stoker.spec.run import Spec
+from stoker.vision.anatomy import Anatomy
+
+BACKBONE = "convnext_tiny.in12k_ft_in1k"
+# What is trained: every weight from random, every weight from a trained start, or only the last layer.
+Regime = Literal["scratch", "tune", "head"]
+
+_UNBALANCED = 1.5
+# With fewer validation images, accuracy moves in steps too coarse to tell checkpoints apart.
+_ENOUGH_FOR_ACCURACY = 1000
+# Multiplications for one image, below which a CPU spends more on converting to bfloat16 than it saves.
+_WORTH_BFLOAT16 = 10_000_000
+_MOST_VALIDATIONS = 10
+
+
+@dataclass(frozen=True)
+class Task:
+    size: int
+    # The training images of each class.
+    counts: list[int]
+    validation_images: int
+    device: torch.device
+
+    @property
+    def images(self) -> int:
+        return sum(self.counts)
+
+
+def choose_network(task: Task, *, may_be_pretrained: bool) -> str:
+    # Pretrained features need a photo's detail, and enlarging many small images costs a CPU more than it gains.
+    is_small = task.size <= 32 or (task.size <= 64 and task.images > 10_000 and task.device.type == "cpu")
+    if is_small:
+        return "convnet"
+    return BACKBONE if may_be_pretrained else "convnet" if task.size <= 64 else "resnet18"
+
+
+def should_freeze(task: Task) -> bool:
+    """For `model: auto`. On a CPU, one epoch of the whole backbone costs three times a whole frozen run."""
+    return task.device.type == "cpu" or task.images < 2000
+
+
+def recipe(spec: Spec, task: Task, regime: Regime, anatomy: Anatomy) -> dict[str, Any]:
+    present = [count for count in task.counts if count]
+    weights = spec.class_weights or ("balanced" if max(present) >= _UNBALANCED * min(present) else "none")
+    batch_size = spec.batch_size or max(_batch_size(task, regime), spec.accumulate or 1)
+    is_cached = regime == "head" and anatomy.ends_in_head and not (spec.augment and spec.augment.changes_images)
+    epochs = _epochs(task, regime, batch_size, is_cached)
+    chosen = {
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "optimizer": _optimizer(spec, regime, anatomy),
+        "schedule": {"name": "cosine", "warmup": 5},
+        "augment": _augment(task, regime),
+        "label_smoothing": 0.0,
+        "class_weights": weights,
+        "ema": 0.0,
+        "precision": _precision(task.device, anatomy.cost),
+        # A batch is one read from a memory map, which a worker would only copy once more.
+        "loader_workers": 2 if task.device.type == "cuda" and task.size > 64 and not is_cached else 0,
+    }
+    if is_cached and not spec.epochs and not spec.steps:
+        # Each new best writes the whole backbone, which takes longer than many epochs of the head.
+        chosen["validate_every"] = f"{math.ceil(epochs / _MOST_VALIDATIONS)} epochs"
+    if task.validation_images >= _ENOUGH_FOR_ACCURACY:
+        chosen["best"] = {"metric": "val/balanced_accuracy" if weights == "balanced" else "val/accuracy"}
+    return chosen
+
+
+def _batch_size(task: Task, regime: Regime) -> int:
+    if task.images < 5000 or (task.size > 64 and task.device.type == "cpu"):
+        return 32
+    return 64 if task.device.type == "cpu" or task.size > 64 else 128
+
+
+def _epochs(task: Task, regime: Regime, batch_size: int, is_cached: bool) -> int:
+    """Enough for a number of updates, within limits."""
+    on_gpu = task.device.type == "cuda"
+    if is_cached:
+        updates, least, most = 500, 10, 100
+    elif regime == "scratch" and (on_gpu or task.size <= 64):
+        updates, least, most = (5000, 30, 100) if on_gpu else (3000, 6, 30)
+    else:
+        updates, least, most = (1000, 10, 30) if on_gpu else (100, 3, 10)
+    return min(max(round(updates / math.ceil(task.images / batch_size)), least), most)
+
+
+def _optimizer(spec: Spec, regime: Regime, anatomy: Anatomy) -> dict[str, Any]:
+    name = (spec.optimizer and spec.optimizer.name) or "adamw"
+    # Batch normalization makes a network's result independent of its weights' scale, so it bears larger steps.
+    scale = {"scratch": 3 if anatomy.has_batch_norm else 0.5, "tune": 0.5 if anatomy.has_batch_norm else 0.1, "head": 1}
+    if regime == "scratch" and name not in ("adam", "adamw"):
+        return {"name": name}
+    return {"name": name, "lr": round(DEFAULTS[name]["lr"] * scale[regime], 8)}
+
+
+def _augment(task: Task, regime: Regime) -> dict[str, Any]:
+    if regime == "head":
+        return {}
+    if task.size > 64:
+        return {"flip": "horizontal", "crop": 0.5}
+    # Small images are often characters, which a mirror would turn into others.
+    return {"shift": task.size // 16} if task.size >= 16 else {}
+
+
+def _precision(device: torch.device, cost: int) -> str:
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
+    return "bfloat16" if cost >= _WORTH_BFLOAT16 and torch.cpu._is_avx512_bf16_supported() else "float32"

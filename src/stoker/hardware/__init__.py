@@ -4,7 +4,9 @@ from stoker.hardware.cards import Card, CardProcess, GpuSample, in_use_by_others
 from stoker.hardware.gpus import GpuReader
 from stoker.hardware.machine import MachineReader, MachineSample, usable_cores
 from stoker.hardware.metrics import EnergyMeter, flatten
+from stoker.hardware.monitor import Monitor
 from stoker.hardware.tree import TreeReader, TreeSample
+from stoker.hardware.window import Window
 
 __all__ = [
     "Card",
@@ -14,8 +16,10 @@ __all__ = [
     "GpuSample",
     "MachineReader",
     "MachineSample",
+    "Monitor",
     "TreeReader",
     "TreeSample",
+    "Window",
     "flatten",
     "in_use_by_others",
     "usable_cores",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -26,8 +27,13 @@ class _Driver:
 
     def reset(self) -> None:
         self.turn = threading.Lock()
-        self.entered = 0.0
+        self.entered = math.inf
+        """When the call that has the turn began."""
         self.initialised = False
+
+    def leave(self) -> None:
+        self.entered = math.inf
+        self.turn.release()
 
 
 _driver = _Driver()
@@ -51,27 +57,32 @@ class GpuReader:
         """Returns within `timeout`. A process's first read starts the driver, which can take seconds on idle cards."""
         if self._wanted == []:
             return GpuSample({}, () if self._given else ("CUDA_VISIBLE_DEVICES is empty, which hides every GPU.",))
-        asked, turn = time.monotonic(), _driver.turn
+        asked = time.monotonic()
         # Once the call ahead has outlasted the timeout, there is no point in waiting for it again.
-        if turn.acquire(timeout=max(0.0, _driver.entered + timeout - asked)):
+        if _driver.turn.acquire(timeout=max(0.0, min(_driver.entered, asked) + timeout - asked)):
             _driver.entered = time.monotonic()
             answer: Future[GpuSample] = Future()
-            # A daemon, unlike an executor's thread, cannot keep the process from exiting.
-            threading.Thread(target=self._answer, args=(answer, turn), name="stoker-nvml", daemon=True).start()
-            if wait([answer], asked + timeout - time.monotonic()).done:
-                return answer.result()
+            try:
+                # A daemon, unlike an executor's thread, cannot keep the process from exiting.
+                threading.Thread(target=self._answer, args=(answer,), name="stoker-nvml", daemon=True).start()
+            except RuntimeError:  # The process is exiting, or is out of threads.
+                _driver.leave()
+            else:
+                if wait([answer], asked + timeout - time.monotonic()).done:
+                    return answer.result()
         cards = {uuid: _blank(card, card.lost) for uuid, card in self._last.items()}
         return GpuSample(cards, (_HUNG,), answered=False)
 
-    def _answer(self, answer: Future[GpuSample], turn: threading.Lock) -> None:
+    def _answer(self, answer: Future[GpuSample]) -> None:
         try:
             sample = self._sample()
             self._last = sample.cards
         except Exception as error:
+            _driver.initialised = False
             sample = GpuSample(
                 {uuid: _blank(card, lost=True) for uuid, card in self._last.items()}, (nvml.explain_start(error),)
             )
-        turn.release()
+        _driver.leave()
         answer.set_result(sample)
 
     def _sample(self) -> GpuSample:
@@ -85,7 +96,7 @@ class GpuReader:
             try:
                 handles[index] = pynvml.nvmlDeviceGetHandleByIndex(index)
                 self._uuids[index] = pynvml.nvmlDeviceGetUUID(handles[index])
-            except nvml.ERRORS as error:
+            except Exception as error:
                 failures[index] = error
         chosen, gaps = self._choose(count)
         cards = {}
@@ -96,7 +107,7 @@ class GpuReader:
                     cards[uuid], missing = nvml.read_card(handles[index], uuid, index, number)
                     gaps += missing
                     continue
-                except nvml.ERRORS as error:
+                except pynvml.NVMLError as error:
                     failures[index] = error
             gaps.append(nvml.explain_unopened(index, failures[index]))
             if uuid:
@@ -106,7 +117,7 @@ class GpuReader:
     def _choose(self, count: int) -> tuple[dict[int, int], list[str]]:
         """The index of each card to read, by its number, and what is wrong with the names that were asked for."""
         if self._wanted is None:
-            return {index: index for index in range(count)}, [] if count else ["No NVIDIA GPU was found."]
+            return {index: index for index in range(count)}, [] if count else [nvml.NO_GPU]
         chosen: dict[int, int] = {}
         gaps = []
         for number, name in enumerate(self._wanted):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,8 @@ import pynvml
 
 from stoker.hardware.cards import Card, CardProcess
 
-# The second is raised for a driver that lacks a call, and is no NVMLError.
-ERRORS = (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError)
-PCI_DEVICES = Path("/sys/bus/pci/devices")
+NO_GPU = "No NVIDIA GPU was found."
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
 _LOST = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED)
 _THROTTLING = {0x4: "power cap", 0x8: "hardware slowdown", 0x20 | 0x40: "heat", 0x80: "power brake"}
@@ -36,7 +36,7 @@ _START_FAILURES = {
 
 def explain_start(error: Exception) -> str:
     if _code(error) == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND and not _has_nvidia_card():
-        return "No NVIDIA GPU was found."
+        return NO_GPU
     return _START_FAILURES.get(_code(error), f"The NVIDIA driver could not be used ({error}). Check `nvidia-smi`.")
 
 
@@ -52,10 +52,11 @@ def _code(error: Exception) -> int | None:
     return getattr(error, "value", None)
 
 
+@cache
 def _has_nvidia_card() -> bool:
     return any(
         vendor.read_text().startswith(_NVIDIA_VENDOR) and vendor.with_name("class").read_text()[:4] == _DISPLAY_CLASS
-        for vendor in PCI_DEVICES.glob("*/vendor")
+        for vendor in _PCI_DEVICES.glob("*/vendor")
     )
 
 
@@ -68,7 +69,7 @@ def read_card(handle: Any, uuid: str, index: int, number: int) -> tuple[Card, li
         for call in calls:
             try:
                 answer = call(handle)
-            except ERRORS as error:
+            except Exception as error:  # Not only NVMLError: some WSL drivers give names that cannot be decoded.
                 failures[field] = error
             else:
                 failures.pop(field, None)
@@ -120,9 +121,9 @@ def _cause(error: Exception) -> str:
         return "not supported by this card"
     if _code(error) == pynvml.NVML_ERROR_NO_PERMISSION:
         return "this user has no permission"
-    if _code(error) in (None, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND):
+    if _code(error) == pynvml.NVML_ERROR_FUNCTION_NOT_FOUND:
         return "the driver is too old"
-    return f"the driver answered '{error}'"
+    return f"the query failed ({error})"
 
 
 def _memory_without_reserved(handle: Any) -> Any:
@@ -144,7 +145,7 @@ def _temperature_on_old_driver(handle: Any) -> Any:
 def _is_partitioned(handle: Any) -> bool:
     try:
         return bool(pynvml.nvmlDeviceGetMigMode(handle)[0])
-    except ERRORS:
+    except pynvml.NVMLError:
         return False
 
 

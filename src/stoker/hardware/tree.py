@@ -40,8 +40,8 @@ class TreeReader:
             self._seconds, self._time = seconds, now
         if not memories:
             return TreeSample(frozenset(), None, None)
-        private, shared = zip(*memories.values())
-        return TreeSample(frozenset(memories), percent, sum(private) + max(shared))
+        memory = sum(private for private, _ in memories.values()) + max(shared for _, shared in memories.values())
+        return TreeSample(frozenset(memories), percent, memory)
 
     def _measure(self) -> tuple[float, dict[int, tuple[int, int]]]:
         """The CPU seconds used so far, and each process's private and shared bytes."""

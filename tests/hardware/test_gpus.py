@@ -1,0 +1,189 @@
+import ctypes.util
+import os
+
+import pytest
+
+from stoker.hardware import Card, CardProcess, GpuReader, nvml
+from tests.simulated_gpu import GIB, Fault, SimulatedGpus
+
+NO_SUCH_PID = 2**22 + 1
+
+
+@pytest.fixture
+def read(child):
+    child("(reader := GpuReader()) and None")
+    return lambda: child("reader.read(timeout=30)")
+
+
+def test_every_field_arrives_in_its_unit(gpus, read):
+    gpus.set(1, utilization=87, memory_used=5 * GIB, temperature=71, power=212.5, energy=9000.25, throttling=0x45)
+    gpus.set(1, processes={os.getpid(): 4 * GIB}, graphics={1: GIB})
+    sample = read()
+    assert list(sample.cards) == gpus.uuids
+    assert sample.gaps == ()
+    assert sample.cards[gpus.uuids[0]].throttling == ()
+    assert sample.cards[gpus.uuids[1]] == Card(
+        gpus.uuids[1],
+        index=1,
+        number=1,
+        name="Simulated GPU",
+        utilization=87,
+        memory_used=5 * GIB,
+        memory_total=24 * GIB,
+        temperature=71,
+        power=212.5,
+        power_limit=300,
+        energy=9000.25,
+        throttling=("power cap", "heat"),
+        processes=(CardProcess(1, GIB, computes=False), CardProcess(os.getpid(), 4 * GIB)),
+    )
+
+
+def test_a_failing_field_takes_no_other_with_it(gpus, read):
+    healthy = {"name": "A", "utilization": 5, "temperature": 40, "power": 9, "power_limit": 99, "energy": 1}
+    healthy |= {"throttling": 0, "processes": {}}
+    for field in healthy:
+        for fault, cause in [(Fault.NOT_SUPPORTED, "not supported"), (Fault.NO_PERMISSION, "no permission")]:
+            gpus.set(0, **healthy | {field: fault})
+            sample = read()
+            assert [name for name, value in vars(sample.cards[gpus.uuids[0]]).items() if value is None] == [field]
+            assert f"GPU 0 does not report {field.replace('_', ' ')}" in sample.gaps[0]
+            assert cause in sample.gaps[0]
+
+
+def test_a_name_that_is_not_text_is_only_a_gap(gpus, read):
+    gpus.set(0, name=os.fsdecode(b"\xf8\x95"), utilization=12)
+    card = read().cards[gpus.uuids[0]]
+    assert (card.name, card.utilization) == (None, 12)
+
+
+def test_memory_falls_back_to_the_old_call_and_then_to_none(gpus, read):
+    gpus.set(0, memory_reserved=Fault.UNKNOWN, memory_used=GIB)
+    gpus.set(1, memory_total=Fault.NOT_SUPPORTED)
+    first, second, _ = read().cards.values()
+    assert (first.memory_used, first.memory_total) == (GIB, 24 * GIB)
+    assert (second.memory_used, second.memory_total) == (None, None)
+
+
+def test_an_old_driver_answers_through_its_old_calls(tmp_path, start):
+    new_calls = ["MemoryInfo_v2", "TemperatureV", "CurrentClocksEventReasons", "TotalEnergyConsumption"]
+    new_calls += ["ComputeRunningProcesses_v3", "GraphicsRunningProcesses_v3"]
+    gpus = SimulatedGpus(tmp_path, cards=1, without=[f"nvmlDeviceGet{name}" for name in new_calls])
+    gpus.set(0, throttling=0x4, processes={1: None})
+    sample = start(gpus.env)("GpuReader().read(timeout=30)")
+    (card,) = sample.cards.values()
+    assert (card.memory_used, card.temperature, card.throttling) == (300 * 2**20, 35, ("power cap",))
+    assert card.processes == (CardProcess(1, None),)
+    assert sample.gaps == ("GPU 0 does not report energy: the driver is too old.",)
+
+
+def test_each_failure_to_start_has_its_own_cause_and_is_recovered_from(gpus, read):
+    causes = {Fault.DRIVER_NOT_LOADED: "not loaded", Fault.NO_PERMISSION: "no permission"}
+    for fault, cause in (causes | {Fault.VERSION_MISMATCH: "different versions", Fault.UNKNOWN: "nvidia-smi"}).items():
+        gpus.set_init(fault)
+        sample = read()
+        assert sample.cards == {}
+        assert [cause in gap for gap in sample.gaps] == [True]
+    gpus.set_init(None)
+    assert len(read().cards) == 3
+
+
+@pytest.mark.parametrize(("vendor", "gap"), [("0x8086", "No NVIDIA GPU was found."), ("0x10de", "Install the NVIDIA")])
+def test_a_missing_library_matters_only_beside_a_card(tmp_path, monkeypatch, vendor, gap):
+    if ctypes.util.find_library("nvidia-ml"):
+        pytest.skip("this machine has NVIDIA's library")
+    (tmp_path / "0000:01:00.0").mkdir()
+    (tmp_path / "0000:01:00.0/vendor").write_text(f"{vendor}\n")
+    (tmp_path / "0000:01:00.0/class").write_text("0x030200\n")
+    monkeypatch.setattr(nvml, "_PCI_DEVICES", tmp_path)
+    monkeypatch.setattr(nvml, "_has_nvidia_card", nvml._has_nvidia_card.__wrapped__)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert [gap in found for found in GpuReader().read(timeout=30).gaps] == [True]
+
+
+@pytest.mark.parametrize("where", ["open", "power"])
+def test_a_lost_card_keeps_its_name_and_spares_the_others(gpus, read, where):
+    read()
+    gpus.set(1, **{where: Fault.LOST})
+    sample = read()
+    assert sample.cards[gpus.uuids[1]] == Card(gpus.uuids[1], 1, 1, "Simulated GPU", memory_total=24 * GIB, lost=True)
+    assert sample.cards[gpus.uuids[2]].temperature == 35
+    assert sum("GPU 1 is lost" in gap for gap in sample.gaps) == 1
+    gpus.set(1, **{where: 1})
+    assert not read().cards[gpus.uuids[1]].lost
+
+
+def test_a_card_that_never_opened_is_only_a_gap(gpus, read):
+    gpus.set(0, open=Fault.NO_PERMISSION)
+    sample = read()
+    assert [card.index for card in sample.cards.values()] == [1, 2]
+    assert "This user has no permission to open GPU 0." in sample.gaps
+
+
+def test_mig_explains_the_missing_utilization(gpus, read):
+    gpus.set(0, mig=1, utilization=Fault.NOT_SUPPORTED)
+    sample = read()
+    assert sample.cards[gpus.uuids[0]].utilization is None
+    assert ["MIG" in gap for gap in sample.gaps if "GPU 0" in gap] == [True]
+
+
+@pytest.mark.parametrize("processes", [{}, {NO_SUCH_PID: 8 * GIB}])
+def test_a_container_is_named_once_its_signs_persist(gpus, read, processes):
+    for index in (0, 1):
+        gpus.set(index, memory_used=8 * GIB, processes=processes)
+    assert [sum("container" in gap for gap in read().gaps) for _ in range(2)] == [0, 1]
+
+
+def test_cuda_visible_devices_is_read_as_cuda_reads_it(gpus, child):
+    def visible(value):
+        sample = child(f"os.environ['CUDA_VISIBLE_DEVICES'] = {value!r}; GpuReader().read(timeout=30)")
+        assert [card.number for card in sample.cards.values()] == list(range(len(sample.cards)))
+        hidden = any("CUDA_VISIBLE_DEVICES" in gap for gap in sample.gaps)
+        return [card.index for card in sample.cards.values()], hidden
+
+    assert visible("2, 0") == ([2, 0], False)
+    assert visible(f"{gpus.uuids[1][:14]},{gpus.uuids[0]}") == ([1, 0], False)
+    assert visible("0,2,-1,1") == ([0, 2], True)
+    for nothing in ("", "-1", "7", "GPU-", "MIG-1234"):
+        assert visible(nothing) == ([], True)
+
+
+def test_the_variable_counts_as_it_was_when_the_reader_was_made(start, gpus):
+    child = start(gpus.env | {"CUDA_VISIBLE_DEVICES": "1"})
+    sample = child("reader = GpuReader(); os.environ['CUDA_VISIBLE_DEVICES'] = '2'; reader.read(timeout=30)")
+    assert list(sample.cards) == [gpus.uuids[1]]
+
+
+def test_given_cards_keep_their_numbers_when_one_is_missing(start, gpus):
+    child = start(gpus.env | {"CUDA_VISIBLE_DEVICES": "1"})
+    sample = child(f"GpuReader({[gpus.uuids[2], 'GPU-gone', gpus.uuids[0]]}).read(timeout=30)")
+    assert [(card.number, card.index) for card in sample.cards.values()] == [(0, 2), (2, 0)]
+    assert sample.gaps[0].startswith("GPU-gone was not found")
+
+
+def test_a_hung_call_costs_one_thread_and_is_recovered_from(gpus, child, read):
+    read()
+    gpus.set(2, power=Fault.HANG)
+    samples = child("[each.read(timeout=0.1) for _ in range(50) for each in (reader, GpuReader())]")
+    assert not any(sample.answered for sample in samples)
+    assert "not answering" in samples[0].gaps[0]
+    assert [(card.utilization, card.lost) for card in samples[0].cards.values()] == [(None, False)] * 3
+    assert child("threading.active_count()") == 2
+    gpus.set(2, power=50)
+    assert read().cards[gpus.uuids[2]].power == 50
+
+
+def test_a_hung_start_does_not_keep_the_process_from_exiting(gpus, child):
+    gpus.set_init(Fault.HANG)
+    assert not child("GpuReader().read(timeout=0.1)").answered
+    assert child.exit() == 0
+
+
+def test_a_forked_child_starts_the_driver_again(child, read):
+    read()
+    code = """
+        if (pid := os.fork()) == 0:
+            os._exit(sum(card.temperature == 35 for card in reader.read(timeout=30).cards.values()))
+        os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    """
+    assert child(code) == 3

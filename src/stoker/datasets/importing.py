@@ -1,68 +1,64 @@
-"""From a source to a packed dataset."""
+"""From a source to a dataset version, which is whole or absent."""
 
-import hashlib
+import sqlite3
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-from stoker.datasets.packed import DATASET_FORMAT
-from stoker.datasets.pixels import Preparation, UnreadableImage
-from stoker.datasets.survey import listing
-from stoker.runtime.files import write_json
+from stoker.datasets.catalog import Catalog
+from stoker.datasets.packed import MANIFEST
+from stoker.datasets.packing import pack
+from stoker.datasets.previous import Previous
+from stoker.datasets.sources import open_source
+from stoker.datasets.splitting import assign_splits
+from stoker.datasets.staging import Staging
+from stoker.runtime.errors import StokerError
+from stoker.runtime.files import is_disk_full, sync
 from stoker.spec.data import DataSpec
 
+Progress = Callable[[int, int], None]
 
-def import_dataset(
-    spec: DataSpec, target: Path, *, previous: Path | None, progress: Callable[[int, int], None]
-) -> None:
-    found = listing(spec)
-    with Image.open(found[0][0]) as first:
-        preparation = Preparation(spec.size or min(*first.size, 224), 1 if first.mode == "L" else 3)
-    classes = sorted({label for _, _, label in found})
-    given = {split for _, split, _ in found}
-    val = 0.0 if "val" in given else 0.1 if spec.val is None else spec.val
-    test = 0.0 if None not in given else 0.1 if spec.test is None else spec.test
-    splits = {path: split or "train" for path, split, _ in found}
-    for name in classes:
-        free = [path for path, _, label in found if label == name and splits[path] == "train"]
-        free.sort(key=lambda path: hashlib.sha256(path.name.encode()).digest())
-        tests, vals = round(test * len(free)), round(val * len(free))
-        splits.update(dict.fromkeys(free[:tests], "test") | dict.fromkeys(free[tests : tests + vals], "val"))
-    skipped, counts, done = [], {}, 0
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
-        folder = Path(scratch, "new")
+
+def import_dataset(spec: DataSpec, target: Path, *, previous: Path | None, progress: Progress) -> None:
+    """`previous` is an earlier version of the same source. `progress` hears the images done and their total."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
+            _build(spec, Path(scratch), previous, progress).rename(target)
+    except (OSError, sqlite3.OperationalError) as error:
+        if is_disk_full(error) or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise StokerError(
+                f"The disk that holds {target.parent} filled up during the import. "
+                "Free some space, or lower size or max_per_class."
+            ) from None
+        # Another import of the same version may have finished first, which is as good.
+        if not (target / MANIFEST).exists():
+            raise
+    sync(target.parent)
+
+
+def _build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
+    with ExitStack() as cleanup:
+        source = open_source(spec, scratch)
+        catalog = cleanup.enter_context(closing(Catalog(scratch / "catalog.sqlite", spec)))
+        catalog.fill(source)
+        previous = Previous.open(previous_folder, catalog, cleanup)
+        if previous:
+            previous.pin_by_path()
+        catalog.thin_large_classes()
+
+        staging = Staging(cleanup.enter_context((scratch / "staging").open("w+b")), catalog, source, previous)
+        if previous:
+            previous.lend_pixels(staging.preparation)
+        staging.decode(progress)
+        catalog.drop_small_classes()
+        staging.settle(progress)
+
+        if previous:
+            previous.pin_by_pixels()
+        assign_splits(catalog)
+        folder = scratch / "version"
         folder.mkdir()
-        for split in ("test", "val", "train"):
-            images, labels, paths = [], [], []
-            for path, _, label in found:
-                if splits[path] == split:
-                    done += 1
-                    progress(done, len(found))
-                    try:
-                        images.append(preparation.prepare(path))
-                    except UnreadableImage as error:
-                        skipped.append({"path": str(path.relative_to(spec.path)), "reason": str(error)})
-                        continue
-                    labels.append(classes.index(label))
-                    paths.append(str(path.relative_to(spec.path)))
-            pixels = np.array(images, np.uint8).reshape(-1, preparation.size, preparation.size, preparation.channels)
-            np.save(folder / f"{split}-images.npy", pixels)
-            np.save(folder / f"{split}-labels.npy", np.array(labels, np.int64))
-            write_json(folder / f"{split}-paths.json", paths)
-            counts[split] = {name: labels.count(index) for index, name in enumerate(classes)}
-        manifest = {
-            "format": DATASET_FORMAT,
-            "classes": classes,
-            "counts": counts,
-            "skipped": skipped,
-            "duplicates": [],
-            "notes": [],
-            "mean": (pixels.mean((0, 1, 2)) / 255).tolist(),
-            "std": (pixels.std((0, 1, 2)) / 255).tolist(),
-            "preparation": preparation.dump(),
-        }
-        write_json(folder / "manifest.json", manifest)
-        folder.rename(target)
+        pack(folder, catalog, staging, previous)
+    return folder

@@ -1,44 +1,92 @@
-"""Reading an imported dataset."""
+"""Reads a dataset version: a folder that never changes once it has its name."""
 
+import sqlite3
+from contextlib import closing
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.datasets.names import SPLITS
 from stoker.datasets.pixels import Preparation
+from stoker.datasets.survey import DATASET_FORMAT
+from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import read_json, require_format
 
-DATASET_FORMAT = 1
+MANIFEST = "manifest.json"
+INDEX = "index.sqlite"
+
+
+def images_file(folder: Path, split: str) -> Path:
+    return folder / f"{split}-images.npy"
+
+
+def labels_file(folder: Path, split: str) -> Path:
+    return folder / f"{split}-labels.npy"
+
+
+def index_uri(folder: Path) -> str:
+    # An immutable database takes no locks, so it is safe on a network file system.
+    return f"{(folder / INDEX).absolute().as_uri()}?immutable=1"
+
+
+def _query(folder: Path, sql: str, *values: str) -> list[Any]:
+    with closing(sqlite3.connect(index_uri(folder), uri=True)) as index:
+        return index.execute(sql, values).fetchall()
 
 
 class Split:
     def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self.name = folder, name
-        self.images: NDArray[np.uint8] = np.load(folder / f"{name}-images.npy", mmap_mode="r")
-        self.labels: NDArray[np.int64] = np.load(folder / f"{name}-labels.npy")
+        self.name = name
+        self._folder = folder
+        try:
+            self.images: NDArray[np.uint8] = np.load(images_file(folder, name), mmap_mode="r")
+            self.labels: NDArray[np.int64] = np.load(labels_file(folder, name))
+        except (FileNotFoundError, EOFError, ValueError) as error:
+            raise StokerError(f"The dataset in {folder} is damaged ({error}). Remove it and import it again.") from None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @cached_property
     def paths(self) -> list[str]:
-        return list(read_json(self._folder / f"{self.name}-paths.json"))
+        """Each image's path in the source."""
+        rows = _query(self._folder, "SELECT path FROM images WHERE split = ? ORDER BY position", self.name)
+        return [path for (path,) in rows]
 
 
 class PackedDataset:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        manifest = read_json(folder / "manifest.json")
+        try:
+            manifest = read_json(folder / MANIFEST)
+        except FileNotFoundError:
+            raise NotFoundError(f"There is no dataset in {folder}. Import it again with `stoker data add`.") from None
         require_format(manifest["format"], DATASET_FORMAT, folder)
+        self.options: dict[str, Any] = manifest["options"]
+        self.shares: dict[str, float] = manifest["shares"]
         self.classes: list[str] = manifest["classes"]
         self.counts: dict[str, dict[str, int]] = manifest["counts"]
-        self.skipped: list[dict[str, str]] = manifest["skipped"]
-        self.duplicates: list[list[str]] = manifest["duplicates"]
         self.notes: list[str] = manifest["notes"]
         self.mean: list[float] = manifest["mean"]
         self.std: list[float] = manifest["std"]
         self.preparation = Preparation.parse(manifest["preparation"])
 
+    @cached_property
+    def skipped(self) -> list[dict[str, str]]:
+        rows = _query(self.folder, "SELECT path, reason FROM skipped ORDER BY rowid")
+        return [{"path": path, "reason": reason} for path, reason in rows]
+
+    @cached_property
+    def duplicates(self) -> list[list[str]]:
+        """Each list holds the paths of images with the same pixels."""
+        rows = _query(self.folder, "SELECT first, path FROM duplicates ORDER BY rowid")
+        return [[path for _, path in copies] for _, copies in groupby(rows, key=lambda row: row[0])]
+
     def split(self, name: str) -> Split:
+        if name not in SPLITS:
+            raise StokerError(f"There is no split '{name}'. Use train, val or test.")
         return Split(self.folder, name)

@@ -1,40 +1,39 @@
-"""A quick look at a source, which decodes nothing."""
+"""A quick look at a source, which decodes nothing: is it a dataset, and has it changed?"""
 
 import hashlib
+import json
+from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
-from stoker.datasets.walk import find_images
-from stoker.runtime.errors import StokerError
+from stoker.datasets.classes import arrange
+from stoker.datasets.entries import Shelf
+from stoker.datasets.sources import locate
+from stoker.datasets.walk import File
 from stoker.spec.data import DataSpec
+
+# Raise it when the files' layout changes, or when a source would give other pixels than before.
+DATASET_FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Survey:
     id: str
+    """The same for as long as the source and the options are."""
     images: int | None
-
-
-def listing(spec: DataSpec) -> list[tuple[Path, str | None, str]]:
-    root = Path(spec.path)
-    if not root.is_dir():
-        raise StokerError(f"{root} does not exist. Give a folder with one folder of images for each class.")
-    found: list[tuple[Path, str | None, str]] = []
-    for path in find_images(root):
-        parts = path.relative_to(root).parts
-        if len(parts) > 2 and parts[0] in ("train", "val", "test"):
-            found.append((path, parts[0], parts[1]))
-        elif len(parts) > 1:
-            found.append((path, None, parts[0]))
-    if len({label for _, _, label in found}) < 2:
-        raise StokerError(f"{root} holds fewer than two classes. Put each class's images in a folder of its own.")
-    return found
+    """Unknown for an archive."""
 
 
 def survey(spec: DataSpec) -> Survey:
-    found = listing(spec)
-    digest = hashlib.sha256(repr(spec.dump()).encode())
-    for path, _, _ in found:
-        status = path.stat()
-        digest.update(repr((str(path), status.st_size, status.st_mtime_ns)).encode())
-    return Survey(digest.hexdigest()[:16], len(found))
+    fingerprint = hashlib.blake2b(json.dumps([DATASET_FORMAT, spec.dump()], sort_keys=True).encode(), digest_size=8)
+    source = locate(spec)
+    if isinstance(source, File):
+        fingerprint.update(source.stamp.encode())
+        return Survey(fingerprint.hexdigest(), None)
+    shelves: Counter[Shelf] = Counter()
+    for file, shelf, group, _ in source.entries():
+        shelves[shelf] += 1
+        fingerprint.update(f"{file.path}\0{file.stamp}\0{shelf}\0{group}\0".encode(errors="surrogateescape"))
+    arrangement = arrange(spec, source, shelves)
+    # A labels file changes these and nothing above.
+    fingerprint.update(json.dumps([arrangement.classes, list(arrangement.places.values())]).encode())
+    return Survey(fingerprint.hexdigest(), shelves.total())

@@ -1,28 +1,81 @@
 """Which images a `data` run learns from, and how they are imported."""
 
-from typing import Annotated, Any, ClassVar, Literal
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from stoker.spec.base import Number, Section, Whole
+from stoker.spec.base import Count, KeyProblem, Number, Section, Whole
+
+DEFAULT_SHARE = 0.1
 
 Share = Annotated[Number, Field(ge=0, lt=1)]
+Text = Annotated[str, Field(min_length=1)]
+Resize = Literal["crop", "squash", "pad", "half-crop"]
 
 
 class DataSpec(Section):
-    PATH_KEYS: ClassVar[tuple[str, ...]] = ("path",)
+    PATH_KEYS: ClassVar[tuple[str, ...]] = ("path", "labels", "root", "val_list", "test_list")
 
-    path: str = Field(min_length=1)
-    """A folder of class folders, or the name of an imported dataset."""
+    path: Text
+    """A folder of class folders, a zip or tar archive, a list file, an S3 prefix, or an imported dataset's name."""
     size: Annotated[Whole, Field(ge=4, le=2048)] | None = None
-    """The side, in pixels, at which images are stored."""
-    resize: Literal["crop"] | None = None
-    """How an image is made square."""
+    """The side, in pixels, at which images are stored. By default small images keep theirs and others get 224."""
+    resize: Resize | None = None
+    """How an image is made square. The default is crop."""
     val: Share | None = None
     """The share of images set aside for validation."""
     test: Share | None = None
     """The share of images set aside for the final test."""
+    seed: Annotated[Whole, Field(ge=0)] | None = None
+    """Another seed draws other splits."""
+    group: Text | None = None
+    """Keeps a patient's or a site's images in one split: a regular expression on the path, or a column's name."""
+    min_per_class: Count | None = None
+    """Classes with fewer images are left out."""
+    max_per_class: Count | None = None
+    """Larger classes are sampled down to this many images."""
+    page: Count | None = None
+    """The page to take from a multi-page TIFF, counted from 1."""
+    channel: list[Count] | None = None
+    """One channel to take as grey, or three to take as red, green and blue, counted from 1."""
+    intensity: list[Number] | None = None
+    """The values of 16-bit and floating-point images that become black and white. By default they are measured."""
+    labels: Text | None = None
+    """A file that names a list's classes, one on each line. The default is labels.txt beside the list."""
+    label_column: Text | None = None
+    """The column of a CSV manifest that holds the class."""
+    root: Text | None = None
+    """The folder at which a list's paths start. The default is the list's own."""
+    val_list: Text | None = None
+    """A second list file, which holds the validation images."""
+    test_list: Text | None = None
+    """A further list file, which holds the test images."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
+
+    @field_validator("channel", mode="before")
+    @classmethod
+    def _one_channel(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | str) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.val or 0) + (self.test or 0) >= 1:
+            raise KeyProblem("test", f"val ({self.val}) and test ({self.test}) leave nothing to train on. Lower one.")
+        if self.max_per_class and self.max_per_class < (self.min_per_class or 0):
+            raise KeyProblem(
+                "max_per_class",
+                f"expected min_per_class ({self.min_per_class}) or more, but found {self.max_per_class}",
+            )
+        if self.channel is not None and len(self.channel) not in (1, 3):
+            raise KeyProblem("channel", f"expected one channel or three, such as [3,2,1], but found {self.channel}")
+        if self.intensity is not None and not (len(self.intensity) == 2 and self.intensity[0] < self.intensity[1]):
+            raise KeyProblem("intensity", f"expected [black,white], such as [0,4095], but found {self.intensity}")
+        try:
+            re.compile(self.group or "")
+        except re.error as error:
+            raise KeyProblem("group", f"{self.group!r} is not a regular expression: {error}") from None
+        return self

@@ -1,0 +1,80 @@
+"""What a new version takes over from the one before: decoded pixels, and each image's split."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from stoker.datasets.catalog import Catalog
+from stoker.datasets.names import SPLITS
+from stoker.datasets.packed import INDEX, PackedDataset, images_file, index_uri
+from stoker.datasets.pixels import Preparation, Square
+
+
+class Previous:
+    """Holds its files open, so it may be deleted while the import runs."""
+
+    def __init__(self, folder: Path, catalog: Catalog, cleanup: ExitStack) -> None:
+        dataset = PackedDataset(folder)
+        self.preparation = dataset.preparation
+        self.options = dataset.options
+        self._catalog = catalog
+        self._shape = (self.preparation.size, self.preparation.size, self.preparation.channels)
+        self._files = {name: cleanup.enter_context(images_file(folder, name).open("rb")) for name in SPLITS}
+        self._starts = {
+            name: images_file(folder, name).stat().st_size - dataset.split(name).images.nbytes for name in SPLITS
+        }
+        spec = catalog.spec
+        draw = (dataset.shares, self.options.get("seed") or 0, self.options.get("group"))
+        self._same_draw = draw == (catalog.shares, spec.seed or 0, spec.group)
+        catalog.db.execute("ATTACH ? AS previous", (index_uri(folder),))
+        catalog.db.executescript(
+            """CREATE TABLE former (id INTEGER PRIMARY KEY, path TEXT, stamp TEXT, split, position, digest BLOB,
+                                    grey, blank, low, high);
+               INSERT INTO former SELECT rowid, path, stamp, split, position, digest, grey, blank, low, high
+               FROM previous.images;
+               DETACH previous;
+               CREATE INDEX former_paths ON former (path);"""
+        )
+
+    @classmethod
+    def open(cls, folder: Path | None, catalog: Catalog, cleanup: ExitStack) -> Self | None:
+        """None if there is none, or if it was removed while the import waited."""
+        return cls(folder, catalog, cleanup) if folder and (folder / INDEX).exists() else None
+
+    def unchanged(self) -> int:
+        return self._catalog.count("EXISTS (SELECT 1 FROM former WHERE path = images.path AND stamp = images.stamp)")
+
+    def pin_by_path(self) -> None:
+        if self._same_draw:
+            self._catalog.db.execute("UPDATE images SET pinned = (SELECT split FROM former WHERE path = images.path)")
+        else:
+            self._catalog.notes.append("The splits are not the previous version's, because their settings changed.")
+
+    def pin_by_pixels(self) -> None:
+        """An image that was renamed, or moved to another class, keeps its split too."""
+        if self._same_draw and self._catalog.count("pinned IS NULL"):
+            self._catalog.db.executescript(
+                """CREATE INDEX former_digests ON former (digest);
+                   UPDATE images SET pinned = (SELECT split FROM former WHERE digest = images.digest)
+                   WHERE pinned IS NULL AND NOT blank;"""
+            )
+
+    def lend_pixels(self, preparation: Preparation) -> None:
+        if all(
+            getattr(preparation, key) == getattr(self.preparation, key) for key in ("size", "resize", "page", "channel")
+        ):
+            self._catalog.db.execute(
+                """UPDATE images SET (old, digest, grey, blank, low, high) =
+                   (SELECT id, digest, grey, blank, low, high FROM former
+                    WHERE path = images.path AND stamp = images.stamp)"""
+            )
+
+    def read(self, old: int) -> Square:
+        split, position = self._catalog.db.execute("SELECT split, position FROM former WHERE id = ?", (old,)).fetchone()
+        # Not through a memory map, whose pages would count as this process's memory.
+        length = self._shape[0] * self._shape[1] * self._shape[2]
+        stored = os.pread(self._files[split].fileno(), length, self._starts[split] + position * length)
+        return np.frombuffer(stored, np.uint8).reshape(self._shape)

@@ -65,6 +65,7 @@ class Archive:
     def walk(self, folder: str) -> Iterator[File]:
         # On disk, since a million names would not be a small list.
         with closing(sqlite3.connect(self._contents.with_suffix(".sqlite"))) as members:
+            members.execute("PRAGMA synchronous = OFF")
             members.execute("CREATE TABLE members (name BLOB PRIMARY KEY, link, location, size, stamp) WITHOUT ROWID")
             members.executemany("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)", self._unpack())
             for name, location, size, stamp in members.execute(

@@ -29,8 +29,8 @@ def shared_range(ranges: NDArray[Any]) -> Range:
     """One range for images whose own are the rows of `ranges`."""
     black = float(np.quantile(ranges[:, 0], _STRAY_IMAGES, method="nearest"))
     white = float(np.quantile(ranges[:, 1], 1 - _STRAY_IMAGES, method="nearest"))
-    if black >= 0 and white <= _WHITE_16 and white - black > _WHITE_16 / 2:
-        # Not a narrow range: show it as a viewer does.
+    if black >= 0 and white <= _WHITE_16 and white - black > _WHITE_16 / 4:
+        # Wider than a 14-bit camera gives, so it is shown as a viewer does.
         return 0.0, _WHITE_16
     return (black, white) if black < white else (min(black, 0.0), max(white, _WHITE_16))
 

@@ -18,7 +18,6 @@ from stoker.spec.data import DataSpec
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 # A few missing files are lost images. More than this share means that the paths are wrong.
 MOST_MISSING = 0.1
-# Spreadsheets turn 3 into 3.0.
 _NUMBER = re.compile(r"(\d{1,9})(?:\.0+)?")
 _NUMBERED_NAME = re.compile(r"(\d{1,9})[\s,;:]+(\S.*)")
 
@@ -56,12 +55,13 @@ class Lists:
     def _read(self, location: str, split: str | None) -> Iterator[Entry]:
         rows = missing = 0
         first_missing: Row | None = None
-        for row in Table(location, self._spec).rows():
+        table = Table(location, self._spec)
+        for row in table.rows():
             path = row.path.replace("\\", "/").removeprefix("./").removeprefix(f"{self._root}/")
             if _is_litter(path):
                 continue
             rows += 1
-            label = composed(row.label)
+            label = _tidy(row.label)
             self._first_use.setdefault(label, (location, row.line))
             shelf = (row.split or split or "", label)
             if file := self._find(path):
@@ -71,6 +71,7 @@ class Lists:
                 first_missing = first_missing or row
                 problem = f"no such file ({posixpath.basename(location)}, line {row.line})"
                 yield Entry(File(path, "", 0, ""), shelf, problem=problem)
+        self.notes += table.notes
         if first_missing and missing > MOST_MISSING * rows:
             raise bad_line(
                 location,
@@ -126,6 +127,12 @@ class Lists:
                 self.notes.append(f"{other} lies beside {name} but was not used. To use it, give it as {split}_list.")
 
 
+def _tidy(label: str) -> str:
+    """Differences that nobody meant must not make a new class: kinds of space, wide digits, a spreadsheet's 3.0."""
+    number = _NUMBER.fullmatch(label.strip())
+    return unicodedata.normalize("NFKC", number[1]) if number else " ".join(composed(label).split())
+
+
 def _is_litter(path: str) -> bool:
     """What `find` lists beside the images. Hidden folders are not judged: a list may well point into one."""
     return is_junk(posixpath.basename(path)) or "__MACOSX/" in path or ".ipynb_checkpoints/" in path
@@ -133,7 +140,7 @@ def _is_litter(path: str) -> bool:
 
 def _read_labels(location: str) -> dict[int, str]:
     """One name on each line, counted from 0; or a number and a name on each line."""
-    lines = [(number, composed(line)) for number, line in read_lines(location) if not is_blank(line)]
+    lines = [(number, _tidy(line)) for number, line in read_lines(location) if not is_blank(line)]
     if not lines:
         raise StokerError(f"{location} is empty. Write one class name on each line.")
     numbered = [match for _, line in lines if (match := _NUMBERED_NAME.fullmatch(line))]

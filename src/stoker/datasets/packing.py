@@ -22,6 +22,7 @@ _LEVELS = np.arange(256) / 255
 
 _INDEX = """
 PRAGMA packed.journal_mode = OFF;
+PRAGMA packed.synchronous = OFF;
 CREATE TABLE packed.images AS
 SELECT path, stamp, split, row_number() OVER (PARTITION BY split ORDER BY id) - 1 AS position,
        digest, grey, blank, low, high

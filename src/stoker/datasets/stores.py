@@ -37,7 +37,7 @@ class Disk:
             status = os.stat(location)  # noqa: PTH116
         except PermissionError:
             raise _denied(location) from None
-        except OSError:
+        except (OSError, UnicodeEncodeError):
             return None
         return describe(location, location, status) if stat.S_ISREG(status.st_mode) else None
 

@@ -19,6 +19,8 @@ _DELIMITERS = "\t;,|"
 _SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
 _SPACED = re.compile(rf"""["']?(.+?(?:{_SUFFIX}))["']?(?:\s+["']?(.*?)["']?)?""", re.IGNORECASE)
 _MENTIONS_IMAGE = re.compile(rf"\S(?:{_SUFFIX})\b", re.IGNORECASE)
+# What spreadsheets and data frames write for a value that is not there.
+_NO_VALUE = re.compile(r"|nan|null|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _PATH_NAMES = ("path", "filepath", "imagepath", "file", "filename", "image")
 _LABEL_NAMES = ("label", "class", "labelname", "classname", "labels", "category", "target")
 _SPLIT_NAMES = ("split", "set", "subset", "partition")
@@ -67,6 +69,7 @@ class Table:
     def __init__(self, location: str, spec: DataSpec) -> None:
         self.location = location
         self.header: list[str] = []
+        self.notes: list[str] = []
         self._spec = spec
 
     def rows(self) -> Iterator[Row]:
@@ -84,9 +87,15 @@ class Table:
 
         delimiter = next((mark for mark in _DELIMITERS if _holds_image_and_more(_cells(line, mark))), None)
         columns = self._find_columns(number, line, above, delimiter)
+        # A first row with a mistyped suffix looks like a title too, so titles are not passed over in silence.
+        if titles := [text.strip()[:80] for _, text in above if not self._is_header(text, delimiter)]:
+            self.notes.append(f"Took {some(titles)} for a title in {self.location}.")
         for start, cells in _records(chain([(number, line)], lines), delimiter, self.location):
             if any(cells) and cells != self.header:
                 yield self._row(start, cells, columns)
+
+    def _is_header(self, line: str, delimiter: str | None) -> bool:
+        return delimiter is not None and _cells(line.lstrip("#"), delimiter) == self.header
 
     def _no_images(self, lines: list[tuple[int, str]]) -> StokerError:
         if not lines:
@@ -121,7 +130,11 @@ class Table:
         asked = self._spec.label_column
         found = self._named(asked) if asked else self._named(*_LABEL_NAMES) or free
         if len(found) == 1:
+            if self.header and not asked and found is free:
+                self.notes.append(f"Took the classes from the column '{self.header[found[0]]}' of {self.location}.")
             return found[0]
+        if not self.header and not free:
+            raise bad_line(self.location, number, f"this image has no class. {_EXPECTED}")
         if not self.header:
             raise bad_line(
                 self.location, number, "cannot tell which column is the class. Add a header row, such as 'path,label'."
@@ -147,8 +160,10 @@ class Table:
         path, label = cells[columns.path], cells[columns.label]
         if not is_image(path):
             raise refuse(f"expected an image's path, but found {path!r:.80}. {_EXPECTED}")
-        if not label:
-            raise refuse(f"'{path}' has no class. Add one, or remove the line.")
+        if _NO_VALUE.fullmatch(label):
+            raise refuse(f"'{path}' has no class{label and f' (found {label!r})'}. Add one, or remove the line.")
+        if re.search(r"[\x00-\x1f]", label):
+            raise refuse(f"the class {label!r:.80} holds a tab, a line break or a control code. Remove that.")
         if re.fullmatch(r"[\d.]+(\s+[\d.]+)+", label):
             raise refuse(f"expected one class, but found the numbers {label!r:.80}. Keep one of them.")
         split = None

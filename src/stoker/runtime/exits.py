@@ -10,11 +10,11 @@ from stoker.runtime.folders import RUN_FORMAT, AttemptFolder
 
 Cause = Literal[
     "exited",  # by itself, or by a signal from elsewhere
-    "stopped",  # before any work began, or by a cancel that it was not listening for
+    "not_begun",  # it was stopped before or during its setup
+    "terminated",  # by a cancel that it was not listening for
     "killed",  # it did not stop within the grace period
     "hung",
     "out_of_memory",
-    "disk_full",
     "setup_failed",
     "cannot_start",
     "interrupted",  # the machine shut down or restarted

@@ -29,17 +29,20 @@ class Home:
         self.runs = self.path / "runs"
         self.jobs = self.path / "jobs"
         self.datasets = self.path / "datasets"
-        self.uploads = self.path / "uploads"
+        self.sweeps = self.path / "sweeps"
+        # Folders on their way in or out. Whatever a crash leaves here is deleted.
+        self.scratch = self.path / "scratch"
         # A run that starts without a server leaves its id here.
         self.inbox = self.path / "inbox"
         self.database = self.path / "stoker.db"
         self.token = self.path / "token.json"
         self.server_file = self.path / "server.json"
         self.server_lock = self.path / "server.lock"
+        self.starter_lock = self.path / "starter.lock"
         self.server_log = self.path / "server.log"
 
     def create(self) -> Home:
-        for folder in (self.path, self.runs, self.jobs, self.datasets, self.uploads, self.inbox):
+        for folder in (self.path, self.runs, self.jobs, self.datasets, self.sweeps, self.scratch, self.inbox):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self
 
@@ -74,6 +77,7 @@ class RunFolder:
         self.code = path / "code"
         self.output = path / "output"
         self.warm_start = path / "warm-start"
+        self.inputs = path / "inputs"
         self.checkpoints = path / "checkpoints"
         self.attempts = path / "attempts"
 
@@ -106,6 +110,7 @@ class AttemptFolder:
         self.processes_file = path / "processes.json"
         self.log = path / "output.log"
         self.journal = path / "journal"
+        self.images = path / "images"
         self.hardware_journal = path / "hardware.journal"
         # Held for as long as the attempt lives. Unlike a pid, a lock cannot outlive its process or be reused.
         self.alive_lock = path / "alive.lock"

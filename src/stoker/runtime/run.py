@@ -68,7 +68,7 @@ class Run:
         """Record an array or tensor (integers to 255, or floats to 1), a Pillow image, a figure, or a file."""
         if self._journal:
             data, suffix = encode_image(image)
-            path = self.attempt.path / "images" / f"{new_id()}{suffix}"
+            path = self.attempt.images / f"{new_id()}{suffix}"
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
             self.event("image", name=str(name), step=self.step if step is None else _whole(step), file=path.name)

@@ -1,6 +1,7 @@
 """Specs as people type them: YAML files and dotted overrides."""
 
 import io
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -16,8 +17,18 @@ from stoker.spec.run import Spec
 
 MAX_SPEC_BYTES = 2**20
 MAX_SPEC_VALUES = 100_000
-_TAKEN_AS_TYPED = {"name", "command", "setup", "python", "trial", "after", "env", "data.path", "data.group"}
-_TAKE_A_LIST = {"resources.gpus", "schedule.at", "optimizer.betas"}
+_TAKEN_AS_TYPED = {
+    "name",
+    "command",
+    "setup",
+    "python",
+    "trial",
+    "after",
+    "data.path",
+    "data.group",
+    "data.label_column",
+}
+_TAKE_A_LIST = {"resources.gpus", "schedule.at", "optimizer.betas", "data.channel", "data.intensity", "model.weights"}
 
 
 class _DatesStayText(SafeConstructor):
@@ -81,19 +92,34 @@ def _require_small(values: Any, path: Path) -> None:
     )
 
 
-def parse_overrides(words: Iterable[str], prefix: str = "") -> dict[str, Any]:
+def is_override(word: str) -> bool:
+    """A path such as `./lr=0.1` is not one."""
+    return bool(re.match(r"[A-Za-z_][\w.-]*=", word))
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     """`["optimizer.lr=0.1"]` becomes `{"optimizer.lr": 0.1}`."""
     overrides = {}
     for word in words:
         key, equals, text = word.partition("=")
         if not equals or not all(key.split(".")):
             raise StokerError(f"Expected a setting as key=value, such as epochs=5, but found {word!r}.")
-        overrides[prefix + key] = _parse_value(prefix + key, text)
+        overrides[key] = _parse_value(key, text)
     return overrides
 
 
+def parse_data_options(words: Iterable[str]) -> dict[str, Any]:
+    """The settings of `data add`: a name, and keys of `data` with or without that prefix."""
+    prefixed = (word if word.startswith(("name=", "data.")) or "=" not in word else f"data.{word}" for word in words)
+    options = {key.removeprefix("data."): value for key, value in parse_overrides(prefixed).items()}
+    for key, value in options.items():
+        if isinstance(value, Choices):
+            raise SpecError([Problem(key, f"expected one value, but found {value.values}.")])
+    return options
+
+
 def _parse_value(key: str, text: str) -> Any:
-    if key in _TAKEN_AS_TYPED - {"env"} or key.startswith("env."):
+    if key in _TAKEN_AS_TYPED or key.startswith("env."):
         return text
     try:
         is_comma_list = "," in text and len(values := _yaml().load(f"[{text}]")) > 1
@@ -113,9 +139,8 @@ def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
     result = deepcopy(dict(values))
     for dotted, value in overrides.items():
         *parents, leaf = dotted.split(".")
-        if other := {"epochs": "steps", "steps": "epochs"}.get(dotted):
-            if other not in overrides:
-                result.pop(other, None)
+        if (other := {"epochs": "steps", "steps": "epochs"}.get(dotted)) and other not in overrides:
+            result.pop(other, None)
         node = result
         for key in parents:
             child = node.get(key)

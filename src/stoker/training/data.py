@@ -30,7 +30,7 @@ class Data:
             before, now = saved.get(name, 0), self.sizes.get(name, 0)
             if before != now:
                 raise StokerError(
-                    f"The {name} data has changed in size: it had {before} samples at the checkpoint and has {now} now. "
+                    f"The {name} data has changed in size: {before} samples at the checkpoint, and {now} now. "
                     "Put the data back and resume, or start a new run from these weights with model=run:ID."
                 )
 

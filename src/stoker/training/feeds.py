@@ -153,7 +153,7 @@ class StreamFeed(Feed):
         self._last: tuple[list[Any], Indices] = ([], np.empty(0, np.int64))
 
     def take(self) -> list[Piece]:
-        samples, seeds = self._last = self._pull(self.taken)
+        samples, _ = self._last = self._pull(self.taken)
         if not samples and not self.taken:
             if not self._just_restored:
                 raise StokerError(

@@ -64,7 +64,7 @@ class Loop:
             except torch.OutOfMemoryError as error:
                 raise StokerError(
                     f"Out of GPU memory at step {self.run.step}, where cutting the batch into more pieces cannot help. "
-                    f"Use a smaller batch_size or model, or precision=bfloat16. PyTorch said: {str(error):.300}"
+                    f"Use a smaller batch_size or model, or precision=bfloat16. PyTorch said: {error!s:.300}"
                 ) from error
         return True
 

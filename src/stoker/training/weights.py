@@ -48,8 +48,8 @@ def load_matching(model: nn.Module, path: Path) -> str:
     fitting = {name: value for name, value in saved.items() if name in wanted and wanted[name].shape == value.shape}
     if not fitting:
         raise StokerError(
-            f"None of the {len(saved)} saved tensors fits this model: they have names such as {next(iter(saved), '')!r}, "
-            f"and the model's are such as {next(iter(wanted), '')!r}. Start from a run of the same network."
+            f"No saved tensor fits this model: they are named like {next(iter(saved), '')!r}, "
+            f"and the model's like {next(iter(wanted), '')!r}. Start from a run of the same network."
         )
     model.load_state_dict(fitting, strict=False)
     report = f"Started from {len(fitting)} of the model's {len(wanted)} tensors."

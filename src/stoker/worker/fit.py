@@ -80,7 +80,8 @@ def _spec_to_follow(spec: Spec, run: Run, *, resumed: bool) -> Spec:
         changed = [key for key, value in spec.dump().items() if key != "trial" and stored.get(key) != value]
         if changed:
             raise StokerError(
-                f"{changed[0]}: a resumed run keeps its settings. To change them, start a new one with model='run:{run.id}'."
+                f"{changed[0]}: a resumed run keeps its settings. "
+                f"To change them, start a new one with model='run:{run.id}'."
             )
         return Spec.parse(stored)
     # In a queued command, the queue's seed and params apply.

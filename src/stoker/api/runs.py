@@ -1,0 +1,158 @@
+"""Runs, their curves, logs and files. Times are seconds since 1970."""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from stoker.api.base import Value
+
+State = Literal["queued", "running", "paused", "finished", "failed", "cancelled"]
+Kind = Literal["data", "trial", "command"]
+Bottleneck = Literal["data", "compute", "sync", "validation", "checkpoint"]
+
+
+class Diagnosis(TypedDict):
+    bottleneck: Bottleneck
+    evidence: str
+    advice: str
+    # The spec key that the advice would change.
+    setting: str | None
+    seconds: dict[str, float]
+
+
+class RunView(TypedDict):
+    id: str
+    name: str
+    kind: Kind
+    user: str
+    state: State
+    # Why it waits, is stopping, paused, failed or ended early.
+    reason: str | None
+    # While running: setup, starting, training, validation or test; for a command, running.
+    phase: str | None
+    place: int | None
+    priority: int
+    spec: dict[str, Any]
+    dataset: str | None
+    sweep: str | None
+    stopped_early: bool
+    # Begun by `stoker.init` or `stoker.fit` outside the queue.
+    standalone: bool
+    step: int
+    total_steps: int | None
+    steps_per_epoch: int | None
+    seconds_left: float | None
+    attempts: int
+    gpus: list[str]
+    pids: list[int]
+    summary: dict[str, Value]
+    checkpoint: str | None
+    diagnosis: Diagnosis | None
+    idle_gpu: bool
+    notes: str
+    tags: list[str]
+    created: float
+    started: float | None
+    ended: float | None
+
+
+class AttemptView(TypedDict):
+    number: int
+    began: float
+    ended: float | None
+    machine: str | None
+    device: str | None
+    gpus: list[str]
+    first_step: int
+    last_step: int
+    # For an attempt that resumed Stoker's loop: whether its arithmetic goes on bit for bit, and if not, why.
+    exact: bool | None
+    inexact_because: str | None
+    outcome: str | None
+
+
+class CheckpointView(TypedDict):
+    step: int
+    path: str
+    best: bool
+
+
+class Notice(TypedDict):
+    time: float
+    message: str
+
+
+class CodeView(TypedDict):
+    root: str
+    files: int
+    bytes: int
+    linked: list[str]
+
+
+class RunDetail(RunView):
+    # It has been asked to stop, and will.
+    stopping: bool
+    folder: str
+    history: list[AttemptView]
+    checkpoints: list[CheckpointView]
+    notices: list[Notice]
+    code: CodeView | None
+    # The end of a failed run's log.
+    log_tail: str | None
+    gpu_hours: float
+    energy_joules: float | None
+
+
+class Series(TypedDict):
+    step: list[int]
+    value: list[Value]
+    time: list[float]
+
+
+class LogPart(TypedDict):
+    text: str
+    start: int
+    # The offset to ask for next.
+    end: int
+    size: int
+
+
+class FileView(TypedDict):
+    path: str
+    bytes: int
+
+
+class LoggedImage(TypedDict):
+    id: int
+    name: str
+    step: int
+
+
+class CodeUpload(TypedDict):
+    """A snapshot that was sent to /api/uploads, and the paths under its root that are linked instead."""
+
+    upload: str
+    root: str
+    linked: list[str]
+
+
+class Submission(TypedDict):
+    spec: dict[str, Any]
+    # Chosen by the client, so that sending a submission again cannot make a second run.
+    id: NotRequired[Annotated[str, Field(pattern="^[a-z][a-z0-9]{7}$")]]
+    code: NotRequired[CodeUpload]
+    user: NotRequired[str]
+    # The submitter's search paths, such as PATH. Other variables are dropped.
+    environment: NotRequired[dict[str, str]]
+
+
+class RunChange(TypedDict, total=False):
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    priority: Annotated[int, Field(ge=-1000, le=1000)]
+    notes: Annotated[str, Field(max_length=100_000)]
+    tags: Annotated[list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=100)]
+
+
+class Upload(TypedDict):
+    id: str

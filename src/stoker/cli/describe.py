@@ -1,0 +1,106 @@
+"""Runs in words and tables."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.table import Table
+from rich.text import Text
+
+from stoker.cli.output import STATE_STYLES, ago, count, duration, metric, out, plain, result, size, table
+
+if TYPE_CHECKING:
+    from stoker.api.runs import CodeView, RunDetail, RunView
+
+_HEADLINES = ("train/loss", "val/loss", "val/accuracy", "test/accuracy")
+_MOST_METRICS = 40
+
+
+def state(run: RunView) -> Text:
+    word = "stopped early" if run["stopped_early"] else run["state"]
+    return plain(f"{word} #{run['place']}" if run["place"] else word, STATE_STYLES.get(run["state"], ""))
+
+
+def progress(run: RunView) -> str:
+    if run["state"] == "running" and run["total_steps"]:
+        left = f", {duration(run['seconds_left'])} left" if run["seconds_left"] is not None else ""
+        return f"{run['step'] / run['total_steps']:.0%}{left}"
+    return f"step {run['step']:,}" if run["step"] else ""
+
+
+def headline(run: RunView, most: int) -> str:
+    own = [name for name in run["summary"] if not name.startswith(("cpu/", "gpu/", "speed/"))]
+    names = [name for name in _HEADLINES if name in own][-most:] or own[:most]
+    return "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in names)
+
+
+def run_table(runs: Iterable[RunView]) -> Table:
+    def last_column(run: RunView) -> str:
+        if run["idle_gpu"]:
+            return "Its GPU is idle."
+        is_told = run["reason"] and run["state"] in ("queued", "running", "failed")
+        return (run["reason"] or "").split("\n")[0][:100] if is_told else headline(run, 1)
+
+    rows = (
+        [run["id"], run["name"], run["user"], state(run), progress(run), ago(run["created"]), last_column(run)]
+        for run in runs
+    )
+    return table(["ID", "NAME", "USER", "STATE", "PROGRESS", "CREATED", ""], rows)
+
+
+def settings(spec: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """As overrides, which can be typed again as they are."""
+    words = []
+    for key, value in spec.items():
+        if isinstance(value, dict) and value:
+            words += settings(value, f"{prefix}{key}.")
+        else:
+            value = int(value) if isinstance(value, float) and value.is_integer() else value
+            text = (
+                "none"
+                if (key, value) == ("augment", {})
+                else value
+                if isinstance(value, str)
+                else json.dumps(value, separators=(",", ":"))
+            )
+            words.append(f"{prefix}{key}={text!r}" if " " in text else f"{prefix}{key}={text}")
+    return words
+
+
+def code(view: CodeView) -> str:
+    linked = view["linked"]
+    more = f" and {len(linked) - 12} more" if len(linked) > 12 else ""
+    copied = f"Copied {count(view['files'], 'file')} ({size(view['bytes'])}) from {view['root']}."
+    return f"{copied} Linked, not copied: {', '.join(linked[:12])}{more}." if linked else copied
+
+
+def print_run(run: RunDetail) -> None:
+    rows: list[tuple[str, object]] = [
+        ("run", f"{run['id']}  {run['name']}  ({run['kind']}, by {run['user']})"),
+        ("state", state(run)),
+    ]
+    elapsed = sum((attempt["ended"] or time.time()) - attempt["began"] for attempt in run["history"])
+    total = f" of {run['total_steps']:,}" if run["total_steps"] else ""
+    left = f", {duration(run['seconds_left'])} left" if run["seconds_left"] is not None else ""
+    rows += [("reason", run["reason"]), ("progress", f"step {run['step']:,}{total} in {duration(elapsed)}{left}")]
+    if run["gpus"]:
+        energy = f", {run['energy_joules'] / 3600:.3g} Wh" if run["energy_joules"] is not None else ""
+        rows.append(("GPUs", f"{', '.join(run['gpus'])} ({run['gpu_hours']:.3g} GPU hours{energy})"))
+    for attempt in run["history"] if run["attempts"] > 1 else ():
+        exactness = {True: ", resumed exactly", False: f", resumed inexactly ({attempt['inexact_because']})", None: ""}
+        steps = f"steps {attempt['first_step']:,} to {attempt['last_step']:,}{exactness[attempt['exact']]}"
+        rows.append((f"attempt {attempt['number']}", f"{steps}. {attempt['outcome'] or ''}"))
+    rows += [("notice", notice["message"]) for notice in run["notices"]]
+    if diagnosis := run["diagnosis"]:
+        rows.append(("diagnosis", f"{diagnosis['evidence']} {diagnosis['advice']}"))
+    kept = ", ".join(f"step {each['step']:,}{' (best)' if each['best'] else ''}" for each in run["checkpoints"])
+    rows += [("checkpoints", kept), ("folder", run["folder"]), ("code", run["code"] and code(run["code"]))]
+    rows += [("settings", " ".join(settings(run["spec"]))), ("tags", ", ".join(run["tags"])), ("notes", run["notes"])]
+    names = sorted(run["summary"], key=lambda name: (name.startswith(("cpu/", "gpu/")), name))
+    rows += [(name, metric(name, run["summary"][name])) for name in names[:_MOST_METRICS]]
+    out.print(table(["", ""], ((plain(label, "bold"), value) for label, value in rows if value)))
+    if run["log_tail"]:
+        result(f"\nThe end of its log:\n{run['log_tail']}")

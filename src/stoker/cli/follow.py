@@ -1,0 +1,184 @@
+"""Progress bars, and following a run to its end."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import typer
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.table import Column
+from rich.text import Text
+
+from stoker.cli import describe
+from stoker.cli.output import STATE_STYLES, duration, err, metric, plain, print_json, result, say
+from stoker.client import Client
+from stoker.runtime.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from stoker.api.jobs import JobView
+    from stoker.api.runs import RunDetail
+
+Update = Callable[[str, int, int | None, str], None]
+
+INTERRUPTED = 130
+_LINE_EVERY = 10
+# Following shows output as it comes; `stoker logs` has what a flood leaves out.
+_MOST_OUTPUT_BEHIND = 2**18
+
+
+@contextmanager
+def progress_bar() -> Iterator[Update]:
+    """Yields `update(label, done, total, detail)`. Outside a terminal it prints a line now and then."""
+    cut = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(20),
+        TextColumn("{task.fields[detail]}", markup=False, table_column=cut),
+    )
+    said_at = time.monotonic()
+    with Progress(
+        *columns, console=err, transient=True, expand=True, redirect_stdout=False, disable=not err.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=None, detail="")
+
+        def update(label: str, done: int, total: int | None, detail: str) -> None:
+            nonlocal said_at
+            detail = f"{done:,}/{total:,}  {detail}" if total else detail
+            bar.tasks[0].total = total
+            bar.update(task, description=plain(label).plain, completed=done, detail=plain(detail).plain)
+            if not err.is_terminal and time.monotonic() - said_at > _LINE_EVERY:
+                said_at = time.monotonic()
+                say(f"{label}  {detail}")
+
+        yield update
+
+
+@contextmanager
+def job_bar(label: str) -> Iterator[Callable[[JobView], None]]:
+    """Yields the `on_progress` that the client's calls take."""
+    with progress_bar() as update:
+        yield lambda job: update(label, job["done"], job["total"], "")
+
+
+def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> None:
+    """Ends the command, with the run's exit status. `from_start` also shows its settings and output."""
+    try:
+        with progress_bar() as update:
+            teller = _Teller(client) if from_start else None
+            for run in client.watch(run_id):
+                run_id = run["id"]
+                if teller:
+                    teller.tell(run)
+                update(*_status(client, run))
+    except KeyboardInterrupt:
+        say(f"Run {run_id} goes on. `stoker wait {run_id}` follows it again, and `stoker cancel {run_id}` stops it.")
+        if as_json:
+            print_json(client.show(run_id))
+        raise typer.Exit(INTERRUPTED) from None
+    _report(run, as_json=as_json, log_was_shown=from_start and run["kind"] != "data")
+    raise typer.Exit(1 if run["state"] in ("failed", "cancelled") else 0)
+
+
+class _Teller:
+    """Says each new thing about a run once."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._said: set[str] = set()
+        self._offset = 0
+        self._line = ""
+
+    def tell(self, run: RunDetail) -> None:
+        news = []
+        if run["kind"] == "command" or (run["history"] and run["history"][0]["device"]):
+            device = run["history"][0]["device"] if run["kind"] != "command" else None
+            news += (
+                []
+                if "settings" in self._said
+                else [" ".join(describe.settings(run["spec"])) + (f"  on {device}" if device else "")]
+            )
+            self._said.add("settings")
+        if run["kind"] == "data":
+            news += self._about_data(run) + [notice["message"] for notice in run["notices"]]
+        else:
+            self._echo_output(run)
+        retried = run["history"][:-1] if run["state"] != "queued" else run["history"]
+        news += [f"Attempt {each['number']} ended. {each['outcome']}" for each in retried if each["outcome"]]
+        for line in news:
+            if line not in self._said:
+                self._said.add(line)
+                err.print(plain(line, "dim"))
+
+    def _about_data(self, run: RunDetail) -> list[str]:
+        if "data" in self._said or not run["attempts"]:
+            return []
+        self._said.add("data")
+        from stoker.cli.data import overview
+
+        return overview(self._client.data_show(run["dataset"] or ""))
+
+    def _echo_output(self, run: RunDetail) -> None:
+        part = next(self._client.log_parts(run["id"], self._offset))
+        if part["size"] - part["start"] > _MOST_OUTPUT_BEHIND:
+            say(f"(Some output is left out here. `stoker logs {run['id']}` has it all.)", "dim")
+            part, self._line = next(self._client.log_parts(run["id"], -_MOST_OUTPUT_BEHIND // 16)), ""
+        self._offset = part["end"]
+        *lines, self._line = (self._line + part["text"]).split("\n")
+        self._line = self._line[-_MOST_OUTPUT_BEHIND:]
+        if self._line and run["state"] not in ("queued", "running"):
+            lines.append(self._line)
+        if lines:
+            err.print(Text.from_ansi("\n".join(line.rstrip("\r") for line in lines)), soft_wrap=True)
+
+
+def _status(client: Client, run: RunDetail) -> tuple[str, int, int | None, str]:
+    if run["state"] != "running":
+        with suppress(NotFoundError):
+            if run["dataset"] and not run["attempts"] and (job_id := client.data_show(run["dataset"])["job"]):
+                job = client.call("GET", f"/jobs/{job_id}")
+                return "importing", job["done"], job["total"], "images" if job["total"] else ""
+        return describe.state(run).plain, 0, None, run["reason"] or ""
+    left = f"{duration(run['seconds_left'])} left  " if run["seconds_left"] is not None else ""
+    step = f"step {run['step']:,}  " if run["step"] and not run["total_steps"] else ""
+    return (
+        run["phase"] or "running",
+        run["step"],
+        run["total_steps"],
+        run["reason"] or f"{step}{left}{describe.headline(run, 3)}",
+    )
+
+
+def _report(run: RunDetail, *, as_json: bool, log_was_shown: bool) -> None:
+    is_bad = run["state"] in ("failed", "cancelled")
+    tell = say if as_json or is_bad else result
+    tail, reason = run["log_tail"], run["reason"] or ""
+    # A mistake that Stoker has put into words needs no log beside it.
+    if tail and not log_was_shown and not tail.endswith(f"stoker: {reason}"):
+        say(f"The end of its log:\n{tail}", "dim")
+    seconds = sum((attempt["ended"] or attempt["began"]) - attempt["began"] for attempt in run["history"])
+    steps = f" at step {run['step']:,}" if run["step"] else ""
+    reason = "" if reason in ("Paused.", "Cancelled.") else reason
+    tell(
+        f"Run {run['id']} {describe.state(run).plain}{steps} after {duration(seconds)}. {reason}".strip(),
+        STATE_STYLES[run["state"]],
+    )
+    if run["state"] == "finished":
+        tested = [name for name in run["summary"] if name.startswith("test/")][:4]
+        scores = "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in tested) or describe.headline(
+            run, 3
+        )
+        if scores:
+            tell(scores, "bold")
+        if run["diagnosis"] and run["diagnosis"]["bottleneck"] != "compute" and seconds > 60:
+            say(f"{run['diagnosis']['evidence']} {run['diagnosis']['advice']}")
+        if run["kind"] == "data":
+            say(
+                f"Try it with `stoker predict {run['id']} PHOTO`, or take it away with `stoker export {run['id']}`.",
+                "dim",
+            )
+    if as_json:
+        print_json(run)

@@ -1,0 +1,115 @@
+"""Results go to stdout, as text or as one JSON value. Everything else goes to stderr."""
+
+import json
+import math
+import re
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout, and all else on stderr.")]
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, the start of it, or its name.", show_default=False)
+]
+
+DASH = "\N{EN DASH}"
+STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "paused": "yellow", "cancelled": "dim"}
+
+
+def _console(*, stderr: bool) -> Console:
+    # Markup is off, so that users' text stays text. A pipe has no width to fold lines at.
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if is_terminal else 10_000)
+
+
+out = _console(stderr=False)
+err = _console(stderr=True)
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text that cannot move the cursor or recolour the terminal."""
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(value)), style)
+
+
+def say(message: object, style: str = "") -> None:
+    err.print(plain(message, style), soft_wrap=True)
+
+
+def result(message: object, style: str = "") -> None:
+    out.print(plain(message, style), soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_spell_non_finite(value)), flush=True)
+
+
+def _spell_non_finite(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, dict):
+        return {key: _spell_non_finite(item) for key, item in value.items()}
+    return [_spell_non_finite(item) for item in value] if isinstance(value, list) else value
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> Table:
+    """The first column is never cut, since it holds what one types next."""
+    grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
+    for index, header in enumerate(headers):
+        grid.add_column(
+            plain(header),
+            justify="right" if header in right else "left",
+            no_wrap=not index or header in right,
+            overflow="fold",
+        )
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(DASH if cell is None else cell) for cell in row))
+    return grid
+
+
+def number(value: float | str | None) -> str:
+    if value is None:
+        return DASH
+    value = float(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def size(count: float | None) -> str:
+    if count is None:
+        return DASH
+    power = min(4, int(math.log(max(count, 1), 1024)))
+    return f"{count / 1024**power:.{1 if power > 1 else 0}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
+def metric(name: str, value: float | str | None) -> str:
+    return size(float(value)) if value is not None and re.fullmatch(r"(cpu|gpu/\d+)/memory", name) else number(value)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return DASH
+    minutes, seconds = divmod(round(max(0, seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    return (
+        f"{days}d {hours}h"
+        if days
+        else f"{hours}h {minutes}m"
+        if hours
+        else f"{minutes}m {seconds}s"
+        if minutes
+        else f"{seconds}s"
+    )
+
+
+def ago(moment: float) -> str:
+    return f"{duration(time.time() - moment).split()[0]} ago"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -1,0 +1,161 @@
+"""The commands that read runs."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stoker.cli import describe
+from stoker.cli.output import AsJson, RunName, count, duration, metric, out, print_json, result, say, table
+from stoker.client import Client
+from stoker.client.runs import split_checkpoint
+from stoker.runtime.errors import StokerError
+
+app = typer.Typer()
+
+_LISTED = 40
+
+
+@app.command()
+def ls(
+    state: Annotated[list[str] | None, typer.Option(help="Only runs in this state. May be repeated.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help=f"Not just the newest {_LISTED}. --json always has all.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    is_cut = not (everything or as_json)
+    runs = Client().ls(states=state, limit=_LISTED + 1 if is_cut else None)
+    if as_json:
+        print_json(runs)
+    elif runs:
+        out.print(describe.run_table(runs[:_LISTED] if is_cut else runs))
+        if is_cut and len(runs) > _LISTED:
+            say("There are older runs too: `stoker ls --all`.", "dim")
+    else:
+        say("No runs here." if state else "No runs yet. Try `stoker demo`, or `stoker train FOLDER`.")
+
+
+@app.command()
+def show(run: RunName, as_json: AsJson = False) -> None:
+    """Show a run: its state, attempts, settings, diagnosis and latest values."""
+    detail = Client().show(run)
+    print_json(detail) if as_json else describe.print_run(detail)
+
+
+@app.command()
+def logs(
+    run: RunName,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run stops.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's output, from all of its attempts."""
+    client = Client()
+    offset, texts = 0, []
+    for detail in client.watch(run) if follow else [client.show(run)]:
+        for part in client.log_parts(detail["id"], offset):
+            offset = part["end"]
+            if as_json:
+                texts.append(part["text"])
+            else:
+                sys.stdout.buffer.write(part["text"].encode())
+                sys.stdout.flush()
+    if as_json:
+        print_json({"id": detail["id"], "text": "".join(texts)})
+
+
+@app.command()
+def metrics(
+    run: RunName,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these metrics.", show_default=False)
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Summarize a run's metrics. With --json, print every point."""
+    found = Client().metrics(run, names)
+    if missing := [name for name in names or () if name not in found]:
+        raise StokerError(f"Run {run} has no metric {missing[0]!r}. `stoker metrics {run}` lists them.")
+    if as_json:
+        print_json(found)
+        return
+    rows = []
+    for name, series in found.items():
+        finite = list(filter(math.isfinite, series["value"]))
+        values = (series["value"][-1], min(finite, default=None), max(finite, default=None))
+        rows.append(
+            [name, f"{len(series['step']):,}", f"{series['step'][-1]:,}", *(metric(name, value) for value in values)]
+        )
+    headers = ["METRIC", "POINTS", "STEP", "LAST", "LOWEST", "HIGHEST"]
+    out.print(table(headers, rows, right=headers[1:])) if rows else say(f"Run {run} has no metrics yet.")
+
+
+@app.command()
+def hardware(
+    run: RunName,
+    steps: Annotated[int | None, typer.Option(min=1, help="Show windows of this many steps, not epochs.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the mean and peak of what a run used: in all, and in each epoch, validation or window of steps."""
+    windows = Client().hardware(run, steps)
+    if as_json:
+        print_json(windows)
+        return
+    if not windows:
+        say(f"Run {run} has no hardware readings yet.")
+        return
+    by_steps = bool(steps) or not any(window["name"] == "epoch" for window in windows)
+    names = [name for name in windows[0]["usage"] if name.endswith(("utilization", "memory", "percent", "power"))]
+    rows = (
+        [
+            f"{window['name']} {window['number'] or ''}",
+            f"{window['first_step']:,}-{window['last_step']:,}",
+            duration(window["ended"] - window["began"]),
+            *(
+                f"{metric(name, window['usage'][name]['mean'])} / {metric(name, window['usage'][name]['peak'])}"
+                for name in names
+            ),
+        ]
+        for window in windows
+        if window["name"] == "run" or (window["name"] == "steps") == by_steps
+    )
+    out.print(table(["MEAN / PEAK", "STEPS", "TIME", *names], rows, right=["STEPS", "TIME", *names]))
+
+
+@app.command()
+def wait(run: RunName, as_json: AsJson = False) -> None:
+    """Wait until a run is neither queued nor running."""
+    from stoker.cli.follow import follow
+
+    follow(Client(), run, as_json=as_json, from_start=False)
+
+
+@app.command()
+def get(
+    run: RunName,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The folder to write. Default: the run's id.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch what a run wrote, its log and its best checkpoint (or RUN@last, RUN@STEP)."""
+    from stoker.cli.follow import progress_bar
+
+    client = Client()
+    folder = (output or Path(client.show(split_checkpoint(run)[0])["id"])).resolve()
+    fetched = 0
+    with progress_bar() as update:
+
+        def advance(size: int, total: int) -> None:
+            nonlocal fetched
+            fetched += size
+            update("fetching", fetched, total, "bytes")
+
+        files = client.get(run, folder, advance)
+    if as_json:
+        print_json({"path": str(folder), "files": [str(path.relative_to(folder)) for path in files]})
+    else:
+        result(f"Fetched {count(len(files), 'file')} into {folder}")

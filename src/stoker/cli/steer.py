@@ -1,0 +1,75 @@
+"""The commands that change runs."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from stoker.cli import describe
+from stoker.cli.output import AsJson, RunName, print_json, result, say
+from stoker.client import Client
+
+app = typer.Typer()
+
+RunNames = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids or names.", show_default=False)]
+
+
+@app.command()
+def pause(runs: RunNames, as_json: AsJson = False) -> None:
+    """Have a run save a checkpoint and give up its place."""
+    _steer(runs, Client.pause, as_json)
+
+
+@app.command()
+def resume(runs: RunNames, as_json: AsJson = False) -> None:
+    """Queue a paused, failed or cancelled run again. It goes on from its newest checkpoint."""
+    _steer(runs, Client.resume, as_json)
+
+
+@app.command()
+def cancel(runs: RunNames, as_json: AsJson = False) -> None:
+    """Stop a run. Its curves and checkpoints stay."""
+    _steer(runs, Client.cancel, as_json)
+
+
+@app.command()
+def rm(runs: RunNames, as_json: AsJson = False) -> None:
+    """Delete a run with its checkpoints and output."""
+    client = Client()
+    # Every name is checked before anything is deleted.
+    removed = [client.rm(run_id) for run_id in dict.fromkeys([client.show(run)["id"] for run in runs])]
+    if as_json:
+        print_json(removed if len(runs) > 1 else removed[0])
+    else:
+        result("\n".join(f"Removed {run['id']} ({run['name']})." for run in removed))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def priority(
+    run: RunName, level: Annotated[int, typer.Argument(help="Higher goes first.")], as_json: AsJson = False
+) -> None:
+    """Change a run's priority."""
+    changed = Client().change(run, priority=level)
+    print_json(changed) if as_json else result(f"Run {changed['id']} now has priority {level}.")
+
+
+def _steer(names: list[str], action: Callable[[Client, str], Any], as_json: bool) -> None:
+    client = Client()
+    asked = [action(client, run_id) for run_id in [client.show(name)["id"] for name in names]]
+    runs = [client.show(run["id"]) if action is Client.resume else _once_stopped(client, run["id"]) for run in asked]
+    if as_json:
+        print_json(runs if len(runs) > 1 else runs[0])
+    for run in runs:
+        reason = "" if run["reason"] in (None, "Paused.", "Cancelled.") else run["reason"]
+        (say if as_json else result)(f"Run {run['id']} is {describe.state(run).plain}. {reason}".strip())
+
+
+def _once_stopped(client: Client, run_id: str) -> Any:
+    from stoker.cli.follow import progress_bar
+
+    with progress_bar() as update:
+        for run in client.watch(run_id):
+            if not run["stopping"]:
+                break
+            update("stopping", 0, None, run["reason"] or "")
+    return run

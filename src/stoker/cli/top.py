@@ -1,0 +1,135 @@
+"""`stoker top`, and taking hardware out of service."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from stoker.cli import describe
+from stoker.cli.output import DASH, AsJson, metric, out, plain, print_json, result, size, table
+from stoker.client import Client
+
+if TYPE_CHECKING:
+    from stoker.api.machines import GpuView, MachineView, Overview
+    from stoker.api.runs import RunView
+
+app = typer.Typer()
+
+Target = Annotated[str, typer.Argument(help="A card's index or UUID, or a machine's name.", show_default=False)]
+History = defaultdict[str, deque[float | None]]
+
+_LEVELS = "▁▂▃▄▅▆▇█"
+_HISTORY = 16
+
+
+@app.command()
+def top(as_json: AsJson = False) -> None:
+    """Watch machines, GPUs, who is on them and the queue. Ctrl-C leaves."""
+    client = Client()
+    history: History = defaultdict(lambda: deque(maxlen=_HISTORY))
+    if as_json:
+        print_json(client.top())
+    elif not out.is_terminal:
+        out.print(render(client.top(), history))
+    else:
+        from rich.live import Live
+
+        with suppress(KeyboardInterrupt), Live(console=out, screen=True, auto_refresh=False) as live:
+            while True:
+                live.update(render(client.top(), history), refresh=True)
+                time.sleep(1)
+
+
+@app.command()
+def drain(target: Target, as_json: AsJson = False) -> None:
+    """Keep new runs off a card or a machine. Those on it go on."""
+    answer = Client().drain(target)
+    print_json(answer) if as_json else result(f"{answer['target']} takes no new runs until `stoker undrain {target}`.")
+
+
+@app.command()
+def undrain(target: Target, as_json: AsJson = False) -> None:
+    """Let runs back onto a card or a machine."""
+    answer = Client().drain(target, drained=False)
+    print_json(answer) if as_json else result(f"{answer['target']} takes runs again.")
+
+
+def render(overview: Overview, history: History) -> RenderableType:
+    runs = {run["id"]: run for run in overview["running"]}
+    parts: list[RenderableType] = [plain(overview["hold"], "bold red")] if overview["hold"] else []
+    for machine in overview["machines"]:
+        parts.append(_machine_line(machine))
+        if machine["gpus"]:
+            rows = [_gpu_row(gpu, runs, history) for gpu in machine["gpus"]]
+            parts.append(
+                table(
+                    ["GPU", "UTILIZATION", "MEMORY", "TEMP", "POWER", "USED BY"],
+                    rows,
+                    right=["MEMORY", "TEMP", "POWER"],
+                )
+            )
+        parts += [*(plain(gap, "dim") for gap in machine["gaps"]), Text()]
+    if runs:
+        indices = {gpu["uuid"]: gpu["index"] for machine in overview["machines"] for gpu in machine["gpus"]}
+        headers = ["RUNNING", "NAME", "USER", "GPU", "CPU", "MEMORY", "PROGRESS", ""]
+        parts += [table(headers, (_run_row(run, indices) for run in runs.values()), right=["CPU", "MEMORY"]), Text()]
+    if overview["queue"]:
+        line = (
+            [f"{run['place']:>2} {run['id']}", run["name"], run["user"], run["priority"], run["reason"]]
+            for run in overview["queue"]
+        )
+        parts.append(
+            table([f"WAITING ({overview['queued']:,})", "NAME", "USER", "PRIORITY", ""], line, right=["PRIORITY"])
+        )
+    if not (runs or overview["queued"]):
+        parts.append(plain("Nothing is running or waiting.", "dim"))
+    return Group(*parts)
+
+
+def _machine_line(machine: MachineView) -> Text:
+    return Text.assemble(
+        plain(machine["name"], "bold"),
+        plain("  drained", "yellow") if machine["drained"] else "",
+        f"   CPU {_whole(machine['cpu_percent'], '%')} of {machine['cores']} cores",
+        f"   memory {size(machine['memory_used'])} of {size(machine['memory_total'])}",
+        f"   disk {size(machine['disk_free'])} free",
+    )
+
+
+def _gpu_row(gpu: GpuView, runs: dict[str, RunView], history: History) -> list[object]:
+    past = history[gpu["uuid"]]
+    past.append(gpu["utilization"])
+    trace = "".join(" " if value is None else _LEVELS[min(7, int(value * 8 / 100))] for value in past)
+    users = [plain(f"{run_id} ({runs[run_id]['user']})", "cyan") for run_id in gpu["runs"]]
+    marks = {"lost": gpu["lost"], "another program": gpu["foreign"], "drained": gpu["drained"]}
+    users += [plain(mark, "red" if mark == "lost" else "yellow") for mark, is_so in marks.items() if is_so]
+    slowed = [plain(f"slowed by {', '.join(gpu['throttling'])}", "red")] if gpu["throttling"] else []
+    return [
+        f"{gpu['index']} {(gpu['name'] or '').removeprefix('NVIDIA ')}",
+        Text.assemble(f"{_whole(gpu['utilization'], '%'):>4} ", (trace.rjust(_HISTORY), "green")),
+        f"{size(gpu['memory_used']).removesuffix(' GB')} / {size(gpu['memory_total'])}",
+        _whole(gpu["temperature"], "°C"),
+        _whole(gpu["power"], " W"),
+        Text(", ").join([*(users or [plain("free", "dim")]), *slowed]),
+    ]
+
+
+def _run_row(run: RunView, indices: dict[str, int]) -> list[object]:
+    note: object = run["reason"] or describe.headline(run, 1)
+    if run["idle_gpu"]:
+        note = plain("its GPU is idle", "bold yellow")
+    elif run["diagnosis"] and run["diagnosis"]["bottleneck"] != "compute" and not run["reason"]:
+        note = Text.assemble(plain(note), (f"  slowed by {run['diagnosis']['bottleneck']}", "yellow"))
+    cards = ",".join(str(indices.get(uuid, "?")) for uuid in run["gpus"]) or DASH
+    usage = (_whole(run["summary"].get("cpu/percent"), "%"), metric("cpu/memory", run["summary"].get("cpu/memory")))
+    return [run["id"], run["name"], run["user"], cards, *usage, describe.progress(run) or run["phase"], note]
+
+
+def _whole(value: float | None, unit: str) -> str:
+    return DASH if value is None else f"{float(value):.0f}{unit}"

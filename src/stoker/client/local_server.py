@@ -1,0 +1,79 @@
+"""Finding the server of this machine's home folder, and starting it when there is none."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+from stoker.runtime.errors import StokerError
+from stoker.runtime.files import is_locked, read_json
+from stoker.runtime.folders import ATTEMPT_VARIABLE, Home
+
+_START_SECONDS = 120
+
+
+class Address(NamedTuple):
+    url: str
+    token: str
+
+
+def find_server(home: Home) -> Address | None:
+    # Without the lock, the file is a dead server's, and its port may be anyone's by now.
+    try:
+        stored = read_json(home.server_file) if is_locked(home.server_lock) else None
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise _unusable(home, error) from None
+    return stored and Address(stored["url"], stored["token"])
+
+
+def ensure_server(home: Home) -> Address:
+    if address := find_server(home):
+        return address
+    try:
+        with home.create().starter_lock.open("ab") as turn:
+            # Of many commands at once, one starts the server and the rest find it.
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            return _start(home)
+    except OSError as error:
+        raise _unusable(home, error) from None
+
+
+def _start(home: Home) -> Address:
+    server, said_from = None, 0
+    deadline = time.monotonic() + _START_SECONDS
+    while not (address := find_server(home)):
+        if time.monotonic() > deadline:
+            raise StokerError(f"The server did not start in {_START_SECONDS} seconds. See {home.server_log}.")
+        if not is_locked(home.server_lock):
+            if server is None:
+                said_from = home.server_log.stat().st_size if home.server_log.exists() else 0
+                server = _spawn(home)
+            elif server.poll() is not None:
+                said = home.server_log.read_bytes()[said_from:].decode(errors="replace").strip().splitlines()
+                raise StokerError(f"The server could not start. {said[-1] if said else ''} (See {home.server_log}.)")
+        time.sleep(0.05)
+    if server:
+        print(f"Started a server in the background at {address.url}. `stoker shutdown` stops it.", file=sys.stderr)
+    return address
+
+
+def _spawn(home: Home) -> subprocess.Popen[bytes]:
+    variables = {name: value for name, value in os.environ.items() if name != ATTEMPT_VARIABLE}
+    with home.server_log.open("ab") as log:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "stoker", "serve", "--or-any-port"],
+            env=variables | {"STOKER_HOME": str(home.path)},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def _unusable(home: Home, error: OSError) -> StokerError:
+    return StokerError(f"Cannot use {home.path} ({error.strerror}). Set STOKER_HOME to a folder that you can write to.")

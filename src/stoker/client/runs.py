@@ -1,0 +1,151 @@
+"""Submitting, reading and steering runs."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+from urllib.parse import quote
+
+from stoker.client.connection import POLL_SECONDS, Connection, segment
+from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import new_id
+from stoker.spec.limits import SEARCH_PATHS
+
+if TYPE_CHECKING:
+    from stoker.api.machines import HardwareWindow
+    from stoker.api.runs import FileView, LogPart, RunChange, RunDetail, RunView, Series, Submission
+
+ACTIVE = ("queued", "running")
+
+
+def split_checkpoint(reference: str) -> tuple[str, str | None]:
+    """`RUN@last` and `RUN@STEP` as the run and the checkpoint."""
+    run, _, which = reference.rpartition("@")
+    return (run, which) if run and (which in ("best", "last") or which.isdecimal()) else (reference, None)
+
+
+class RunCalls(Connection):
+    def train(self, spec: str | Path | Mapping[str, Any] | None = None, /, **overrides: Any) -> RunDetail:
+        """Queue a run and return at once. `spec` is a mapping, a spec file, images, or `file.py:Class`."""
+        # Loaded here, so that commands which only read start quickly.
+        from stoker.client.snapshot import take_snapshot
+        from stoker.client.specs import read_spec
+        from stoker.spec.run import Spec
+
+        local = read_spec(spec, overrides)
+        submission: Submission = {"id": new_id(), "spec": Spec.parse(local.values).dump(), "user": getpass.getuser()}
+        if root := local.code_root:
+            snapshot = take_snapshot(root)
+            upload = self.call("POST", "/uploads", content=snapshot.archive(root))
+            linked = [str(path.relative_to(root)) for path in snapshot.linked]
+            submission["code"] = {"upload": upload["id"], "root": str(root), "linked": linked}
+            if "data" not in local.values:
+                submission["environment"] = {name: os.environ[name] for name in SEARCH_PATHS if name in os.environ}
+        run: RunDetail = self.call("POST", "/runs", json=submission)
+        return run
+
+    def run(self, command: str | Sequence[str], /, **overrides: Any) -> RunDetail:
+        """Queue any program, with a copy of the current folder."""
+        return self.train({"command": command}, **overrides)
+
+    def ls(self, *, states: Sequence[str] | None = None, limit: int | None = None) -> list[RunView]:
+        """Newest first."""
+        return [_with_floats(run) for run in self.call("GET", "/runs", params={"state": states, "limit": limit})]
+
+    def show(self, run: str) -> RunDetail:
+        detail: RunDetail = _with_floats(self.call("GET", f"/runs/{segment(run)}"))
+        return detail
+
+    def watch(self, run: str) -> Iterator[RunDetail]:
+        """The run a few times a second, until it is neither queued nor running."""
+        while True:
+            yield (detail := self.show(run))
+            if detail["state"] not in ACTIVE:
+                return
+            run = detail["id"]
+            time.sleep(POLL_SECONDS)
+
+    def wait(self, run: str, timeout: float | None = None) -> RunDetail:
+        began = time.monotonic()
+        for detail in self.watch(run):
+            if detail["state"] in ACTIVE and timeout is not None and time.monotonic() - began > timeout:
+                raise TimeoutError(f"Run {detail['id']} is still {detail['state']} after {timeout:g} seconds.")
+        return detail
+
+    def metrics(self, run: str, names: Sequence[str] | None = None) -> dict[str, Series]:
+        answer: dict[str, Series] = self.call("GET", f"/runs/{segment(run)}/metrics", params={"name": names})
+        for series in answer.values():
+            series["value"] = list(map(float, series["value"]))
+        return answer
+
+    def hardware(self, run: str, steps: int | None = None) -> list[HardwareWindow]:
+        """Peak and mean for the run, each epoch and validation, and each window of `steps` steps."""
+        windows: list[HardwareWindow] = self.call("GET", f"/runs/{segment(run)}/hardware", params={"steps": steps})
+        return windows
+
+    def logs(self, run: str) -> str:
+        return "".join(part["text"] for part in self.log_parts(run))
+
+    def log_parts(self, run: str, offset: int = 0) -> Iterator[LogPart]:
+        """From `offset` to the end as it was at the first request."""
+        size = None
+        while True:
+            part: LogPart = self.call("GET", f"/runs/{segment(run)}/log", params={"offset": offset})
+            yield part
+            size = part["size"] if size is None else size
+            if part["end"] >= size or part["end"] == offset:
+                return
+            offset = part["end"]
+
+    def get(self, run: str, folder: str | Path, on_bytes: Callable[[int, int], object] | None = None) -> list[Path]:
+        """Fetch what the run wrote, its log, and its best checkpoint, or that of `RUN@last` or `RUN@STEP`."""
+        run, checkpoint = split_checkpoint(run)
+        route, params = f"/runs/{segment(run)}/files", {"checkpoint": checkpoint}
+        files: list[FileView] = self.call("GET", route, params=params)
+        folder = Path(folder).resolve()
+        total = sum(file["bytes"] for file in files)
+        for file in files:
+            if not (target := (folder / file["path"]).resolve()).is_relative_to(folder):
+                raise StokerError(f"The server named a file outside {folder}: {file['path']}.")
+            self.download(
+                f"{route}/{quote(file['path'])}",
+                target,
+                on_bytes and (lambda size: on_bytes(size, total)),
+                params=params,
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "output.log").open("w", encoding="utf-8") as log:
+            log.writelines(part["text"] for part in self.log_parts(run))
+        return [*(folder / file["path"] for file in files), folder / "output.log"]
+
+    def pause(self, run: str) -> RunView:
+        """Ask it to save and stop. `wait` returns once it has."""
+        return self._steer(run, "pause")
+
+    def resume(self, run: str) -> RunView:
+        return self._steer(run, "resume")
+
+    def cancel(self, run: str) -> RunView:
+        return self._steer(run, "cancel")
+
+    def change(self, run: str, **changes: Unpack[RunChange]) -> RunView:
+        """Set its name, priority, notes or tags."""
+        view: RunView = _with_floats(self.call("PATCH", f"/runs/{segment(run)}", json=changes))
+        return view
+
+    def rm(self, run: str) -> RunView:
+        view: RunView = _with_floats(self.call("DELETE", f"/runs/{segment(run)}"))
+        return view
+
+    def _steer(self, run: str, action: str) -> RunView:
+        view: RunView = _with_floats(self.call("POST", f"/runs/{segment(run)}/actions/{action}"))
+        return view
+
+
+def _with_floats(run: Any) -> Any:
+    run["summary"] = {name: float(value) for name, value in run["summary"].items()}
+    return run

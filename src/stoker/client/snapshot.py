@@ -1,0 +1,135 @@
+"""Which of a folder's files are copied at submission, and which are linked."""
+
+import io
+import os
+import tarfile
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import Home
+from stoker.spec.limits import MAX_CODE_BYTES, MAX_CODE_FILES
+
+_LARGE_BYTES = 10 * 2**20
+_MANY_FILES = 1000
+_IGNORE_FILES = (".gitignore", ".stokerignore")
+_LEFT_OUT = {".git", "__pycache__"}
+_CODE = (".py", ".sh")
+# Linked like hidden files, so that a run can read them and no copy is kept.
+_SECRETS = (
+    "*.pem",
+    "*.key",
+    "*.p12",
+    "*.env",
+    "id_rsa*",
+    "id_ecdsa*",
+    "id_ed25519*",
+    "credentials",
+    "credentials.[!p]*",
+    "secrets",
+    "secrets.[!p]*",
+)
+
+Rules = list[tuple[Path, GitIgnoreSpec]]
+
+
+@dataclass
+class Snapshot:
+    files: list[Path] = field(default_factory=list)
+    linked: list[Path] = field(default_factory=list)
+    size: int = 0
+    has_code: bool = False
+
+    @property
+    def is_bulk(self) -> bool:
+        """Data rather than code: large with no code in it, or too large to copy whatever it holds."""
+        if self.has_code:
+            return self.size > MAX_CODE_BYTES / 2 or len(self.files) > MAX_CODE_FILES / 2
+        return self.size > _LARGE_BYTES or len(self.files) + len(self.linked) > _MANY_FILES
+
+    def archive(self, root: Path) -> bytes:
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
+            for path in self.files:
+                archive.add(path, str(path.relative_to(root)), recursive=False)
+        return buffer.getvalue()
+
+
+def take_snapshot(root: Path) -> Snapshot:
+    snapshot = _walk(root, _rules_above(root), Home().path, is_root=True)
+    assert snapshot
+    if snapshot.size > MAX_CODE_BYTES or len(snapshot.files) > MAX_CODE_FILES:
+        raise StokerError(
+            f"{root} holds {snapshot.size >> 20} MB in {len(snapshot.files):,} files to copy, and the limit is "
+            f"{MAX_CODE_BYTES >> 20} MB in {MAX_CODE_FILES:,}. Submit from your project's own folder, "
+            "or list what is not code in .stokerignore, which links it instead."
+        )
+    return snapshot
+
+
+def _walk(folder: Path, rules: Rules, home: Path, *, is_root: bool = False) -> Snapshot | None:
+    """None for a folder that is linked as a whole."""
+    rules = rules + _rules_in(folder)
+    # Code first, so that it is known early whether this is a folder of data.
+    entries = sorted(os.scandir(folder), key=lambda entry: (not entry.name.endswith(_CODE), entry.is_dir(), entry.name))
+    snapshot = Snapshot()
+    for entry in entries:
+        path = Path(entry.path)
+        if entry.name in _LEFT_OUT or path == home or not (entry.is_dir() or entry.is_file()):
+            continue
+        if _stays_in_place(path, entry.is_dir(), rules):
+            snapshot.linked.append(path)
+        elif entry.is_file():
+            snapshot.files.append(path)
+            snapshot.size += entry.stat().st_size
+            snapshot.has_code |= entry.name.endswith(_CODE)
+        elif (inner := _walk(path, rules, home)) is None:
+            snapshot.linked.append(path)
+        else:
+            # An empty folder is copied too, since a script may expect to write into it.
+            snapshot.files += inner.files or ([] if inner.linked else [path])
+            snapshot.linked += inner.linked
+            snapshot.size += inner.size
+            snapshot.has_code |= inner.has_code
+        if not is_root and snapshot.is_bulk:
+            return None
+    holds_only_links = snapshot.linked and not snapshot.files
+    return None if holds_only_links and not is_root else snapshot
+
+
+def _stays_in_place(path: Path, is_folder: bool, rules: Rules) -> bool:
+    if path.name.startswith(".") or any(fnmatch(path.name, pattern) for pattern in _SECRETS):
+        return True
+    if not os.access(path, os.R_OK) or _is_ignored(path, is_folder, rules):
+        return True
+    if is_folder:
+        return path.is_symlink() or (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
+    return path.stat().st_size > _LARGE_BYTES
+
+
+def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
+    for base, spec in reversed(rules):
+        verdict = spec.check_file(f"{path.relative_to(base)}{'/' if is_folder else ''}").include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _rules_in(folder: Path) -> Rules:
+    paths = [folder / name for name in _IGNORE_FILES]
+    texts = [path.read_text(encoding="utf-8-sig", errors="replace") for path in paths if path.is_file()]
+    return [(folder, GitIgnoreSpec.from_lines(text.splitlines())) for text in texts]
+
+
+def _rules_above(root: Path) -> Rules:
+    """Those of the repository that holds `root`, unless they ignore `root` itself."""
+    rules: Rules = []
+    for folder in (root, *root.parents):
+        if folder != root:
+            rules = _rules_in(folder) + rules
+        if (folder / ".git").exists():
+            return [] if rules and _is_ignored(root, True, rules) else rules
+    return []

@@ -1,0 +1,128 @@
+"""From what a user typed to a spec whose paths mean the same to the server."""
+
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stoker.spec.data import DataSpec
+from stoker.spec.text import Choices, apply_overrides, read_spec_file
+
+_SPEC_SUFFIXES = (".yaml", ".yml", ".json")
+_ON_SERVER = "server:"
+_DATA_KEYS = {"data", *(f"data.{key}" for key in DataSpec.PATH_KEYS)}
+
+
+@dataclass(frozen=True)
+class LocalSpec:
+    values: dict[str, Any]
+    # The folder to copy. None for a run that has no code.
+    code_root: Path | None
+
+
+def is_spec_file(word: str) -> bool:
+    return word.lower().endswith(_SPEC_SUFFIXES) and not Path(word).is_dir()
+
+
+def read_spec(source: str | Path | Mapping[str, Any] | None, overrides: Mapping[str, Any]) -> LocalSpec:
+    """`source` is a spec, a spec file, `file.py:Class`, or images. Paths in a file are relative to that file."""
+    here = base = Path.cwd()
+    if source is None or isinstance(source, Mapping):
+        values = dict(source or {})
+    elif is_spec_file(str(source)):
+        path = Path(source).expanduser()
+        values, base = read_spec_file(path), path.resolve().parent
+    else:
+        values = {"trial" if ".py:" in str(source) or str(source).endswith(".py") else "data": str(source)}
+    typed = {key: absolute_paths(key, value, here) for key, value in overrides.items()}
+    values = apply_overrides(absolute_paths("", values, base), typed)
+    if "command" in overrides or "trial" in overrides:
+        base = here
+    files = _code_files(values)
+    if not (files or values.get("command") or values.get("trial")):
+        return LocalSpec(values, None)
+    if not all(file.is_relative_to(base) for file in files):
+        base = Path(os.path.commonpath([file.parent for file in files]))
+    return LocalSpec(_within(base, values), base)
+
+
+def absolute_paths(key: str, value: Any, base: Path) -> Any:
+    def convert(key: str, text: str) -> str:
+        if text.startswith(_ON_SERVER) and (key in _DATA_KEYS or key.startswith("model")):
+            return text.removeprefix(_ON_SERVER)
+        if _is_code(key, text):
+            file, _, name = text.rpartition(":")
+            return f"{_absolute(file, base)}:{name}"
+        if key in ("data", "data.path"):
+            # What is neither there nor written like a path is a dataset's name.
+            is_path = os.path.lexists(_absolute(text, base)) or "/" in text or text.startswith((".", "~"))
+            return _absolute(text, base) if is_path and text and not text.startswith("s3://") else text
+        is_file = (
+            (key in _DATA_KEYS and not text.startswith("s3://"))
+            or (key == "python" and "/" in text)
+            or (key in ("model", "model.name") and text.endswith(".safetensors"))
+            or (key == "model.weights" and text not in ("pretrained", "none") and not text.startswith("run:"))
+        )
+        return _absolute(text, base) if is_file else text
+
+    return _map_text(key, value, convert)
+
+
+def _absolute(text: str, base: Path) -> str:
+    # Links stay as they are: a virtual environment's python is one.
+    return os.path.normpath(base / Path(text).expanduser())
+
+
+def _is_code(key: str, text: str) -> bool:
+    return key in ("trial", "model", "model.name") and ".py:" in text
+
+
+def _code_files(values: Mapping[str, Any]) -> list[Path]:
+    files = []
+
+    def note(key: str, text: str) -> str:
+        if _is_code(key, text):
+            files.append(Path(text.rpartition(":")[0]))
+        return text
+
+    _map_text("", values, note)
+    return files
+
+
+def _within(root: Path, values: Any) -> Any:
+    """The run works in a copy of `root`: its code is named relative to that, and what lies outside it in full."""
+
+    def argument(word: str) -> str:
+        if word.endswith((".py", ".sh")) and Path(word).is_absolute() and Path(word).is_relative_to(root):
+            return f"./{Path(word).relative_to(root)}"
+        option, equals, path = word.rpartition("=")
+        return f"{option}{equals}{_absolute(path, root)}" if path.startswith("../") else word
+
+    def convert(key: str, text: str) -> str:
+        if _is_code(key, text):
+            return str(Path(text).relative_to(root))
+        if key in ("command", "setup"):
+            try:
+                words = shlex.split(text)
+            except ValueError:
+                return text
+            return text if (moved := list(map(argument, words))) == words else shlex.join(moved)
+        return text
+
+    return _map_text("", values, convert)
+
+
+def _map_text(key: str, value: Any, convert: Callable[[str, str], str]) -> Any:
+    """Apply `convert(dotted key, text)` to all text in a spec, in a sweep's choices too."""
+    key = key.removeprefix("search.space.")
+    if isinstance(value, Mapping):
+        return {name: _map_text(f"{key}.{name}" if key else str(name), item, convert) for name, item in value.items()}
+    if isinstance(value, Choices):
+        return Choices(_map_text(key, value.values, convert))
+    if isinstance(value, list | tuple) and key in ("command", "setup"):
+        value = shlex.join(map(str, value))
+    if isinstance(value, list | tuple):
+        return [_map_text(key, item, convert) for item in value]
+    return convert(key, os.fspath(value)) if isinstance(value, str | Path) else value

@@ -1,0 +1,32 @@
+"""Picks up runs that `stoker.init` or `stoker.fit` began on their own, live or long after."""
+
+import getpass
+from pathlib import Path
+
+from stoker.control.edit import Edit
+from stoker.store.tables import AttemptRow, RunRow
+
+
+def adopt(edit: Edit, note: Path) -> None:
+    """`note` is the file `RUN.ATTEMPT` in the inbox. It stays there until that attempt's turn comes."""
+    run_id, _, number = note.name.partition(".")
+    folder = edit.home.run(run_id)
+    run = edit.session.get(RunRow, run_id)
+    if number.isdecimal() and folder.record_file.exists() and (run is None or run.attempts < int(number)):
+        if run is None:
+            record = folder.read_record()
+            kind = "trial" if "trial" in record.spec else "command"
+            details = {"name": record.name, "spec": record.spec, "created": record.created, "started": record.created}
+            run = RunRow(id=run_id, kind=kind, user=getpass.getuser(), standalone=True, **details)
+            edit.session.add(run)
+            edit.session.flush()
+        if run.state == "running":
+            return
+        edit.move(run, "running")
+        run.attempts, run.phase = int(number), "running"
+        edit.session.add(AttemptRow(run=run_id, number=run.attempts, began=note.stat().st_mtime))
+    edit.after_commit.append(note.unlink)
+
+
+def notes_in_order(inbox: Path) -> list[Path]:
+    return sorted(inbox.iterdir(), key=lambda note: (len(note.name), note.name))

@@ -1,0 +1,170 @@
+"""Holds the parts of `control` together, and moves everything on by one `tick`."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import event
+from sqlalchemy.orm import Session
+
+from stoker.control import adoption, datasets, jobs
+from stoker.control.changes import Change, ChangeFeed
+from stoker.control.disk_guard import DiskGuard
+from stoker.control.edit import Edit
+from stoker.control.following import Followed
+from stoker.control.scheduler import Scheduler, as_machines
+from stoker.launch.launcher import Launcher, MachineState
+from stoker.runtime.folders import Flag, Home
+from stoker.store.database import open_database
+from stoker.store.tables import DatasetRow, JobRow, RunRow
+
+_BUSY_TICK_SECONDS = 0.1
+_IDLE_TICK_SECONDS = 0.5
+# Fair share and backfill depend on the time, so a line is looked at now and then even if nothing has changed.
+_RESCHEDULE_SECONDS = 5.0
+_TIDY_SECONDS = 3600.0
+
+log = logging.getLogger(__name__)
+
+
+class Control:
+    def __init__(self, home: Home, launcher: Launcher) -> None:
+        self.home = home
+        self.launcher = launcher
+        self.disk = DiskGuard(home)
+        self.disk.check()
+        self.database = open_database(home.database)
+        self.changes = ChangeFeed()
+        self.scheduler = Scheduler()
+        self._lock = threading.RLock()
+        self._wake = threading.Event()
+        self._followed: dict[str, Followed] = {}
+        self._must_schedule = self._has_jobs = True
+        self._scheduled_for: object = None
+        self._scheduled_at = self._tidied_at = 0.0
+        with self.edit() as edit:
+            self._take_stock(edit)
+
+    @contextmanager
+    def edit(self, now: float | None = None) -> Iterator[Edit]:
+        """The only way to write. One at a time, so what an edit has read stays true until it ends."""
+        with self._lock, self.database() as session:
+            edit = Edit(session, self.home, self.launcher, time.time() if now is None else now)
+            event.listen(session, "before_flush", lambda *_: edit.changes.update(_changes_in(session)))
+            yield edit
+            session.commit()
+            for action in edit.after_commit:
+                with _logged("A step after a commit"):
+                    action()
+            if edit.reschedule:
+                self._must_schedule = self._has_jobs = True
+                self._wake.set()
+        self.changes.publish(edit.changes)
+        if edit.trash:
+            threading.Thread(target=edit.empty_trash, name="stoker-trash").start()
+
+    def run_until(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            self._wake.clear()
+            with _logged("A tick"):
+                self.tick(time.time())
+            is_behind = any(followed.is_behind for followed in self._followed.values())
+            is_busy = self._followed or self._has_jobs
+            self._wake.wait(0 if is_behind else _BUSY_TICK_SECONDS if is_busy else _IDLE_TICK_SECONDS)
+            # Lets requests take the lock, and lets a burst of them share one tick.
+            time.sleep(0.01)
+
+    def machines(self) -> Sequence[MachineState]:
+        # Looking at the cards tries their locks, which a launch must not find taken.
+        with self._lock:
+            return self.launcher.machines()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def tick(self, now: float) -> None:
+        """Each part has its own transaction, so that trouble with one run leaves the others moving."""
+        self.disk.check()
+        for note in adoption.notes_in_order(self.home.inbox):
+            with _logged(f"Adopting {note.name}"), self.edit(now) as edit:
+                adoption.adopt(edit, note)
+        for run_id, followed in list(self._followed.items()):
+            with _logged(f"Following run {run_id}"):
+                self._follow(followed, now)
+        if self._has_jobs:
+            with _logged("Following jobs"), self.edit(now) as edit:
+                self._advance_jobs(edit)
+        if self._should_schedule(now):
+            with self._lock:
+                with self.edit(now) as edit:
+                    self._take_stock(edit)
+                    self.scheduler.schedule(edit, self.disk.hold)
+                self._must_schedule, self._scheduled_at = edit.reschedule, now
+        if now - self._tidied_at > _TIDY_SECONDS:
+            self._tidied_at = now
+            self._tidy(now)
+
+    def _follow(self, followed: Followed, now: float) -> None:
+        ending = self.launcher.poll(followed.folder)
+        if self.disk.is_full and not ending:
+            with suppress(OSError):
+                followed.folder.flag(Flag.DISK_FULL).touch()
+        if ending or followed.has_news(now):
+            with self.edit(now) as edit:
+                followed.catch_up(edit, ending)
+            if ending and not followed.is_behind:
+                del self._followed[followed.folder.run.id]
+
+    def _advance_jobs(self, edit: Edit) -> None:
+        ended, self._has_jobs = jobs.advance(edit)
+        for job in ended:
+            if job.kind == "import":
+                datasets.import_ended(edit, job)
+            elif job.kind == "check":
+                self.scheduler.check_ended(edit, job)
+
+    def _should_schedule(self, now: float) -> bool:
+        if self._must_schedule or not self.scheduler.waits:
+            return self._must_schedule
+        before, self._scheduled_for = self._scheduled_for, (as_machines(self.machines(), set()), self.disk.hold)
+        return before != self._scheduled_for or abs(now - self._scheduled_at) > _RESCHEDULE_SECONDS
+
+    def _take_stock(self, edit: Edit) -> None:
+        running = [run for run, _ in edit.running()]
+        folders = {run.id: self.home.run(run.id).attempt(run.attempts) for run in running}
+        known = {followed.folder.path: followed for followed in self._followed.values()}
+        self._followed = {run_id: known.get(folder.path) or Followed(folder) for run_id, folder in folders.items()}
+        self.launcher.occupy({uuid for run in running for uuid in run.gpus}, list(folders.values()))
+
+    def _tidy(self, now: float) -> None:
+        with self.edit(now) as edit:
+            jobs.forget_old(edit)
+        for path in self.home.scratch.iterdir():
+            with suppress(OSError):
+                if now - path.lstat().st_ctime > _TIDY_SECONDS:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _changes_in(session: Session) -> Iterator[Change]:
+    rows: list[Any] = [*session.new, *session.deleted, *filter(session.is_modified, session.dirty)]
+    for row in rows:
+        if isinstance(row, RunRow):
+            yield "run", row.id
+        elif isinstance(row, DatasetRow):
+            yield "dataset", row.id
+        elif isinstance(row, JobRow):
+            yield "job", row.id
+
+
+@contextmanager
+def _logged(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        log.exception("%s failed", what)
+        # Most such trouble lasts, and the log should not fill the disk with it.
+        time.sleep(0.5)

@@ -1,0 +1,80 @@
+"""The named datasets, their versions, and the jobs that import them."""
+
+from itertools import count
+from pathlib import PurePosixPath
+
+from sqlalchemy import select
+
+from stoker.control import jobs
+from stoker.control.edit import UNFINISHED, Edit
+from stoker.runtime.errors import ConflictError
+from stoker.spec.data import DataSpec
+from stoker.store.find import find_dataset
+from stoker.store.tables import DatasetRow, JobRow, RunRow
+
+_FILE_SUFFIXES = {".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".txt", ".csv", ".tsv"}
+
+
+def add(edit: Edit, spec: DataSpec, content: str, name: str | None = None) -> DatasetRow:
+    """`content` is the id that a survey gave. The same content is never imported twice."""
+    rows = edit.session.scalars(select(DatasetRow).order_by(DatasetRow.added.desc())).all()
+    from_source = [row for row in rows if row.source == spec.path]
+    same = [row for row in rows if row.id == content]
+    name = (
+        name
+        or next((row.name for row in same + from_source), None)
+        or _free_name(spec.path, {row.name for row in rows})
+    )
+    if known := next((row for row in same if row.name == name), None):
+        # A name means the version that was added last.
+        known.added = edit.now
+        return known
+    if same:
+        job = same[0].job
+    else:
+        previous = next((row.id for row in from_source if row.job is None), None)
+        request = {"data": spec.dump(), "dataset": content, "previous": previous}
+        job = jobs.add(edit, "import", request, dataset=previous).id
+    version = 1 + max((row.version for row in rows if row.name == name), default=0)
+    row = DatasetRow(name=name, version=version, id=content, source=spec.path, added=edit.now, job=job)
+    edit.session.add(row)
+    return row
+
+
+def import_ended(edit: Edit, job: JobRow) -> None:
+    for row in edit.session.scalars(select(DatasetRow).where(DatasetRow.job == job.id)).all():
+        row.job = None
+        if job.state == "failed":
+            edit.session.delete(row)
+            for scratch in edit.home.datasets.glob(f".{row.id}*"):
+                edit.discard(scratch)
+            for run in edit.session.scalars(
+                select(RunRow).where(RunRow.dataset == row.id, RunRow.state == "queued")
+            ).all():
+                edit.move(run, "failed", f"The import failed. {job.reason}")
+    edit.reschedule = True
+
+
+def remove(edit: Edit, reference: str) -> None:
+    """`NAME` removes every version, and `NAME@VERSION` one."""
+    named = find_dataset(edit.session, reference)
+    rows = edit.session.scalars(select(DatasetRow)).all()
+    going = [row for row in rows if row.name == reference] or [named]
+    contents = {row.id for row in going} - {row.id for row in rows if row not in going}
+    if run := edit.session.scalar(select(RunRow).where(RunRow.dataset.in_(contents), RunRow.state.in_(UNFINISHED))):
+        raise ConflictError(f"Run {run.id}, which is {run.state}, uses {named.name}. Let it finish, or cancel it.")
+    is_read = edit.session.scalar(select(JobRow.id).where(JobRow.dataset.in_(contents), JobRow.ended.is_(None)))
+    if is_read or any(row.job for row in going):
+        raise ConflictError(f"{named.name} is being imported or read by a job. Remove it when that has ended.")
+    for row in going:
+        edit.session.delete(row)
+    for content in contents:
+        edit.discard(edit.home.datasets / content)
+
+
+def _free_name(source: str, taken: set[str]) -> str:
+    path = PurePosixPath(source)
+    while path.suffix.lower() in _FILE_SUFFIXES:
+        path = path.with_suffix("")
+    stem = path.name.replace("@", "-") or "dataset"
+    return next(name for number in count(1) if (name := stem if number == 1 else f"{stem}-{number}") not in taken)

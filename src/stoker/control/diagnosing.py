@@ -1,0 +1,45 @@
+"""Gathers what is known of a run's time and cards, for `policy` to judge."""
+
+from collections import Counter
+
+import numpy as np
+from sqlalchemy import select
+
+from stoker.control.edit import Edit
+from stoker.policy.diagnosis import IDLE_SPAN, Settings, diagnose, is_idle
+from stoker.store import series
+from stoker.store.points import TIME, VALUE
+from stoker.store.tables import AttemptRow, EventRow, RunRow
+
+# About one a second, so this is a quarter of an hour.
+_READINGS = 900
+_IDLE = (
+    f"This run held a GPU and left it idle for {IDLE_SPAN / 60:.0f} minutes. If it needs none, set resources.gpus=0."
+)
+
+
+def update_diagnosis(edit: Edit, run: RunRow) -> None:
+    attempt = edit.attempt(run)
+    cards = [
+        series.recent(edit.session, run.id, f"gpu/{number}/utilization", _READINGS) for number in range(len(run.gpus))
+    ]
+    cards = [points[points[:, TIME] >= attempt.began * 1000] for points in cards]
+    percents = np.concatenate([np.empty(0), *(points[:, VALUE] for points in cards)])
+    seconds: Counter[str] = Counter()
+    for spent in edit.session.scalars(select(AttemptRow.seconds).where(AttemptRow.run == run.id)):
+        seconds.update(spent)
+    keys = ("loader_workers", "batch_size", "validate_every", "checkpoint_every")
+    settings = Settings(**{key: run.spec.get(key) for key in keys}, cpus=run.cpus)
+    if verdict := diagnose(run.kind, seconds, settings, float(percents.mean()) if len(percents) else None):
+        run.diagnosis = {
+            "bottleneck": verdict.bottleneck,
+            "evidence": verdict.evidence,
+            "advice": verdict.advice,
+            "setting": verdict.setting,
+            "seconds": dict(seconds),
+        }
+    was_idle = run.idle_gpu
+    run.idle_gpu = any(is_idle([(at / 1000, value) for _, at, value in points.tolist()], edit.now) for points in cards)
+    if run.idle_gpu and not was_idle:
+        place = {"attempt": attempt.number, "segment": attempt.segment, "step": run.step}
+        edit.session.add(EventRow(run=run.id, kind="notice", time=edit.now, data={"message": _IDLE}, **place))

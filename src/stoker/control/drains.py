@@ -1,0 +1,35 @@
+"""Taking a card or a machine out of service. Runs that are on it go on; new ones go elsewhere."""
+
+from stoker.control.edit import Edit
+from stoker.runtime.errors import NotFoundError
+from stoker.store.tables import DrainRow
+
+
+def set_drained(edit: Edit, name: str, drained: bool) -> str:
+    """Returns the machine's name or the card's UUID."""
+    row = edit.session.get(DrainRow, name) or edit.session.get(DrainRow, target := _target(edit, name))
+    if row and not drained:
+        edit.session.delete(row)
+    elif drained and not row:
+        edit.session.add(DrainRow(target=target))
+    edit.reschedule = True
+    return row.target if row else target
+
+
+def _target(edit: Edit, name: str) -> str:
+    machines = edit.launcher.machines()
+    if any(machine.name == name for machine in machines):
+        return name
+    cards = [(machine.name, card) for machine in machines for card in machine.gpus.cards.values()]
+    found = [
+        card.uuid
+        for machine, card in cards
+        if name in (str(card.index), f"{machine}:{card.index}")
+        or (name.startswith("GPU-") and card.uuid.startswith(name))
+    ]
+    if len(found) != 1:
+        known = ", ".join(
+            [*(machine.name for machine in machines), *(f"{machine}:{card.index}" for machine, card in cards)]
+        )
+        raise NotFoundError(f"{name!r} names {'several cards' if found else 'no machine or card'}. Use one of {known}.")
+    return found[0]

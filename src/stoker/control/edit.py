@@ -1,0 +1,78 @@
+"""One change to the server's state: a transaction, and what follows once it is committed."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from stoker.api.runs import State
+from stoker.control.changes import Change
+from stoker.launch.launcher import Launcher
+from stoker.runtime.errors import ConflictError
+from stoker.runtime.folders import Home, new_id
+from stoker.store.tables import AttemptRow, RunRow
+
+TRANSITIONS: dict[State, set[State]] = {
+    "queued": {"running", "paused", "cancelled", "failed"},
+    "running": {"queued", "paused", "finished", "failed", "cancelled"},
+    # A run on its own goes straight back to running when its process resumes it.
+    "paused": {"queued", "cancelled", "running"},
+    "failed": {"queued", "running"},
+    "cancelled": {"queued", "running"},
+    # One that a sweep stopped early can go on to its full length.
+    "finished": {"queued", "running"},
+}
+UNFINISHED: tuple[State, ...] = ("queued", "running", "paused")
+
+
+@dataclass
+class Edit:
+    session: Session
+    home: Home
+    launcher: Launcher
+    now: float
+    changes: set[Change] = field(default_factory=set)
+    # Whether the queue has to be looked at again.
+    reschedule: bool = False
+    # Things that cannot be rolled back, such as a launch, wait for the commit.
+    after_commit: list[Callable[[], object]] = field(default_factory=list)
+    trash: list[Path] = field(default_factory=list)
+
+    def move(self, run: RunRow, state: State, reason: str | None = None) -> None:
+        """The one way in which a run changes state."""
+        if state not in TRANSITIONS[run.state]:
+            raise ConflictError(f"Run {run.id} is {run.state}, so it cannot become {state}.")
+        is_unchanged = (RunRow.id == run.id, RunRow.state == run.state, RunRow.attempts == run.attempts)
+        if not self.session.scalar(update(RunRow).where(*is_unchanged).values(state=state).returning(RunRow.id)):
+            raise ConflictError(f"Run {run.id} changed meanwhile. Try again.")
+        run.state, run.reason = state, reason
+        run.phase, run.seconds_left, run.pids, run.idle_gpu = None, None, [], False
+        run.ended = None if state in UNFINISHED else self.now
+        self.changes.add(("run", run.id))
+        if run.sweep:
+            self.changes.add(("sweep", run.sweep))
+        self.reschedule = True
+
+    def attempt(self, run: RunRow) -> AttemptRow:
+        return self.session.get_one(AttemptRow, (run.id, run.attempts))
+
+    def running(self) -> list[tuple[RunRow, AttemptRow]]:
+        is_latest = (AttemptRow.run == RunRow.id) & (AttemptRow.number == RunRow.attempts)
+        query = select(RunRow, AttemptRow).join(AttemptRow, is_latest).where(RunRow.state == "running")
+        return [(run, attempt) for run, attempt in self.session.execute(query)]
+
+    def discard(self, folder: Path) -> None:
+        """Delete a folder after the commit. It leaves its place at once, and the slow part holds nobody up."""
+
+        def move_aside() -> None:
+            if folder.exists():
+                self.trash.append(folder.rename(self.home.scratch / new_id()))
+
+        self.after_commit.append(move_aside)
+
+    def empty_trash(self) -> None:
+        for folder in self.trash:
+            shutil.rmtree(folder, ignore_errors=True)

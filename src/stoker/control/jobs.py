@@ -1,0 +1,105 @@
+"""Jobs take the same launcher and supervisor as runs, but do not wait behind them."""
+
+import sys
+from typing import Any
+
+from sqlalchemy import select
+
+from stoker.control.attempts import WORKER
+from stoker.control.edit import Edit
+from stoker.launch.plan import Plan
+from stoker.policy.retry import Ending, describe
+from stoker.runtime.exits import Exit
+from stoker.runtime.folders import AttemptFolder, Flag, RunRecord, new_id
+from stoker.runtime.journal import read_journal
+from stoker.store.tables import JobRow
+
+# Each may use all of the machine's cores, so more at once would only take longer.
+_AT_ONCE = 3
+# For how long a result can be fetched.
+_KEEP_SECONDS = 24 * 3600
+
+
+def add(
+    edit: Edit, kind: str, request: dict[str, Any], *, run: str | None = None, dataset: str | None = None
+) -> JobRow:
+    """`kind` names a function in worker/jobs.py. `run` and `dataset` cannot be deleted until the job ends."""
+    folder = edit.home.job(new_id())
+    folder.output.mkdir(parents=True)
+    folder.write_record(RunRecord(kind, {"job": kind, "request": request, "seed": 0}, edit.now))
+    job = JobRow(id=folder.id, kind=kind, run=run, dataset=dataset, created=edit.now)
+    edit.session.add(job)
+    edit.session.flush()
+    edit.reschedule = True
+    return job
+
+
+def advance(edit: Edit) -> tuple[list[JobRow], bool]:
+    """Follow and start jobs. Returns those that have just ended, and whether any are left."""
+    jobs = edit.session.scalars(
+        select(JobRow).where(JobRow.state.in_(["queued", "running"])).order_by(JobRow.created)
+    ).all()
+    for job in jobs:
+        if job.state == "running":
+            _follow(edit, job)
+    left = [job for job in jobs if job.ended is None]
+    for job in left[:_AT_ONCE]:
+        if job.state == "queued":
+            _begin(edit, job)
+    return [job for job in jobs if job.ended is not None], bool(left)
+
+
+def cancel(edit: Edit, job: JobRow) -> None:
+    if job.state == "running":
+        edit.after_commit.append(_attempt(edit, job).flag(Flag.CANCEL).touch)
+    elif job.state == "queued":
+        job.reason = "Cancelled."
+
+
+def forget_old(edit: Edit) -> None:
+    for job in edit.session.scalars(select(JobRow).where(JobRow.ended < edit.now - _KEEP_SECONDS)):
+        edit.session.delete(job)
+        edit.discard(edit.home.job(job.id).path)
+
+
+def _begin(edit: Edit, job: JobRow) -> None:
+    if job.reason:
+        job.state, job.ended = "failed", edit.now
+        return
+    job.state, job.attempts, job.journal_offset = "running", job.attempts + 1, 0
+    attempt = _attempt(edit, job)
+    plan = Plan(
+        [sys.executable, *WORKER], str(attempt.run.path), sample_hardware=False, hang_timeout=1800, stop_grace=2
+    )
+    edit.after_commit.append(lambda: edit.launcher.start(attempt, plan))
+
+
+def _follow(edit: Edit, job: JobRow) -> None:
+    attempt = _attempt(edit, job)
+    ending = edit.launcher.poll(attempt)
+    for record, end in read_journal(attempt.journal, job.journal_offset):
+        job.journal_offset = end
+        if record["kind"] == "progress":
+            job.done, job.total = record["done"], record["total"]
+        elif record["kind"] == "error":
+            job.reason = record["message"]
+    if ending is None:
+        return
+    if attempt.run.result_file.exists():
+        job.state, job.ended = "finished", edit.now
+    elif ending.cause in ("never_launched", "interrupted") and job.attempts < 3:
+        job.state = "queued"
+    else:
+        job.state, job.ended, job.reason = "failed", edit.now, _why(attempt, ending, job.reason)
+
+
+def _why(attempt: AttemptFolder, ending: Exit, error: str | None) -> str:
+    if attempt.flag(Flag.CANCEL).exists():
+        return "Cancelled."
+    if attempt.flag(Flag.DISK_FULL).exists():
+        return "The disk is full. Free some space and try again."
+    return error or f"{describe(Ending(ending, is_command=False))} See {attempt.log}."
+
+
+def _attempt(edit: Edit, job: JobRow) -> AttemptFolder:
+    return edit.home.job(job.id).attempt(job.attempts)

@@ -1,0 +1,89 @@
+"""What a user can do to a run."""
+
+from sqlalchemy import select
+
+from stoker.api.runs import RunChange
+from stoker.control import attempts
+from stoker.control.edit import Edit
+from stoker.runtime.errors import ConflictError
+from stoker.runtime.files import sync
+from stoker.runtime.folders import RunFolder, RunRecord
+from stoker.spec.run import Spec
+from stoker.store.tables import DatasetRow, JobRow, RunRow
+
+
+def add(edit: Edit, staged: RunFolder, spec: Spec, *, name: str, user: str, dataset: str | None = None) -> RunRow:
+    """Queue a run whose inputs are in the folder `staged`, which is moved into place."""
+    for folder in (staged.code, staged.output):
+        folder.mkdir(exist_ok=True)
+    staged.write_record(RunRecord(name, spec.dump(), edit.now, dataset))
+    details = {"name": name, "kind": spec.kind, "user": user, "spec": spec.dump(), "dataset": dataset}
+    run = RunRow(id=staged.id, priority=spec.priority or 0, created=edit.now, **details)
+    edit.session.add(run)
+    edit.session.flush()
+    target = edit.home.run(run.id).path
+    if target.exists():
+        # Left by a crash between this move and the commit.
+        edit.trash.append(target.rename(edit.home.scratch / f"{run.id}.left"))
+    staged.path.rename(target)
+    sync(edit.home.runs)
+    edit.reschedule = True
+    return run
+
+
+def pause(edit: Edit, run: RunRow) -> None:
+    if run.state == "running":
+        attempts.request_stop(edit, run, "pause")
+    elif run.state != "paused":
+        edit.move(run, "paused", "Paused.")
+
+
+def cancel(edit: Edit, run: RunRow) -> None:
+    if run.state == "running":
+        if run.standalone and not attempts.listens(edit.home, run):
+            raise ConflictError(
+                f"Run {run.id} was started outside the queue and does not call should_stop(). Stop it there."
+            )
+        attempts.request_stop(edit, run, "cancel")
+    elif run.state != "cancelled":
+        edit.move(run, "cancelled", "Cancelled.")
+
+
+def resume(edit: Edit, run: RunRow) -> None:
+    if run.state == "running":
+        intent = edit.attempt(run).intent
+        if intent == "cancel":
+            raise ConflictError(f"Run {run.id} is being cancelled. Resume it once it has stopped.")
+        if intent == "pause":
+            attempts.withdraw_pause(edit, run)
+    elif run.state == "finished" and not run.stopped_early:
+        raise ConflictError(f"Run {run.id} has finished. To train it further, start a new run with model=run:{run.id}.")
+    elif run.standalone:
+        raise ConflictError(
+            f"Run {run.id} was started outside the queue, so resume it there: "
+            f"pass resume={run.id!r} to stoker.fit or stoker.init."
+        )
+    elif run.dataset and not edit.session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset)):
+        raise ConflictError(
+            f"The dataset of run {run.id} is gone. Add it again with `stoker data add`, or submit a new run."
+        )
+    elif run.state != "queued":
+        edit.move(run, "queued")
+        run.failures, run.seconds_run, run.stopped_early = 0, 0, False
+
+
+def change(edit: Edit, run: RunRow, changes: RunChange) -> None:
+    for key, value in changes.items():
+        setattr(run, key, value)
+    edit.reschedule = True
+
+
+def remove(edit: Edit, run: RunRow) -> None:
+    if run.state == "running":
+        raise ConflictError(f"Run {run.id} is running. Stop it first with `stoker cancel {run.id}`.")
+    uses_it = (JobRow.run == run.id, JobRow.ended.is_(None), JobRow.kind != "check")
+    if job := edit.session.scalar(select(JobRow).where(*uses_it)):
+        raise ConflictError(f"Run {run.id} is in use by a job ({job.kind}). Remove it when that has ended.")
+    edit.session.delete(run)
+    edit.discard(edit.home.run(run.id).path)
+    edit.reschedule = True

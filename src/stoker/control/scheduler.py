@@ -1,0 +1,163 @@
+"""Tells `policy` what is waiting and running, and carries out its decision."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from stoker.control import attempts, jobs
+from stoker.control.edit import UNFINISHED, Edit
+from stoker.launch.launcher import MachineState
+from stoker.policy.queue import Gpu, Machine, Request, Running, Wait, Waiting, accrue, decide
+from stoker.policy.retry import may_interrupt
+from stoker.spec.units import parse_bytes, parse_seconds
+from stoker.store.tables import AttemptRow, DatasetRow, DrainRow, JobRow, RunRow
+
+# A long line moves as a whole, and nobody watches its far end live.
+_PLACES_PUBLISHED = 200
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """What the queue needs of a spec. It is kept, since a long line is looked at again and again."""
+
+    request: Request
+    time_limit: float | None
+    after: str | None
+    network: str | None
+
+
+def request_of(spec: Mapping[str, Any], cpus_before: int | None = None) -> Request:
+    resources = spec.get("resources", {})
+    gpus = resources.get("gpus", 0)
+    # A resumed run keeps its thread count, without which it would not be exact.
+    cpus = resources.get("cpus") or (1 if "command" in spec else cpus_before)
+    return Request(tuple(gpus) if isinstance(gpus, list) else gpus, parse_bytes(resources.get("gpu_memory")), cpus)
+
+
+def as_machines(states: Sequence[MachineState], drained: set[str]) -> list[Machine]:
+    return [
+        Machine(
+            state.name,
+            state.readings.cores,
+            tuple(
+                Gpu(
+                    uuid,
+                    card.index,
+                    card.memory_total,
+                    uuid in state.foreign,
+                    card.lost or not state.gpus.answered,
+                    uuid in drained,
+                )
+                for uuid, card in state.gpus.cards.items()
+            ),
+            state.name in drained,
+        )
+        for state in states
+    ]
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        # Kept in memory, since it is worked out anew from the database at every change.
+        self.waits: Mapping[str, Wait] = {}
+        self._terms: dict[tuple[str, int], _Terms] = {}
+        self._networks_tried: set[str] = set()
+        self._usage: dict[str, float] = {}
+        self._running: list[Running] = []
+        self._accrued_at: float | None = None
+
+    def schedule(self, edit: Edit, hold: str | None) -> None:
+        self._usage = accrue(self._usage, self._running, edit.now - (self._accrued_at or edit.now))
+        self._accrued_at = edit.now
+        machines = as_machines(edit.launcher.machines(), set(edit.session.scalars(select(DrainRow.target))))
+        waiting, terms = self._waiting(edit, hold, most_cores=max((machine.cores for machine in machines), default=1))
+        decision = decide(machines, waiting, self._holding(edit), self._usage, edit.now)
+        for preemption in decision.preemptions:
+            attempts.request_stop(edit, edit.session.get_one(RunRow, preemption.run), "preempt")
+        for start in decision.starts:
+            attempts.begin(edit, edit.session.get_one(RunRow, start.run), start)
+        for run in waiting:
+            if run.id in decision.waits and run.held is None:
+                self._try_network(edit, run.id, terms[run.id])
+        self._running = self._holding(edit)
+        moved = (run_id for run_id, wait in decision.waits.items() if wait != self.waits.get(run_id))
+        edit.changes.update(("run", run_id) for run_id, _ in zip(moved, range(_PLACES_PUBLISHED), strict=False))
+        self.waits = decision.waits
+
+    def check_ended(self, edit: Edit, job: JobRow) -> None:
+        run = edit.session.get(RunRow, job.run)
+        if job.state == "failed" and run and run.state == "queued" and not run.attempts:
+            self._networks_tried.discard(_terms_of(run, 1).network or "")
+            edit.move(run, "failed", job.reason)
+
+    def _try_network(self, edit: Edit, run_id: str, terms: _Terms) -> None:
+        """A network that cannot take one batch should not find that out at the end of a long wait."""
+        if terms.network and terms.network not in self._networks_tried:
+            self._networks_tried.add(terms.network)
+            jobs.add(edit, "check", {"run": run_id}, run=run_id)
+
+    def _waiting(self, edit: Edit, hold: str | None, most_cores: int) -> tuple[list[Waiting], dict[str, _Terms]]:
+        importing = {
+            row.id: row.name for row in edit.session.scalars(select(DatasetRow).where(DatasetRow.job.is_not(None)))
+        }
+        columns = (RunRow.id, RunRow.attempts, RunRow.user, RunRow.created, RunRow.priority, RunRow.kind)
+        query = select(*columns, RunRow.dataset, RunRow.checkpoint, RunRow.seconds_run).where(RunRow.state == "queued")
+        known, self._terms = self._terms, {}
+        waiting = []
+        for run_id, attempt, user, created, priority, kind, dataset, checkpoint, spent in edit.session.execute(
+            query
+        ).all():
+            terms = known.get((run_id, attempt)) or _terms_of(edit.session.get_one(RunRow, run_id), most_cores)
+            self._terms[run_id, attempt] = terms
+            held = hold or (f"Waiting for {importing[dataset]} to be imported." if dataset in importing else None)
+            if terms.after and not attempt:
+                earlier = edit.session.scalar(select(RunRow.state).where(RunRow.id == terms.after)) or "removed"
+                if earlier in UNFINISHED:
+                    held = f"Waiting for run {terms.after} to finish."
+                elif earlier != "finished":
+                    reason = f"It was to start after run {terms.after}, which did not finish ({earlier})."
+                    edit.move(edit.session.get_one(RunRow, run_id), "failed", reason)
+                    continue
+            time_left = terms.time_limit and max(0.0, terms.time_limit - spent)
+            yields = kind != "command" or checkpoint is not None
+            waiting.append(Waiting(run_id, user, terms.request, created, priority, time_left, yields, held))
+        return waiting, {run_id: terms for (run_id, _), terms in self._terms.items()}
+
+    def _holding(self, edit: Edit) -> list[Running]:
+        return [_running(edit, run, attempt) for run, attempt in edit.running() if attempt.machine]
+
+
+def _terms_of(run: RunRow, most_cores: int) -> _Terms:
+    spec = run.spec
+    network = None
+    if run.kind == "data" and not run.attempts:
+        # Runs that differ only in rates and the like share one trial of their network, unless it is their own code.
+        model = json.dumps(spec.get("model"), sort_keys=True)
+        network = f"{run.dataset} {model} {(run.sweep or run.id) if '.' in model else ''}"
+    request = request_of(spec, run.cpus and min(run.cpus, most_cores))
+    return _Terms(request, parse_seconds(spec.get("time_limit")), spec.get("after"), network)
+
+
+def _running(edit: Edit, run: RunRow, attempt: AttemptRow) -> Running:
+    limit = parse_seconds(run.spec.get("time_limit"))
+    interruptible = may_interrupt(
+        is_command=run.kind == "command",
+        has_checkpoint=run.checkpoint is not None,
+        max_restarts=run.spec.get("max_restarts"),
+    )
+    return Running(
+        run.id,
+        run.user,
+        attempt.machine or "",
+        tuple(run.gpus),
+        request_of(run.spec).gpu_memory,
+        run.cpus or 1,
+        run.priority,
+        deadline=limit and attempt.began + limit - run.seconds_run,
+        preemptible=interruptible and attempts.listens(edit.home, run),
+        unsaved=edit.now - (attempt.saved_at or attempt.began),
+        stopping=attempts.is_stopping(edit.home, run, attempt),
+    )

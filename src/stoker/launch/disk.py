@@ -1,0 +1,19 @@
+"""When a disk counts as full."""
+
+import shutil
+from pathlib import Path
+
+_MARGIN_BYTES = 128 * 2**20
+
+
+def margin(path: Path) -> int:
+    """The room that is kept free, so that stopping runs can still save and the server can still record it."""
+    return min(_MARGIN_BYTES, shutil.disk_usage(path).total // 32)
+
+
+def free(path: Path) -> int:
+    return shutil.disk_usage(path).free
+
+
+def is_full(path: Path) -> bool:
+    return free(path) < margin(path)

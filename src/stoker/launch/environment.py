@@ -1,0 +1,43 @@
+"""The environment that an attempt's programs start with."""
+
+import os
+from pathlib import Path
+
+import stoker
+from stoker.launch.plan import Plan
+from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder
+
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_WITHHELD = ("STOKER_TOKEN", "STOKER_URL", "RANK", "LOCAL_RANK", "WORLD_SIZE")
+_DEFAULTS = {
+    "PYTHONUNBUFFERED": "1",
+    # Any Python program then prints its stacks on a crash, and on the SIGABRT that ends a hang.
+    "PYTHONFAULTHANDLER": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+def environment_for(attempt: AttemptFolder, plan: Plan) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+    threads = plan.environment.get("OMP_NUM_THREADS") or plan.threads
+    variables = {
+        **_DEFAULTS,
+        **inherited,
+        **(dict.fromkeys(_THREAD_COUNTS, str(threads)) if threads else {}),
+        **plan.environment,
+        "CUDA_VISIBLE_DEVICES": ",".join(plan.gpus),
+        "PWD": plan.folder,
+        "STOKER_OUTPUT": str(attempt.run.output),
+        ATTEMPT_VARIABLE: str(attempt.path),
+    }
+    if plan.lend_stoker:
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [_lend(attempt), variables.get("PYTHONPATH")]))
+    return variables
+
+
+def _lend(attempt: AttemptFolder) -> str:
+    """A folder that holds Stoker's package alone, so that none of its dependencies shadows one of the user's."""
+    folder = attempt.path / "pythonpath"
+    folder.mkdir()
+    (folder / "stoker").symlink_to(Path(stoker.__file__).parent)
+    return str(folder)

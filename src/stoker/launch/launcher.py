@@ -1,0 +1,37 @@
+"""What `control` needs from whatever starts attempts."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from stoker.hardware import GpuSample, MachineSample
+from stoker.launch.plan import Plan
+from stoker.runtime.exits import Exit
+from stoker.runtime.folders import AttemptFolder
+
+
+@dataclass(frozen=True)
+class MachineState:
+    name: str
+    time: float
+    readings: MachineSample
+    gpus: GpuSample
+    # Cards that another program or another server is using.
+    foreign: frozenset[str]
+
+
+class Launcher(Protocol):
+    def machines(self) -> Sequence[MachineState]:
+        """The latest readings. Never waits for hardware."""
+
+    def occupy(self, cards: Collection[str], attempts: Collection[AttemptFolder]) -> None:
+        """Be told which cards and attempts are in use now; all other cards are let go."""
+
+    def start(self, attempt: AttemptFolder, plan: Plan) -> None:
+        """Launch an attempt. If this does not work out, `poll` will say so."""
+
+    def poll(self, attempt: AttemptFolder) -> Exit | None:
+        """How an attempt ended, once every process of it is gone."""
+
+    def close(self) -> None:
+        """Stop watching. Attempts go on."""

@@ -1,0 +1,126 @@
+"""Launches attempts on this machine."""
+
+import logging
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from stoker.hardware import Card, GpuReader, MachineReader, in_use_by_others
+from stoker.launch import processes
+from stoker.launch.claims import CardClaims
+from stoker.launch.launcher import MachineState
+from stoker.launch.plan import Plan
+from stoker.runtime.exits import Exit
+from stoker.runtime.files import is_locked, try_lock
+from stoker.runtime.folders import AttemptFolder
+
+_READ_EVERY = 1.0
+# Starting the driver on idle cards takes seconds, and until then the machine would seem to have none.
+_FIRST_READ_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class LocalLauncher:
+    def __init__(self, home: Path) -> None:
+        self._claims = CardClaims()
+        self._supervisors: list[subprocess.Popen[bytes]] = []
+        self._cards_in_use: Collection[str] | None = None
+        self._attempts: Collection[AttemptFolder] = ()
+        self._gpus = GpuReader()
+        self._machine = MachineReader(home)
+        self._gaps_told: set[str] = set()
+        self._state = self._read(_FIRST_READ_SECONDS)
+        self._closing = threading.Event()
+        threading.Thread(target=self._watch, name="stoker-hardware", daemon=True).start()
+
+    def machines(self) -> Sequence[MachineState]:
+        state = self._state
+        ours = (
+            {pid for attempt in self._attempts for pid, _ in processes.remembered(attempt)}
+            if state.gpus.cards
+            else set()
+        )
+        foreign = frozenset(
+            uuid
+            for uuid, card in state.gpus.cards.items()
+            if self._claims.is_held_elsewhere(uuid)
+            or in_use_by_others(_without_ended(card), ours if uuid in (self._cards_in_use or ()) else ())
+        )
+        return [replace(state, foreign=foreign)]
+
+    def occupy(self, cards: Collection[str], attempts: Collection[AttemptFolder]) -> None:
+        if self._cards_in_use is None:
+            self._claims.rejoin(cards)
+        self._cards_in_use, self._attempts = cards, attempts
+        self._claims.keep_only(cards)
+        self._supervisors = [supervisor for supervisor in self._supervisors if supervisor.poll() is None]
+
+    def start(self, attempt: AttemptFolder, plan: Plan) -> None:
+        attempt.path.mkdir(parents=True, exist_ok=True)
+        if not self._claims.claim(plan.gpus):
+            return
+        plan.write(attempt)
+        # Locked here and handed down, so there is no moment at which a live attempt looks dead.
+        alive = try_lock(attempt.alive_lock)
+        if alive is None:
+            return
+        with alive, attempt.log.open("ab") as output:
+            supervisor = subprocess.Popen(
+                [sys.executable, "-P", "-m", "stoker.launch.supervisor", str(attempt.path)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd="/",
+                start_new_session=True,
+                pass_fds=[alive.fileno(), *self._claims.descriptors(plan.gpus)],
+            )
+        self._supervisors.append(supervisor)
+
+    def poll(self, attempt: AttemptFolder) -> Exit | None:
+        if is_locked(attempt.alive_lock):
+            return None
+        if ending := Exit.read(attempt):
+            return ending
+        if not attempt.processes_file.exists():
+            # A run on its own has only a journal, and a supervisor that could not start has only its output.
+            has_begun = any(path.exists() and path.stat().st_size for path in (attempt.journal, attempt.log))
+            return Exit("lost" if has_begun else "never_launched", time.time())
+        if processes.began_before_this_boot(attempt):
+            return Exit("interrupted", max(path.stat().st_mtime for path in attempt.path.iterdir()))
+        orphans = processes.orphans(attempt)
+        for orphan in orphans:
+            orphan.send(signal.SIGKILL)
+        return None if orphans else Exit("lost", time.time())
+
+    def close(self) -> None:
+        self._closing.set()
+        self._claims.keep_only(())
+
+    def _watch(self) -> None:
+        while not self._closing.wait(_READ_EVERY):
+            self._state = self._read(_READ_EVERY)
+
+    def _read(self, timeout: float) -> MachineState:
+        gpus = self._gpus.read(timeout)
+        for gap in gpus.gaps:
+            if gap not in self._gaps_told:
+                self._gaps_told.add(gap)
+                log.warning(gap)
+        return MachineState(socket.gethostname(), time.time(), self._machine.read(), gpus, frozenset())
+
+
+def _without_ended(card: Card) -> Card:
+    """A reading is up to a second old, and a card should not look taken by a run that has just left it."""
+    ended = [process for process in card.processes or () if process.visible and not processes.Process.find(process.pid)]
+    if not ended:
+        return card
+    freed = sum(process.memory or 0 for process in ended)
+    left = tuple(process for process in card.processes or () if process not in ended)
+    return replace(card, processes=left, memory_used=card.memory_used and max(0, card.memory_used - freed))

@@ -1,0 +1,32 @@
+"""Everything that a supervisor needs to know, as a file in the attempt's folder."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from stoker.runtime.files import read_json, write_json
+from stoker.runtime.folders import AttemptFolder
+
+
+@dataclass(frozen=True)
+class Plan:
+    arguments: list[str]
+    folder: str
+    # On top of the launcher's own environment, which is never written down.
+    environment: dict[str, str] = field(default_factory=dict)
+    setup: list[str] | None = None
+    gpus: list[str] = field(default_factory=list)
+    threads: int | None = None
+    # Put `stoker.init` on the path of an environment that may not have it.
+    lend_stoker: bool = False
+    # Stoker's own worker will answer a stop as soon as it is up, so it is waited for from the start.
+    will_listen: bool = False
+    stop_grace: float | None = 30
+    hang_timeout: float | None = None
+    sample_hardware: bool = True
+
+    def write(self, attempt: AttemptFolder) -> None:
+        write_json(attempt.launch_file, asdict(self))
+
+    @classmethod
+    def read(cls, attempt: AttemptFolder) -> Self:
+        return cls(**read_json(attempt.launch_file))

@@ -1,0 +1,185 @@
+"""`python -m stoker.launch.supervisor ATTEMPT`: starts an attempt's programs, passes on stops, records the end.
+
+It outlives the server, holds no torch, and says that the attempt has ended only when its last process is gone.
+"""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from stoker.launch import disk, processes
+from stoker.launch.environment import environment_for
+from stoker.launch.plan import Plan
+from stoker.launch.sampler import Sampler
+from stoker.runtime.exits import Cause, Exit
+from stoker.runtime.folders import AttemptFolder, Flag
+
+_POLL_SECONDS = 0.1
+_STACK_DUMP_SECONDS = 2.0
+# How long processes that outlive the main one get to tidy up.
+_TIDY_SECONDS = 1.0
+
+
+class Supervisor:
+    def __init__(self, attempt: AttemptFolder) -> None:
+        self.attempt = attempt
+        self.plan = Plan.read(attempt)
+        self.environment = environment_for(attempt, self.plan)
+        self.sampler = Sampler(attempt, self.plan)
+        # Set when the supervisor itself ends the program.
+        self.cause: Cause | None = None
+        self.is_interrupted = False
+        self.stop_stage: str | None = None
+        self.kill_at: float | None = None
+        self.activity: list[int] = []
+        self.active_at = time.monotonic()
+
+    def supervise(self) -> Exit:
+        if self.plan.setup:
+            ending = self._run(self.plan.setup, "setup")
+            if ending.cause == "exited" and ending.code:
+                return Exit("setup_failed", ending.time, ending.code)
+            if ending.cause != "exited":
+                return ending
+        return self._run(self.plan.arguments, "starting")
+
+    def _run(self, arguments: list[str], phase: str) -> Exit:
+        if self._asked_to_stop():
+            return self._ending("not_begun")
+        oom_kills = processes.oom_kills()
+        try:
+            child = subprocess.Popen(
+                arguments,
+                cwd=self.plan.folder,
+                env=self.environment,
+                start_new_session=True,
+                preexec_fn=partial(_prepare_child, os.getpid()),
+            )
+        except OSError as error:
+            return Exit("cannot_start", time.time(), detail=f"{error.filename or arguments[0]}: {error.strerror}")
+        self.sampler.start(phase, [child.pid])
+        while (code := _wait_for(child.pid, _POLL_SECONDS)) is None:
+            self._pass_on_stop(is_setup=phase == "setup")
+            self._end_hang()
+            if self.kill_at and time.monotonic() > self.kill_at:
+                self.cause = self.cause or "killed"
+                _signal_all(signal.SIGKILL)
+        child.returncode = code
+        _end_descendants()
+        self.sampler.stop()
+        if code in (-signal.SIGKILL, 128 + signal.SIGKILL) and processes.oom_kills() > oom_kills:
+            self.cause = self.cause or "out_of_memory"
+        if code and disk.is_full(self.attempt.path):
+            self.attempt.flag(Flag.DISK_FULL).touch()
+        return self._ending(self.cause or "exited", code)
+
+    def _ending(self, cause: Cause, code: int | None = None) -> Exit:
+        ended_by_itself = cause == "exited" and code == 0 and not self._has(Flag.ACKNOWLEDGED)
+        return Exit("interrupted" if self.is_interrupted and not ended_by_itself else cause, time.time(), code)
+
+    def _has(self, flag: str) -> bool:
+        return self.attempt.flag(flag).exists()
+
+    def _asked_to_stop(self) -> bool:
+        return self._has(Flag.CANCEL) or self._has(Flag.PAUSE) or self._has(Flag.DISK_FULL)
+
+    def _pass_on_stop(self, *, is_setup: bool) -> None:
+        if self.cause or not self._asked_to_stop():
+            return
+        if not is_setup and (self.plan.will_listen or self._has(Flag.LISTENING)):
+            stage = "saving" if self._has(Flag.ACKNOWLEDGED) else "asked"
+        elif is_setup or self._has(Flag.CANCEL) or self.is_interrupted:
+            stage, self.cause = "terminated", "not_begun" if is_setup else "terminated"
+            _signal_all(signal.SIGTERM)
+        else:
+            # Pausing a program that does not listen would throw its work away, so it goes on.
+            return
+        if stage != self.stop_stage and self.plan.stop_grace:
+            self.stop_stage, self.kill_at = stage, time.monotonic() + self.plan.stop_grace
+
+    def _end_hang(self) -> None:
+        if self.cause or not self.plan.hang_timeout:
+            return
+        signs = (self.attempt.log, self.attempt.journal, self.attempt.flag(Flag.HEARTBEAT))
+        activity = [path.stat().st_mtime_ns for path in signs if path.exists()]
+        if activity != self.activity:
+            self.activity, self.active_at = activity, time.monotonic()
+        elif time.monotonic() - self.active_at > self.plan.hang_timeout:
+            self.cause, self.kill_at = "hung", time.monotonic() + _STACK_DUMP_SECONDS
+            with suppress(OSError):
+                print(f"stoker: no progress for {self.plan.hang_timeout:g} seconds. The stacks follow.", flush=True)
+            _signal_all(signal.SIGABRT)
+
+    def interrupt(self, *_: object) -> None:
+        """The machine is shutting down, so ask for a checkpoint."""
+        self.is_interrupted = True
+        self.attempt.flag(Flag.PAUSE).touch()
+
+
+def _prepare_child(supervisor: int) -> None:
+    processes.die_with_parent(supervisor)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    # The core of a training process can fill a disk.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
+def _wait_for(pid: int, seconds: float) -> int | None:
+    """Collect every child that has ended, adopted ones too. The status of `pid`, if it was among them."""
+    signal.sigtimedwait([signal.SIGCHLD], seconds)
+    code = None
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            code = os.waitstatus_to_exitcode(ended[1]) if ended[0] == pid else code
+    return code
+
+
+def _signal_all(number: int) -> None:
+    for process in processes.descendants():
+        process.send(number)
+
+
+def _end_descendants() -> None:
+    kill_at = time.monotonic() + _TIDY_SECONDS
+    _signal_all(signal.SIGTERM)
+    while _has_children():
+        _wait_for(0, _POLL_SECONDS)
+        if time.monotonic() > kill_at:
+            _signal_all(signal.SIGKILL)
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def main() -> None:
+    attempt = AttemptFolder(Path(sys.argv[1]))
+    processes.adopt_orphans()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    # From here on the attempt counts as begun, and is never launched again.
+    processes.remember(attempt, [])
+    if attempt.number > 1:
+        print(f"stoker: attempt {attempt.number}", flush=True)
+    supervisor = Supervisor(attempt)
+    signal.signal(signal.SIGTERM, supervisor.interrupt)
+    ending = supervisor.supervise()
+    # On a full disk, the server soon gives up its reserve.
+    for _ in range(20):
+        with suppress(OSError):
+            ending.write(attempt)
+            return
+        time.sleep(0.25)
+    attempt.flag(Flag.DISK_FULL).touch()
+
+
+if __name__ == "__main__":
+    main()

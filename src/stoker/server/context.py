@@ -1,0 +1,35 @@
+"""What routes are handed."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from fastapi import Depends, Request
+from sqlalchemy.orm import Session
+
+from stoker.control.control import Control
+from stoker.store.find import find_run
+from stoker.store.tables import RunRow
+
+
+async def _control(request: Request) -> Control:
+    control: Control = request.app.state.control
+    return control
+
+
+Controlling = Annotated[Control, Depends(_control)]
+
+
+def _session(control: Controlling) -> Iterator[Session]:
+    with control.database() as session:
+        yield session
+
+
+# For reading only: writes go through `Control.edit`. It closes before a long answer is sent.
+Reading = Annotated[Session, Depends(_session, scope="function")]
+
+
+def _run(run: str, session: Reading) -> RunRow:
+    return find_run(session, run)
+
+
+NamedRun = Annotated[RunRow, Depends(_run, scope="function")]

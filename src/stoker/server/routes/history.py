@@ -1,0 +1,91 @@
+"""What a run has recorded: curves, hardware, log, images and files."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse
+from pydantic_core import to_json
+
+from stoker.api.machines import HardwareWindow
+from stoker.api.runs import FileView, LoggedImage, LogPart, Series
+from stoker.runtime.errors import NotFoundError
+from stoker.server.context import Controlling, NamedRun, Reading
+from stoker.server.run_files import read_log, written_file, written_files
+from stoker.server.windows import hardware_windows
+from stoker.store import series
+from stoker.store.points import STEP, TIME, VALUE, thin
+from stoker.store.tables import EventRow
+
+router = APIRouter(prefix="/api/runs/{run}")
+
+Whole = Annotated[int | None, Query(ge=0, le=2**53)]
+
+
+@router.get("/metrics", response_model=dict[str, Series])
+def get_metrics(
+    run: NamedRun,
+    session: Reading,
+    name: Annotated[list[str] | None, Query()] = None,
+    points: Annotated[int | None, Query(ge=4, le=2**53)] = None,
+    first_step: Whole = None,
+    last_step: Whole = None,
+) -> Response:
+    """Every point, or at most `points` of each metric with its spikes kept."""
+    answer = {}
+    for key, kept in series.read(session, run.id, name).items():
+        if first_step is not None or last_step is not None:
+            kept = kept[
+                (kept[:, STEP] >= (first_step or 0)) & (kept[:, STEP] <= (2**53 if last_step is None else last_step))
+            ]
+        kept = thin(kept, points) if points else kept
+        answer[key] = {
+            "step": kept[:, STEP].astype(int).tolist(),
+            "value": kept[:, VALUE].tolist(),
+            "time": (kept[:, TIME] / 1000).tolist(),
+        }
+    # Checking a million numbers one by one would take longer than all the rest.
+    return Response(to_json(answer, inf_nan_mode="strings"), media_type="application/json")
+
+
+@router.get("/hardware")
+def get_hardware(run: NamedRun, session: Reading, steps: Whole = None) -> list[HardwareWindow]:
+    """`steps` is the width of each window of steps. By default there are ten."""
+    return hardware_windows(session, run, steps)
+
+
+@router.get("/log")
+def get_log(run: NamedRun, control: Controlling, offset: int = 0) -> LogPart:
+    """Up to 1 MB from `offset`, which counts from the end when it is negative."""
+    return read_log(control.home.run(run.id), offset)
+
+
+@router.get("/images")
+def list_images(run: NamedRun, session: Reading) -> list[LoggedImage]:
+    return [
+        {"id": each.id, "name": each.data["name"], "step": each.step}
+        for each in series.events(session, run.id, "image")
+    ]
+
+
+@router.get("/images/{image}", response_class=FileResponse)
+def get_image(run: NamedRun, image: int, control: Controlling, session: Reading) -> FileResponse:
+    event = session.get(EventRow, image) if 0 <= image < 2**63 else None
+    if event and (event.run, event.kind) == (run.id, "image"):
+        folder = control.home.run(run.id).attempt(event.attempt).images
+        if (path := folder / event.data["file"]).parent == folder and path.is_file():
+            return FileResponse(path, media_type="image/png" if path.suffix == ".png" else "image/jpeg")
+    raise NotFoundError(f"Run {run.id} has no image {image}.")
+
+
+@router.get("/files")
+def list_files(run: NamedRun, control: Controlling, checkpoint: str | None = None) -> list[FileView]:
+    """`checkpoint` is best (the default), last or a step."""
+    files = written_files(control.home.run(run.id), checkpoint)
+    return [{"path": name, "bytes": path.stat().st_size} for name, path in files.items()]
+
+
+@router.get("/files/{name:path}", response_class=FileResponse)
+def get_file(run: NamedRun, name: str, control: Controlling, checkpoint: str | None = None) -> FileResponse:
+    path = written_file(control.home.run(run.id), name, checkpoint)
+    # Always a download, so that a page which a run wrote cannot run as this site.
+    return FileResponse(path, media_type="application/octet-stream", filename=path.name)

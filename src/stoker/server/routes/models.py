@@ -1,0 +1,133 @@
+"""What can be done with a trained model. One image is answered at once; all else is a job."""
+
+from base64 import b64encode
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi.responses import FileResponse
+from sqlalchemy.orm import Session
+
+from stoker.api.jobs import JobView
+from stoker.api.models import Evaluation, EvaluationRequest, ExportRequest, Inspection, Prediction, PredictionRequest
+from stoker.control import jobs
+from stoker.control.edit import Edit
+from stoker.control.predictor import Predictor
+from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
+from stoker.runtime.files import read_json
+from stoker.runtime.folders import Home
+from stoker.server.context import Controlling, Reading
+from stoker.server.trained import ModelSource, find_model
+from stoker.server.views import job_view
+from stoker.spec.data import DataSpec
+from stoker.store.find import find_dataset, find_job
+
+MAX_IMAGE_BYTES = 64 << 20
+_TAKES_AN_IMAGE = {
+    "requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+}
+
+
+@asynccontextmanager
+async def _with_predictor(app: FastAPI) -> AsyncIterator[None]:
+    with closing(Predictor()) as app.state.predictor:
+        yield
+
+
+router = APIRouter(prefix="/api/models", lifespan=_with_predictor)
+
+
+async def _image(request: Request, name: str = "image") -> dict[str, str]:
+    content = bytearray()
+    async for part in request.stream():
+        content += part
+        if len(content) > MAX_IMAGE_BYTES:
+            raise StokerError(f"{name} is past the limit of {MAX_IMAGE_BYTES >> 20} MB for an uploaded image.")
+    return {"name": name, "content": b64encode(content).decode()}
+
+
+def _model(model: str, control: Controlling, session: Reading) -> ModelSource:
+    return find_model(control.home, session, model)
+
+
+UploadedImage = Annotated[dict[str, str], Depends(_image)]
+NamedModel = Annotated[ModelSource, Depends(_model, scope="function")]
+
+
+@router.post("/prediction", openapi_extra=_TAKES_AN_IMAGE)
+def predict_image(model: NamedModel, image: UploadedImage, request: Request) -> Prediction:
+    answer: Prediction = request.app.state.predictor.ask({"kind": "predict", "model": model.dump(), "image": image})
+    return answer
+
+
+@router.post("/inspection", openapi_extra=_TAKES_AN_IMAGE)
+def inspect_image(model: NamedModel, image: UploadedImage, request: Request, label: str | None = None) -> Inspection:
+    """`label` is the class that Grad-CAM explains. By default it is the model's answer."""
+    question = {"kind": "inspect", "model": model.dump(), "image": image, "label": label}
+    answer: Inspection = request.app.state.predictor.ask(question)
+    return answer
+
+
+@router.post("/evaluations", status_code=201)
+def start_evaluation(request: EvaluationRequest, control: Controlling) -> JobView:
+    with control.edit() as edit:
+        model = find_model(control.home, edit.session, request["model"])
+        data = DataSpec.parse(request.get("data")) if request.get("data") else None
+        dataset = None if data and data.path.startswith(("/", "s3://")) else _imported(edit, model, data)
+        work = {"model": model.dump(), "dataset": dataset, "data": data and data.dump(), "split": request.get("split")}
+        job = jobs.add(edit, "evaluate", work, run=model.run, dataset=dataset)
+    return job_view(control, job)
+
+
+@router.get("/evaluations/{job}")
+def get_evaluation(job: str, control: Controlling, session: Reading) -> Evaluation:
+    evaluation: Evaluation = _result(control.home, session, job, "evaluate")
+    return evaluation
+
+
+@router.post("/predictions", status_code=201)
+def start_predictions(request: PredictionRequest, control: Controlling) -> JobView:
+    """The job's file has one `Prediction` on each line."""
+    if not request["inputs"] or not all(each["path"].startswith("/") for each in request["inputs"]):
+        raise StokerError("inputs: expected one or more images or folders, each with an absolute path.")
+    with control.edit() as edit:
+        model = find_model(control.home, edit.session, request["model"])
+        work = {"model": model.dump(), "inputs": request["inputs"], "file": "predictions.jsonl"}
+        job = jobs.add(edit, "predict", work, run=model.run)
+    return job_view(control, job)
+
+
+@router.post("/exports", status_code=201)
+def start_export(request: ExportRequest, control: Controlling) -> JobView:
+    with control.edit() as edit:
+        model = find_model(control.home, edit.session, request["model"])
+        work = {"model": model.dump(), "dataset": model.dataset, "file": f"model.{request['format']}"}
+        job = jobs.add(edit, "export", work, run=model.run, dataset=model.dataset)
+    return job_view(control, job)
+
+
+@router.get("/files/{job}", response_class=FileResponse)
+def get_job_file(job: str, control: Controlling, session: Reading) -> FileResponse:
+    """The file that an export or a bulk prediction made."""
+    name = _result(control.home, session, job, "export", "predict")["file"]
+    return FileResponse(control.home.job(job).output / name, media_type="application/octet-stream", filename=name)
+
+
+def _imported(edit: Edit, model: ModelSource, data: DataSpec | None) -> str:
+    if data is None:
+        if model.dataset is None:
+            raise StokerError("The images that this model was trained on are not here. Name some to evaluate it on.")
+        return model.dataset
+    if (row := find_dataset(edit.session, data.path)).job:
+        raise ConflictError(f"{row.name} is still being imported. Evaluate on it when that has ended.")
+    return row.id
+
+
+def _result(home: Home, session: Session, job: str, *kinds: str) -> Any:
+    row = find_job(session, job)
+    if row.kind not in kinds:
+        raise NotFoundError(f"Job {job} is of the kind {row.kind}, and this takes {' or '.join(kinds)}.")
+    if row.state != "finished":
+        raise ConflictError(f"Job {job} has no result: it is {row.state}. {row.reason or 'Wait until it has ended.'}")
+    return read_json(home.job(job).result_file)

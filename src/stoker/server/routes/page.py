@@ -1,0 +1,34 @@
+"""The web app's files. They hold no data, so they need no sign-in."""
+
+import html
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse
+
+from stoker.runtime.errors import NotFoundError
+
+router = APIRouter(include_in_schema=False)
+
+STATIC = Path(__file__).parent.parent / "static"
+
+
+@router.get("/assets/{name}")
+def get_asset(name: str) -> Response:
+    if name not in {path.name for path in STATIC.glob("assets/*")}:
+        raise NotFoundError(f"There is no file {name!r}. Reload the page.")
+    # Each name holds a hash of its content.
+    return FileResponse(STATIC / "assets" / name, headers={"Cache-Control": "public, max-age=31536000, immutable"})
+
+
+@router.get("/{view:path}")
+def get_page(view: str, request: Request) -> Response:
+    """Every view has its own address, and the page itself tells them apart."""
+    if view.split("/")[0] == "api":
+        raise NotFoundError(f"There is no route /{view}.")
+    if not (index := STATIC / "index.html").exists():
+        raise NotFoundError("The page has not been built. In a checkout, run `make web`.")
+    base = html.escape(request.scope.get("root_path", "") + "/")
+    return HTMLResponse(
+        index.read_text().replace("<head>", f'<head><base href="{base}">'), headers={"Cache-Control": "no-cache"}
+    )

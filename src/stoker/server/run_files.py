@@ -1,0 +1,73 @@
+"""A run's log, and the files that it wrote."""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from stoker.api.runs import LogPart
+from stoker.runtime.checkpoints import MANIFEST, Checkpoints
+from stoker.runtime.errors import NotFoundError
+from stoker.runtime.files import read_json
+from stoker.runtime.folders import RunFolder
+
+LOG_PART_BYTES = 2**20
+_TAIL_BYTES = 8000
+_TAIL_LINES = 30
+
+
+def read_log(folder: RunFolder, offset: int, most: int = LOG_PART_BYTES) -> LogPart:
+    """All attempts' output as one text. A negative offset counts from the end."""
+    paths = [path for number in folder.attempt_numbers() if (path := folder.attempt(number).log).exists()]
+    sizes = [path.stat().st_size for path in paths]
+    start = max(0, sum(sizes) + offset) if offset < 0 else min(offset, sum(sizes))
+    data, skip = b"", start
+    for path, size in zip(paths, sizes, strict=True):
+        if skip < size and len(data) < most:
+            with path.open("rb") as file:
+                file.seek(skip)
+                data += file.read(min(size - skip, most - len(data)))
+        skip = max(0, skip - size)
+    # A character that is cut in two is left for the next read.
+    text, used = codecs.utf_8_decode(data, "replace", False)
+    return {"text": text.replace("\0", ""), "start": start, "end": start + used, "size": sum(sizes)}
+
+
+def log_tail(folder: RunFolder) -> str:
+    lines = read_log(folder, -_TAIL_BYTES)["text"].rstrip().split("\n")
+    # A progress bar rewrites its line, and only its last state is worth showing.
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines[-_TAIL_LINES:])
+
+
+def written_files(folder: RunFolder, checkpoint: str | None) -> dict[str, Path]:
+    """By the names under which they are fetched: the output, what is new in the working folder, and a checkpoint."""
+    files = {f"output/{name}": path for name, path in _files_under(folder.output)}
+    if folder.submission_file.exists():
+        copied = read_json(folder.submission_file)["copied"]
+        for name, path in _files_under(folder.code):
+            if copied.get(name) != path.stat().st_mtime_ns and "__pycache__" not in path.parts:
+                files[f"work/{name}"] = path
+    checkpoints = Checkpoints(folder.checkpoints)
+    if checkpoint or checkpoints.listed():
+        saved = checkpoints.select(checkpoint or "best").path
+        files.update((f"checkpoint/{name}", path) for name, path in _files_under(saved) if name != MANIFEST)
+    return files
+
+
+def written_file(folder: RunFolder, name: str, checkpoint: str | None) -> Path:
+    part, _, rest = name.partition("/")
+    with suppress(OSError, ValueError, KeyError):
+        is_saved = part == "checkpoint"
+        roots = {"output": folder.output, "work": folder.code}
+        root = Checkpoints(folder.checkpoints).select(checkpoint or "best").path if is_saved else roots[part]
+        path = root / rest
+        # No links and no "..": only what is really inside.
+        if path.resolve() == path and path.is_relative_to(root) and path.is_file():
+            return path
+    raise NotFoundError(f"Run {folder.id} has no file {name!r}.")
+
+
+def _files_under(root: Path) -> Iterator[tuple[str, Path]]:
+    for path in sorted(root.rglob("*")):
+        if path.is_file() and not path.is_symlink():
+            yield str(path.relative_to(root)), path

@@ -1,0 +1,121 @@
+"""From a submission to a queued run. Everything that can be checked is checked before anything is made."""
+
+import getpass
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from stoker.api.runs import Submission
+from stoker.control import datasets, runs
+from stoker.control.control import Control
+from stoker.control.edit import Edit
+from stoker.control.scheduler import as_machines, request_of
+from stoker.datasets.survey import survey
+from stoker.policy.queue import refusal
+from stoker.runtime.checkpoints import Checkpoint, Checkpoints
+from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import RunFolder, new_id
+from stoker.runtime.start import new_seed
+from stoker.server.interpreters import check_programs, resolve_python
+from stoker.server.staging import stage_code, stage_weights, staged_folder
+from stoker.spec.data import DataSpec
+from stoker.spec.run import Spec
+from stoker.store.find import find_dataset, find_run
+from stoker.store.tables import DatasetRow, RunRow
+
+
+@dataclass(frozen=True)
+class Source:
+    """Images that have been looked at, and are imported when they are first used."""
+
+    spec: DataSpec
+    # None for a dataset that is named, and so is there already.
+    content: str | None
+
+    @classmethod
+    def look_at(cls, spec: DataSpec) -> "Source":
+        if spec.path.startswith(("/", "s3://")):
+            return cls(spec, survey(spec).id)
+        return cls(spec, None)
+
+    def register(self, edit: Edit, name: str | None = None) -> DatasetRow:
+        if self.content:
+            return datasets.add(edit, self.spec, self.content, name)
+        row = find_dataset(edit.session, self.spec.path)
+        if options := sorted(self.spec.dump().keys() - {"path"}):
+            raise StokerError(
+                f"data.{options[0]}: has no effect, since {row.name} is already imported. "
+                f"To import it another way, give its source: {row.source}"
+            )
+        return row
+
+
+def submit(control: Control, submission: Submission) -> RunRow:
+    run_id = submission.get("id") or new_id()
+    with control.database() as session:
+        if known := session.get(RunRow, run_id):
+            return known
+    spec = Spec.parse(submission["spec"])
+    source = Source.look_at(spec.data) if spec.data else None
+    with staged_folder(control.home, run_id) as folder:
+        spec = stage(control, folder, spec, submission)
+        with control.edit() as edit:
+            dataset = source.register(edit) if source else None
+            name = spec.name or (dataset.name if dataset else default_name(spec))
+            user = submission.get("user") or getpass.getuser()
+            return edit.session.get(RunRow, run_id) or runs.add(
+                edit, folder, spec, name=name, user=user, dataset=dataset and dataset.id
+            )
+
+
+def stage(control: Control, folder: RunFolder, spec: Spec, submission: Submission) -> Spec:
+    """Copy the inputs, and return the spec with the choices that belong to the server made."""
+    spec = with_resources(control, spec)
+    variables = stage_code(control.home, folder, submission.get("code"), submission.get("environment", {}))
+    reference = spec.trial or (spec.model and spec.model.code_reference) or ""
+    if (file := reference.rpartition(":")[0]).endswith(".py") and not (folder.code / file).is_file():
+        raise StokerError(
+            f"{'trial' if spec.trial else 'model'}: there is no file {file} in the code's folder. Check the path."
+        )
+    spec = spec.model_copy(update={"seed": new_seed() if spec.seed is None else spec.seed})
+    if spec.kind != "data":
+        spec = spec.model_copy(update={"python": resolve_python(spec, variables)})
+        check_programs(spec, folder.code, variables)
+    if spec.after:
+        with control.database() as session:
+            spec = spec.model_copy(update={"after": find_run(session, spec.after).id})
+    if spec.model:
+        warm_start = spec.model.warm_start
+        stage_weights(folder, spec.model.weight_files, checkpoint_of(control, warm_start)[1] if warm_start else None)
+    return spec
+
+
+def with_resources(control: Control, spec: Spec) -> Spec:
+    machines = as_machines(control.machines(), set())
+    values = spec.dump()
+    resources = values.setdefault("resources", {})
+    resources.setdefault("gpus", int("gpu_memory" in resources or any(machine.gpus for machine in machines)))
+    request = request_of(values)
+    if problem := refusal(request, machines):
+        raise StokerError(problem)
+    if request.gpu_count > 1 and spec.kind != "command":
+        raise StokerError(f"resources.gpus: Stoker's loop trains on one GPU, but {request.gpu_count} were asked for.")
+    return Spec.parse(values)
+
+
+def checkpoint_of(control: Control, reference: str) -> tuple[RunRow, Checkpoint]:
+    """`RUN` for the best checkpoint, `RUN@last` or `RUN@STEP`. Its files are checked."""
+    name, _, which = reference.rpartition("@")
+    if not name or not (which in ("best", "last") or which.isdecimal()):
+        name, which = reference, "best"
+    with control.database() as session:
+        run = find_run(session, name)
+    return run, Checkpoints(control.home.run(run.id).checkpoints).verified(which)
+
+
+def default_name(spec: Spec) -> str:
+    if spec.trial:
+        return spec.trial.rpartition(":")[2]
+    words = shlex.split(spec.command or "")
+    script = next((word for word in words if word.endswith((".py", ".sh")) and " " not in word), words[0])
+    return Path(script).stem[:200] or "command"

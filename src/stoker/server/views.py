@@ -1,0 +1,138 @@
+"""Rows, and what is on the disk beside them, as the API's shapes."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from stoker.api.datasets import DatasetDetail, DatasetView
+from stoker.api.jobs import JobView
+from stoker.api.runs import AttemptView, CheckpointView, RunDetail, RunView
+from stoker.control.attempts import is_stopping
+from stoker.control.control import Control
+from stoker.datasets.packed import PackedDataset
+from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.files import read_json
+from stoker.runtime.folders import RunFolder
+from stoker.server.run_files import log_tail
+from stoker.store import series
+from stoker.store.tables import AttemptRow, DatasetRow, JobRow, RunRow
+
+
+def run_view(control: Control, run: RunRow) -> RunView:
+    wait = control.scheduler.waits.get(run.id) if run.state == "queued" else None
+    unplaced = "Joining the queue." if run.state == "queued" else None
+    return {
+        "id": run.id,
+        "name": run.name,
+        "kind": run.kind,
+        "user": run.user,
+        "state": run.state,
+        "reason": " ".join(filter(None, [run.reason, wait.reason if wait else unplaced])) or None,
+        "phase": run.phase,
+        "place": wait.place if wait else None,
+        "priority": run.priority,
+        "spec": run.spec,
+        "dataset": run.dataset,
+        "sweep": run.sweep,
+        "stopped_early": run.stopped_early,
+        "standalone": run.standalone,
+        "step": run.step,
+        "total_steps": run.total_steps,
+        "steps_per_epoch": run.steps_per_epoch,
+        "seconds_left": run.seconds_left,
+        "attempts": run.attempts,
+        "gpus": [] if run.state == "queued" else run.gpus,
+        "pids": run.pids,
+        "summary": run.summary,
+        "checkpoint": run.checkpoint and f"{control.home.runs}/{run.id}/checkpoints/{run.checkpoint}",
+        "diagnosis": run.diagnosis,
+        "idle_gpu": run.idle_gpu,
+        "notes": run.notes,
+        "tags": run.tags,
+        "created": run.created,
+        "started": run.started,
+        "ended": run.ended,
+    }
+
+
+def run_detail(control: Control, session: Session, run: RunRow, now: float) -> RunDetail:
+    folder = control.home.run(run.id)
+    attempts = session.scalars(select(AttemptRow).where(AttemptRow.run == run.id).order_by(AttemptRow.number)).all()
+    energies = [attempt.energy for attempt in attempts if attempt.energy is not None]
+    notices = series.events(session, run.id, "notice")
+    return {
+        **run_view(control, run),
+        "stopping": run.state == "running" and is_stopping(control.home, run, attempts[-1]),
+        "folder": str(folder.path),
+        "history": [_attempt_view(attempt) for attempt in attempts],
+        "checkpoints": _checkpoint_views(folder),
+        "notices": [{"time": notice.time, "message": notice.data["message"]} for notice in notices],
+        "code": read_json(folder.submission_file)["code"] if folder.submission_file.exists() else None,
+        "log_tail": log_tail(folder) if run.state == "failed" else None,
+        "gpu_hours": sum(len(each.gpus) * ((each.ended or now) - each.began) for each in attempts) / 3600,
+        "energy_joules": sum(energies) if energies else None,
+    }
+
+
+def _attempt_view(attempt: AttemptRow) -> AttemptView:
+    return {
+        "number": attempt.number,
+        "began": attempt.began,
+        "ended": attempt.ended,
+        "machine": attempt.machine,
+        "device": attempt.device,
+        "gpus": attempt.gpus,
+        "first_step": attempt.first_step,
+        "last_step": attempt.last_step,
+        "exact": attempt.exact,
+        "inexact_because": attempt.inexact_because,
+        "outcome": attempt.outcome,
+    }
+
+
+def _checkpoint_views(folder: RunFolder) -> list[CheckpointView]:
+    checkpoints = Checkpoints(folder.checkpoints)
+    best = checkpoints.best()
+    return [{"step": each.mark.step, "path": str(each.path), "best": each == best} for each in checkpoints.listed()]
+
+
+def job_view(control: Control, job: JobRow) -> JobView:
+    result = read_json(control.home.job(job.id).result_file) if job.state == "finished" else None
+    return {
+        "id": job.id,
+        "kind": job.kind,
+        "state": job.state,
+        "reason": job.reason,
+        "done": job.done,
+        "total": job.total,
+        "result": result,
+    }
+
+
+def dataset_view(control: Control, row: DatasetRow) -> DatasetView:
+    packed = _packed(control, row)
+    return {
+        "id": row.id,
+        "name": row.name,
+        "version": row.version,
+        "source": row.source,
+        "added": row.added,
+        "job": row.job,
+        "classes": packed.classes if packed else [],
+        "counts": packed.counts if packed else {},
+    }
+
+
+def dataset_detail(control: Control, row: DatasetRow) -> DatasetDetail:
+    packed = _packed(control, row)
+    return {
+        **dataset_view(control, row),
+        "size": packed.preparation.size if packed else None,
+        "channels": packed.preparation.channels if packed else None,
+        "skipped": [{"path": each["path"], "reason": each["reason"]} for each in packed.skipped] if packed else [],
+        "duplicates": packed.duplicates if packed else [],
+        "notes": packed.notes if packed else [],
+    }
+
+
+def _packed(control: Control, row: DatasetRow) -> PackedDataset | None:
+    return None if row.job else PackedDataset(control.home.datasets / row.id)

@@ -1,0 +1,1 @@
+"""The database: tables, their migrations, and metric series."""

@@ -1,0 +1,42 @@
+"""From what a user types to a row."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from stoker.runtime.errors import NotFoundError, StokerError, did_you_mean
+from stoker.store.tables import DatasetRow, JobRow, RunRow
+
+_SHORTEST_PREFIX = 3
+
+
+def find_run(session: Session, reference: str) -> RunRow:
+    """By id, by name, or by the start of an id, as long as only one run fits."""
+    if run := session.get(RunRow, reference):
+        return run
+    newest_first = select(RunRow).order_by(RunRow.created.desc()).limit(6)
+    found = session.scalars(newest_first.where(RunRow.name == reference)).all()
+    if not found and len(reference) >= _SHORTEST_PREFIX:
+        found = session.scalars(newest_first.where(RunRow.id.startswith(reference, autoescape=True))).all()
+    if not found:
+        raise NotFoundError(f"There is no run {reference!r}. `stoker ls` lists them.")
+    if len(found) > 1:
+        raise StokerError(
+            f"{reference!r} fits several runs. Use an id; the newest are {', '.join(run.id for run in found)}."
+        )
+    return found[0]
+
+
+def find_dataset(session: Session, reference: str) -> DatasetRow:
+    """`NAME` for the version that was added last, `NAME@VERSION`, or an id."""
+    rows = session.scalars(select(DatasetRow).order_by(DatasetRow.added.desc())).all()
+    for row in rows:
+        if reference in (row.name, f"{row.name}@{row.version}", row.id):
+            return row
+    hint = did_you_mean(reference, (row.name for row in rows)) or " Check the path, or see `stoker data ls`."
+    raise NotFoundError(f"There is no folder, file or dataset named {reference!r}.{hint}")
+
+
+def find_job(session: Session, job_id: str) -> JobRow:
+    if job := session.get(JobRow, job_id):
+        return job
+    raise NotFoundError(f"There is no job {job_id!r}. Results are kept for a day.")

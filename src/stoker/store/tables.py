@@ -1,0 +1,173 @@
+"""The tables. A change here needs a migration in migrations/versions."""
+
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, ForeignKey, Index, String
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from stoker.api.jobs import JobState
+from stoker.api.runs import Diagnosis, Kind, State
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        State: String,
+        Kind: String,
+        JobState: String,
+        Diagnosis: JSON(none_as_null=True),
+        dict[str, Any]: JSON,
+        dict[str, float]: JSON,
+        list[str]: JSON,
+        list[int]: JSON,
+    }
+
+
+class RunRow(Base):
+    __tablename__ = "runs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(index=True)
+    kind: Mapped[Kind]
+    user: Mapped[str]
+    state: Mapped[State] = mapped_column(index=True, default="queued")
+    reason: Mapped[str | None]
+    priority: Mapped[int] = mapped_column(default=0)
+    # With the automatic choices filled in, once the worker has made them.
+    spec: Mapped[dict[str, Any]]
+    dataset: Mapped[str | None]
+    sweep: Mapped[str | None] = mapped_column(index=True)
+    stopped_early: Mapped[bool] = mapped_column(default=False)
+    standalone: Mapped[bool] = mapped_column(default=False)
+    notes: Mapped[str] = mapped_column(default="")
+    tags: Mapped[list[str]] = mapped_column(default=list)
+    created: Mapped[float] = mapped_column(index=True)
+    started: Mapped[float | None]
+    ended: Mapped[float | None]
+
+    attempts: Mapped[int] = mapped_column(default=0)
+    # Failures in a row without a new checkpoint.
+    failures: Mapped[int] = mapped_column(default=0)
+    # Time in attempts that have ended, since the user last resumed it.
+    seconds_run: Mapped[float] = mapped_column(default=0)
+    # Of the latest attempt.
+    gpus: Mapped[list[str]] = mapped_column(default=list)
+    cpus: Mapped[int | None]
+    pids: Mapped[list[int]] = mapped_column(default=list)
+
+    phase: Mapped[str | None]
+    step: Mapped[int] = mapped_column(default=0)
+    total_steps: Mapped[int | None]
+    steps_per_epoch: Mapped[int | None]
+    seconds_left: Mapped[float | None]
+    summary: Mapped[dict[str, float]] = mapped_column(default=dict)
+    checkpoint: Mapped[str | None]
+    diagnosis: Mapped[Diagnosis | None]
+    idle_gpu: Mapped[bool] = mapped_column(default=False)
+
+
+class OfRun:
+    run: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True, sort_order=-1)
+
+
+class AttemptRow(OfRun, Base):
+    __tablename__ = "attempts"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    began: Mapped[float]
+    ended: Mapped[float | None] = mapped_column(index=True)
+    machine: Mapped[str | None]
+    gpus: Mapped[list[str]] = mapped_column(default=list)
+    # Why it was asked to stop.
+    intent: Mapped[str | None]
+    outcome: Mapped[str | None]
+
+    # How far each journal has been read. Committed together with what was read.
+    journal_offset: Mapped[int] = mapped_column(default=0)
+    hardware_offset: Mapped[int] = mapped_column(default=0)
+    # The end of the last checkpoint mark read.
+    segment: Mapped[int] = mapped_column(default=0)
+
+    device: Mapped[str | None]
+    first_step: Mapped[int] = mapped_column(default=0)
+    last_step: Mapped[int] = mapped_column(default=0)
+    # The first step that it logged and when, from which the pace is measured.
+    pace_step: Mapped[int | None]
+    pace_time: Mapped[float | None]
+    saved_at: Mapped[float | None]
+    exact: Mapped[bool | None]
+    inexact_because: Mapped[str | None]
+    completed: Mapped[bool] = mapped_column(default=False)
+    completion_note: Mapped[str | None]
+    error: Mapped[str | None]
+    worth_retrying: Mapped[bool] = mapped_column(default=True)
+    seconds: Mapped[dict[str, float]] = mapped_column(default=dict)
+    energy: Mapped[float | None]
+
+
+class ChunkRow(OfRun, Base):
+    """Consecutive points of one metric. A chunk never spans a checkpoint mark, so a resume cuts whole chunks."""
+
+    __tablename__ = "chunks"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    serial: Mapped[int] = mapped_column(primary_key=True)
+    attempt: Mapped[int]
+    segment: Mapped[int]
+    count: Mapped[int]
+    highest_step: Mapped[int]
+    points: Mapped[bytes]
+
+
+class EventRow(Base):
+    """A notice, a logged image, or a span of time such as an epoch."""
+
+    __tablename__ = "events"
+    __table_args__ = (Index("ix_events_run_kind", "run", "kind"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"))
+    kind: Mapped[str]
+    attempt: Mapped[int]
+    segment: Mapped[int]
+    step: Mapped[int]
+    time: Mapped[float]
+    data: Mapped[dict[str, Any]]
+
+
+class DatasetRow(Base):
+    """One version of a named dataset. Several names may share the same packed images."""
+
+    __tablename__ = "datasets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(index=True)
+    source: Mapped[str]
+    added: Mapped[float]
+    job: Mapped[str | None]
+
+
+class JobRow(Base):
+    __tablename__ = "jobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    state: Mapped[JobState] = mapped_column(index=True, default="queued")
+    reason: Mapped[str | None]
+    # What it reads, and so what cannot be deleted until it ends.
+    run: Mapped[str | None]
+    dataset: Mapped[str | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    journal_offset: Mapped[int] = mapped_column(default=0)
+    done: Mapped[int] = mapped_column(default=0)
+    total: Mapped[int | None]
+    created: Mapped[float]
+    ended: Mapped[float | None]
+
+
+class DrainRow(Base):
+    """A card, by UUID, or a machine, by name, that takes no new runs."""
+
+    __tablename__ = "drains"
+
+    target: Mapped[str] = mapped_column(primary_key=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 
 from stoker.policy.model import Running, Waiting
 
@@ -31,8 +32,11 @@ def line_up(waiting: Iterable[Waiting], running: Iterable[Running], usage: Mappi
         holdings[run.user] += _weight(request.gpu_count, request.gpu_memory, request.cpus or 1)
         return -run.priority, held, usage.get(run.user, 0)
 
-    # Keys are computed in the list's order and the sort is stable, so age breaks the remaining ties.
-    return sorted(sorted(waiting, key=lambda run: (-run.priority, run.submitted, run.id)), key=take_turn)
+    line = sorted(waiting, key=attrgetter("id"))
+    line.sort(key=attrgetter("submitted"))
+    line.sort(key=attrgetter("priority"), reverse=True)
+    # Keys are computed in the list's order and sorting is stable, so age breaks the remaining ties.
+    return sorted(line, key=take_turn)
 
 
 def _holdings(running: Iterable[Running]) -> defaultdict[str, float]:

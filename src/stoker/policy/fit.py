@@ -1,8 +1,10 @@
 """Whether a request fits on one machine beside the runs that are there.
 
 Cards are never overbooked, but cores may be, so that neither kind of run can shut the other out:
-a GPU run never waits for cores that CPU runs hold, nor for its own cards' even share of the cores,
-and one CPU run can always go beside the GPU runs.
+
+- A GPU run that asks for no more than its cards' even share of the cores never waits for cores.
+- GPU runs that ask for more wait only for each other.
+- A CPU run waits for free cores, but one can always go beside the GPU runs.
 """
 
 from collections.abc import Sequence
@@ -43,7 +45,8 @@ def suitable(request: Request, machine: Machine) -> list[Gpu]:
     if isinstance(request.gpus, int):
         cards = list(machine.gpus) if request.gpus else []
     else:
-        cards = list({gpu.uuid: gpu for name in request.gpus for gpu in matching(name, machine)[:1]}.values())
+        matches = [matching(name, machine) for name in request.gpus]
+        cards = list(dict.fromkeys(found[0] for found in matches if len(found) == 1))
     return [gpu for gpu in cards if gpu.memory is None or gpu.memory >= (request.gpu_memory or 0)]
 
 
@@ -55,21 +58,21 @@ def could_hold(request: Request, machine: Machine) -> bool:
     )
 
 
-def core_share(request: Request, machine: Machine, cards: Sequence[Gpu]) -> int:
-    """The cores that come with a GPU request's cards, or with its part of them."""
-    if not cards:
+def core_share(machine: Machine, gpus: int, gpu_memory: int | None) -> int:
+    """The cores that come with some cards, or with a part of them."""
+    if not gpus or not machine.gpus:
         return 0
-    size = max(gpu.memory or 0 for gpu in cards)
-    part = request.gpu_memory / size if request.gpu_memory and size else 1
-    return max(1, int(machine.cores * request.gpu_count * part / len(machine.gpus)))
+    size = max(gpu.memory or 0 for gpu in machine.gpus)
+    part = min(1, gpu_memory / size) if gpu_memory and size else 1
+    return max(1, int(machine.cores * gpus * part / len(machine.gpus)))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Need:
     """A request as it applies to one machine."""
 
     request: Request
-    cores: int
+    machine: Machine
     cards: tuple[Gpu, ...]
     share: int
 
@@ -78,11 +81,10 @@ class Need:
         """None if the request could not start there even with none of our runs in its way."""
         if machine.drained or not could_hold(request, machine):
             return None
-        cards = suitable(request, machine)
-        usable = tuple(gpu for gpu in cards if gpu.usable)
+        usable = tuple(gpu for gpu in suitable(request, machine) if gpu.usable)
         if len(usable) < request.gpu_count:
             return None
-        return cls(request, machine.cores, usable, core_share(request, machine, cards))
+        return cls(request, machine, usable, core_share(machine, request.gpu_count, request.gpu_memory))
 
     @property
     def contested_cpus(self) -> int:
@@ -118,13 +120,14 @@ class Need:
 
     def _cpus(self, tenants: Sequence[Running], claims: Sequence[Claim]) -> int:
         """The slots that it would get, or 0."""
+        machine = self.machine
+        if self.cards and not self.contested_cpus:
+            return self.request.cpus or self.share
+        kept = sum(claim.cpus for claim in claims if bool(claim.gpus) == bool(self.cards))
         if self.cards:
-            cpus = self.request.cpus or self.share
-            kept = sum(claim.cpus for claim in claims if claim.gpus)
-            if cpus <= self.share and not kept:
-                return cpus
-            return cpus if cpus <= self.cores - kept - sum(run.cpus for run in tenants if run.gpus) else 0
-        kept = sum(claim.cpus for claim in claims if not claim.gpus)
-        free = self.cores - kept - sum(run.cpus for run in tenants)
+            rivals = [run for run in tenants if run.cpus > core_share(machine, len(run.gpus), run.gpu_memory) > 0]
+            free = machine.cores - kept - sum(run.cpus for run in rivals)
+            return self.contested_cpus if self.contested_cpus <= free else 0
+        free = machine.cores - kept - sum(run.cpus for run in tenants)
         cpus = self.request.cpus or max(1, free)
         return cpus if cpus <= free or (not kept and all(run.gpus for run in tenants)) else 0

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 
 from stoker.policy.fit import Claim, Need
 from stoker.policy.model import Machine, Running, Waiting
@@ -37,17 +38,13 @@ class Node:
         self.staying = [run for run in running if not run.stopping]
         self.leaving = [run for run in running if run.stopping]
         self.claims: list[Claim] = []
-        self._offers: dict[tuple[int, int, tuple[Claim, ...]], Offer | None] = {}
-
-    def offer(self, need: Need, priority: int, claims: tuple[Claim, ...]) -> Offer | None:
-        """The best that it can do for a run that must respect `claims`."""
-        key = (id(need), priority, claims)
-        if key not in self._offers:
-            self._offers[key] = self._start(need, claims) or self._later(need, priority, claims)
-        return self._offers[key]
+        # Thousands of runs ask the same few questions, and the answers stand until an offer is accepted.
+        self.start = cache(self._start)
+        self.later = cache(self._later)
 
     def accept(self, run: Waiting, offer: Offer, now: float) -> None:
-        self._offers.clear()
+        self.start.cache_clear()
+        self.later.cache_clear()
         if offer.kind is Kind.CLAIM:
             self.claims.append(Claim(run, offer.gpus, offer.cpus, offer.ready))
             return
@@ -62,6 +59,7 @@ class Node:
         self.tenants.append(tenant)
 
     def _start(self, need: Need, claims: Sequence[Claim]) -> Offer | None:
+        """An offer to start now, for a run that must respect `claims`."""
         room = need.room(self.tenants, claims)
         if room is None:
             return None
@@ -73,17 +71,22 @@ class Node:
         return Offer(Kind.START, (not shares, len(room.gpus)), gpus, room.cpus)
 
     def _later(self, need: Need, priority: int, claims: Sequence[Claim]) -> Offer | None:
-        firm = [run for run in self.staying if not (run.preemptible and run.priority < priority)]
-        if len(firm) < len(self.tenants) and need.room(firm, claims):
-            return self._promise(need, priority, firm, claims)
+        """The best that it can do for a run that cannot start now."""
+        firm: list[Running] = []
+        yielding: list[Running] = []
+        for run in self.staying:
+            # A GPU run preempted for its cores would start again at once, so kinds preempt only their own.
+            yields = run.preemptible and run.priority < priority and bool(run.gpus) == bool(need.cards)
+            (yielding if yields else firm).append(run)
+        if need.room(firm, claims):
+            return self._promise(need, firm, yielding, claims)
         return self._claim(need, firm)
 
-    def _promise(self, need: Need, priority: int, firm: list[Running], claims: Sequence[Claim]) -> Offer:
+    def _promise(self, need: Need, firm: list[Running], yielding: list[Running], claims: Sequence[Claim]) -> Offer:
         """Start from every run that may be preempted, and spare each that can be spared, the dearest first."""
-        candidates = [run for run in self.staying if run.preemptible and run.priority < priority]
         spared, victims = firm, []
         room = need.room(spared, claims)
-        for run in sorted(candidates, key=lambda run: (run.unsaved, run.priority, run.id), reverse=True):
+        for run in sorted(yielding, key=lambda run: (run.unsaved, run.priority, run.id), reverse=True):
             if smaller := need.room([*spared, run], claims):
                 spared, room = [*spared, run], smaller
             else:
@@ -97,7 +100,7 @@ class Node:
         closed = {uuid for run in firm if not run.gpu_memory for uuid in run.gpus}
         closed.update(uuid for claim in self.claims for uuid in claim.gpus)
         held = sum(run.cpus for run in firm)
-        if all(gpu.uuid in closed for gpu in need.cards) if need.cards else held >= need.cores:
+        if all(gpu.uuid in closed for gpu in need.cards) if need.cards else held >= self.machine.cores:
             return None
         for ready in sorted({_end(run) for run in firm}):
             if room := need.room([run for run in firm if _end(run) > ready], self.claims):
@@ -105,7 +108,7 @@ class Node:
         else:
             return None
         if not need.cards:
-            return Offer(Kind.CLAIM, (ready, held - need.cores), (), need.contested_cpus, ready=ready)
+            return Offer(Kind.CLAIM, (ready, held - self.machine.cores), (), need.contested_cpus, ready=ready)
         busy = [uuid for run in firm for uuid in run.gpus]
         gpus = tuple(sorted(room.gpus, key=lambda uuid: (uuid in closed, busy.count(uuid)))[: need.request.gpu_count])
         return Offer(Kind.CLAIM, (ready, sum(map(busy.count, gpus))), gpus, need.contested_cpus, ready=ready)

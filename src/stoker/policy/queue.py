@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from stoker.policy import reasons
 from stoker.policy.fairness import accrue, line_up
@@ -44,19 +45,20 @@ def decide(
     for tenant in sorted(running, key=lambda run: run.id):
         tenants[tenant.machine].append(tenant)
     nodes = [Node(machine, tenants[machine.name]) for machine in machines]
-    searches = {request: _Search.over(nodes, request) for request in {run.request for run in waiting}}
+    search_for = cache(partial(_Search.over, nodes))
+    searches = {run.id: search_for(run.request) for run in waiting}
     ready: list[Waiting] = []
     aside: list[Waiting] = []
     for run in waiting:
-        (ready if run.held is None and searches[run.request].places else aside).append(run)
+        (ready if run.held is None and searches[run.id].places else aside).append(run)
 
     starts: list[Start] = []
     preemptions: list[Preemption] = []
-    left: list[tuple[Waiting, str | None]] = []
+    left: dict[str, str | None] = {}
     for run in line_up(ready, running, usage):
-        found = searches[run.request].best(run, usage, now)
+        found = searches[run.id].best(run, usage, now)
         if found is None:
-            left.append((run, None))
+            left[run.id] = None
             continue
         node, offer = found
         node.accept(run, offer, now)
@@ -64,11 +66,11 @@ def decide(
         if offer.kind is Kind.START:
             starts.append(Start(run.id, node.machine.name, offer.gpus, offer.cpus))
         else:
-            left.append((run, reasons.offered(run.request, node, offer)))
-    left += [(run, run.held) for run in line_up(aside, running, usage)]
+            left[run.id] = reasons.offered(run.request, node, offer)
+    left |= {run.id: run.held for run in line_up(aside, running, usage)}
     waits = {
-        run.id: Wait(place, reason or searches[run.request].reason(machines))
-        for place, (run, reason) in enumerate(left, start=1)
+        run_id: Wait(place, reason or searches[run_id].reason(machines))
+        for place, (run_id, reason) in enumerate(left.items(), start=1)
     }
     return Decision(tuple(starts), tuple(preemptions), waits)
 
@@ -83,14 +85,17 @@ class _Search:
 
     request: Request
     places: list[tuple[Node, Need]]
+    open: list[tuple[Node, Need]]
+    """Where it may still be able to start."""
     hopeful: list[tuple[Node, Need]]
+    """Where it may still be offered anything."""
     shortest_refused: dict[tuple[str, int, bool], float] = field(default_factory=dict)
     sentence: str | None = None
 
     @classmethod
     def over(cls, nodes: Sequence[Node], request: Request) -> "_Search":
         places = [(node, need) for node in nodes if (need := Need.on(node.machine, request))]
-        return cls(request, places, places)
+        return cls(request, places, places, places)
 
     def best(self, run: Waiting, usage: Mapping[str, float], now: float) -> tuple[Node, Offer] | None:
         if not self.hopeful:
@@ -99,12 +104,17 @@ class _Search:
         end = math.inf if run.time_limit is None else now + run.time_limit
         if alike in self.shortest_refused and end >= self.shortest_refused[alike]:
             return None
-        self.hopeful = [(node, need) for node, need in self.hopeful if node.offer(need, run.priority, ())]
-        offers = []
-        for node, need in self.hopeful:
-            binding = tuple([claim for claim in node.claims if not _may_pass(run, end, claim, usage)])
-            if offer := node.offer(need, run.priority, binding):
-                offers.append((node, offer))
+
+        def binding(node: Node) -> tuple[Claim, ...]:
+            return tuple([c for c in node.claims if not _may_pass(run, end, c, usage)]) if node.claims else ()
+
+        self.open = [(node, need) for node, need in self.open if node.start(need, ())]
+        offers = [(node, offer) for node, need in self.open if (offer := node.start(need, binding(node)))]
+        if not offers:
+            self.hopeful = [(node, need) for node, need in self.hopeful if node.later(need, run.priority, ())]
+            offers = [
+                (node, offer) for node, need in self.hopeful if (offer := node.later(need, run.priority, binding(node)))
+            ]
         if not offers:
             self.shortest_refused[alike] = end
             return None

@@ -79,7 +79,10 @@ def unavailable(request: Request, machines: Sequence[Machine]) -> str:
 
 def offered(request: Request, node: Node, offer: Offer) -> str:
     if offer.kind is Kind.CLAIM:
-        return f"Waiting for {_wanted(request)} on {node.machine.name}; what comes free is kept for this run."
+        wanted = _wanted(request)
+        if offer.gpus and offer.cpus:
+            wanted = f"{_count(offer.cpus, 'CPU slot')} and {wanted}"
+        return f"Waiting for {wanted} on {node.machine.name}; what comes free is kept for this run."
     same_kind = [run for run in node.leaving if bool(run.gpus) == bool(offer.gpus)]
     leaving = [run for run in same_kind if set(run.gpus) & set(offer.gpus)] or same_kind or node.leaving
     return f"Waiting for {_listed([f'run {run.id}' for run in leaving])} to stop."

@@ -1,7 +1,119 @@
-"""What can be done with a trained model."""
+"""What can be done with a trained model: `RUN`, `RUN@last`, `RUN@STEP`, or an exported .safetensors file."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from stoker.client.connection import Connection
+from stoker.runtime.errors import NotFoundError, StokerError
+
+if TYPE_CHECKING:
+    from stoker.api.jobs import JobView
+    from stoker.api.models import Evaluation, Exported, Inspection, Prediction
+
+    OnProgress = Callable[[JobView], object] | None
+
+# Up to this many files are sent to the model that the server keeps warm. A job has to load it first.
+_FEW = 16
+_SMALL_BYTES = 32 << 20
+_ON_SERVER = "server:"
+_EXPORT_SUFFIXES = (".onnx", ".safetensors")
 
 
 class ModelCalls(Connection):
-    pass
+    def evaluate(
+        self,
+        model: str | Path,
+        data: str | Path | None = None,
+        /,
+        *,
+        split: str | None = None,
+        on_progress: OnProgress = None,
+        **options: Any,
+    ) -> Evaluation:
+        """On the run's own test split, or on `data`. `options` are the keys of a spec's `data` that read a list."""
+        request = {"model": _reference(model), "split": split, "data": None}
+        if data is not None:
+            from stoker.client.specs import absolute_paths
+
+            request["data"] = absolute_paths("data", {"path": data, **options}, Path.cwd())
+        evaluation: Evaluation = self._work("/models/evaluations", request, on_progress)[1]
+        return evaluation
+
+    def predict(self, model: str | Path, /, *paths: str | Path, on_progress: OnProgress = None) -> list[Prediction]:
+        """`paths` are images, or folders of them."""
+        return list(self.predictions(model, *paths, on_progress=on_progress))
+
+    def predictions(
+        self, model: str | Path, /, *paths: str | Path, on_progress: OnProgress = None
+    ) -> Iterator[Prediction]:
+        """As `predict`, but never holds all answers at once. The work is done when this returns."""
+        for path in paths:
+            if not str(path).startswith(_ON_SERVER) and not os.path.exists(_located(path)):  # noqa: PTH110
+                raise NotFoundError(f"{path} does not exist. Give an image or a folder of images.")
+        if 0 < len(paths) <= _FEW and all(map(_is_small_file, paths)):
+            answers: list[Prediction] = [self._ask("/models/prediction", model, path) for path in paths]
+            if all("error" in answer for answer in answers):
+                raise StokerError(f"No image could be read. {answers[0]['path']}: {answers[0]['error']}.")
+            return iter(answers)
+        inputs = [{"path": _located(path), "name": str(path)} for path in paths]
+        job, _ = self._work("/models/predictions", {"model": _reference(model), "inputs": inputs}, on_progress)
+        return self._lines_of(job)
+
+    def inspect(self, model: str | Path, image: str | Path, /, *, label: str | None = None) -> Inspection:
+        """Each layer's activations and weights for one image, and Grad-CAM for `label` or the model's answer."""
+        inspection: Inspection = self._ask("/models/inspection", model, image, label=label)
+        return inspection
+
+    def export(self, model: str | Path, output: str | Path, /, *, on_progress: OnProgress = None) -> Exported:
+        """The suffix of `output`, .onnx or .safetensors, chooses the format."""
+        target = Path(output).expanduser()
+        if target.suffix not in _EXPORT_SUFFIXES or target.is_dir():
+            raise StokerError(f"Expected a file name that ends in {' or '.join(_EXPORT_SUFFIXES)}, but found {output}.")
+        request = {"model": _reference(model), "format": target.suffix[1:]}
+        job, made = self._work("/models/exports", request, on_progress)
+        self.download(f"/models/files/{job}", target)
+        exported: Exported = made | {"file": str(target)}
+        return exported
+
+    def _work(self, route: str, request: dict[str, Any], on_progress: OnProgress) -> tuple[str, Any]:
+        job = self.call("POST", route, json=request)["id"]
+        try:
+            return job, self.wait_for_job(job, on_progress)
+        except KeyboardInterrupt:
+            # Nobody else is waiting for its result.
+            self.call("POST", f"/jobs/{job}/cancel")
+            raise
+
+    def _ask(self, route: str, model: str | Path, image: str | Path, **params: str | None) -> Any:
+        try:
+            content = Path(image).expanduser().read_bytes()
+        except OSError as error:
+            raise StokerError(f"Cannot read {image}: {error.strerror}. Give one image file.") from None
+        name = str(image).encode(errors="backslashreplace").decode()
+        return self.call("POST", route, params={"model": _reference(model), "name": name, **params}, content=content)
+
+    def _lines_of(self, job: str) -> Iterator[Prediction]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.download(f"/models/files/{job}", file := Path(folder, "predictions"))
+            with file.open("rb") as lines:
+                yield from map(json.loads, lines)
+
+
+def _located(path: str | Path) -> str:
+    text = str(path)
+    return text.removeprefix(_ON_SERVER) if text.startswith(_ON_SERVER) else str(Path(text).expanduser().absolute())
+
+
+def _reference(model: str | Path) -> str:
+    return _located(model) if str(model).endswith(".safetensors") else str(model).removeprefix("run:")
+
+
+def _is_small_file(path: str | Path) -> bool:
+    file = Path(path).expanduser()
+    return file.is_file() and file.stat().st_size <= _SMALL_BYTES

@@ -83,13 +83,6 @@ class ModelSpec(Section):
             return [self.weights]
         return [self.bundle] if self.bundle else []
 
-    def with_weight_files(self, paths: list[str]) -> Self:
-        """The same model, with `weight_files` at other paths."""
-        if not paths:
-            return self
-        key = "name" if self.bundle else "weights"
-        return self.model_copy(update={key: paths if isinstance(self.weights, list) else paths[0]})
-
     @property
     def code_reference(self) -> str | None:
         """`net.py:build`, where the user's own function makes the network."""

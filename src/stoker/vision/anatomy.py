@@ -1,5 +1,6 @@
 """What one small batch tells about a network: that it works, which layer names the classes, and what it costs."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,44 +30,49 @@ def layout_for(network: Network) -> torch.memory_format:
 
 
 def examine(model: nn.Module, network: Network, classes: int) -> Anatomy:
-    calls: list[tuple[nn.Module, Tensor]] = []
-    layers = {module: name for name, module in model.named_modules() if isinstance(module, nn.Linear | nn.Conv2d)}
-    hooks = [
-        layer.register_forward_hook(lambda layer, _, output: calls.append((layer, output.clone()))) for layer in layers
-    ]
+    """The model's weights and statistics stay as they were."""
+    batch_norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
+    if network.is_code:
+        # Some networks return more while training, such as the scores of side heads.
+        model.train()
+        for module in batch_norms:
+            module.eval()
+        _try_batch(model, network, classes)
+    calls: list[tuple[Any, Tensor]] = []
+    names = {module: name for name, module in model.named_modules() if isinstance(module, nn.Linear | nn.Conv2d)}
+    with ExitStack() as hooks:
+        for layer in names:
+            hooks.enter_context(layer.register_forward_hook(lambda layer, _, out: calls.append((layer, out.clone()))))
+        scores = _try_batch(model.eval(), network, classes)
+    declared = getattr(model, "pretrained_cfg", {}).get("classifier") or ()
+    heads = [name for name in names.values() if name in ([declared] if isinstance(declared, str) else declared)]
+    heads = heads or [names[layer] for layer, _ in calls if len(layer.weight) == classes][-1:]
+    last, output = calls[-1] if calls else (model, scores)
+    return Anatomy(
+        heads,
+        ends_in_head=isinstance(last, nn.Linear) and heads == [names[last]] and torch.equal(output, scores),
+        cost=sum(output.numel() * layer.weight[0].numel() for layer, output in calls) // len(scores),
+        has_batch_norm=bool(batch_norms),
+    )
+
+
+def _try_batch(model: nn.Module, network: Network, classes: int) -> Tensor:
     shape = (2, network.channels, network.size, network.size)
     try:
         with torch.no_grad():
-            scores = model.eval()(laid_out(torch.linspace(-1, 1, shape[-1]).expand(shape), layout_for(network)))
+            scores = model(laid_out(torch.linspace(-1, 1, network.size).expand(shape), layout_for(network)))
     except (RuntimeError, AssertionError, ValueError) as error:
         raise StokerError(
-            f"model: {network.name} fails on a batch of shape {shape}: {str(error).strip():.300}. "
+            f"model: {network.name} fails on a batch of shape {shape}: {str(error).strip().rstrip('.'):.300}. "
             "Fit the network to these images, or scale them for it with model.size."
         ) from error
-    finally:
-        for hook in hooks:
-            hook.remove()
     if not isinstance(scores, Tensor) or scores.shape != (2, classes):
         found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
         raise StokerError(
             f"model: {network.name} should return one score for each of the {classes} classes, of shape "
             f"{(2, classes)} for 2 images, but returned {found}. Use its num_classes argument for the last layer."
         )
-    named: Any = getattr(model, "pretrained_cfg", {}).get("classifier") or ()
-    heads = [name for name in layers.values() if name in ([named] if isinstance(named, str) else named)]
-    heads = heads or [layers[layer] for layer, _ in calls if _weight(layer).shape[0] == classes][-1:]
-    last, output = calls[-1] if calls else (model, scores)
-    return Anatomy(
-        heads,
-        ends_in_head=isinstance(last, nn.Linear) and heads == [layers[last]] and torch.equal(output, scores),
-        cost=sum(output.numel() * _weight(layer)[0].numel() for layer, output in calls) // 2,
-        has_batch_norm=any(isinstance(module, _BatchNorm) for module in model.modules()),
-    )
-
-
-def _weight(layer: Any) -> Tensor:
-    weight: Tensor = layer.weight
-    return weight
+    return scores
 
 
 def freeze(model: nn.Module, which: bool | list[str], anatomy: Anatomy) -> list[nn.Module]:

@@ -29,6 +29,11 @@ class Network:
         return len(self.mean)
 
     @property
+    def architecture(self) -> str:
+        """Without the tag that names a timm network's weights."""
+        return self.name if self.is_code else self.name.partition(".")[0]
+
+    @property
     def is_code(self) -> bool:
         return ":" in self.name
 

@@ -1,7 +1,6 @@
 """The trial of a `data` run."""
 
 import math
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,17 +12,17 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
 from stoker.datasets.packed import PackedDataset
-from stoker.runtime.files import link_or_copy
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.model import ModelSpec
 from stoker.training.trial import Callback, Metric, Trial
 from stoker.vision import origin, recipes, scores
-from stoker.vision.anatomy import freeze, layout_for
+from stoker.vision.anatomy import layout_for
 from stoker.vision.augment import Augmenter
 from stoker.vision.average import Averaged, FollowWeights
 from stoker.vision.card import CARD_FILE, CODE_FOLDER, Card
 from stoker.vision.features import MAX_FEATURE_BYTES, CacheFeatures
 from stoker.vision.inputs import Normalize, full_precision, laid_out, to_unit
+from stoker.vision.own_network import copy_code
 from stoker.vision.samples import Samples
 
 
@@ -40,8 +39,7 @@ class Classifier(Trial):
         folder = self.run.attempt.run
         self.dataset = dataset = PackedDataset(folder.home.datasets / str(self.run.record.dataset))
         self.sets = {name: Samples(dataset.split(name)) for name in ("train", "val", "test")}
-        counts = [dataset.counts["train"].get(name, 0) for name in dataset.classes]
-        self.task = recipes.Task(dataset.preparation.size, counts, len(self.sets["val"]), self.device)
+        self.task = recipes.Task.of(dataset, self.device)
         asked = self.spec.model or ModelSpec()
         if self.run.restored:
             self.origin = origin.resume(asked, dataset, folder, self.run.restored)
@@ -50,7 +48,6 @@ class Classifier(Trial):
         if self.origin.report:
             self.run.notice(self.origin.report)
         self._normalize = Normalize(self.origin.network).to(self.device)
-        self._frozen = freeze(self.origin.model, self.origin.spec.freeze or False, self.origin.anatomy)
         self._batch_norms = [each for each in self.origin.model.modules() if isinstance(each, _BatchNorm)]
 
     def defaults(self) -> Mapping[str, Any]:
@@ -128,9 +125,9 @@ class Classifier(Trial):
 
     def _set_modes(self, samples: int) -> None:
         # One image has no batch statistics, and an epoch's last batch may be one image.
-        for module in self._batch_norms:
-            module.training = samples > 1
-        for module in self._frozen:
+        for batch_norm in self._batch_norms:
+            batch_norm.training = samples > 1
+        for module in self.origin.frozen:
             if module.training:
                 module.training = False
 
@@ -166,5 +163,4 @@ class SaveCard(Callback):
     def on_checkpoint(self, trial: Trial, folder: Path) -> None:
         (folder / CARD_FILE).write_text(self._card.dumps(), encoding="utf-8")
         if self._code:
-            ignore = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(self._code, folder / CODE_FOLDER, ignore=ignore, copy_function=link_or_copy)
+            copy_code(self._code, folder / CODE_FOLDER)

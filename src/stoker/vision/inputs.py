@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from stoker.vision.card import Network
 
-LUMA = (0.299, 0.587, 0.114)
+_LUMA = (0.299, 0.587, 0.114)
 
 
 def to_unit(pixels: Tensor) -> Tensor:
@@ -19,7 +19,8 @@ def to_unit(pixels: Tensor) -> Tensor:
 
 def to_grey(images: Tensor) -> Tensor:
     red, green, blue = images.split(1, dim=1)
-    return LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue
+    grey: Tensor = _LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue
+    return grey
 
 
 class Normalize(nn.Module):
@@ -48,7 +49,7 @@ def laid_out(inputs: Tensor, layout: torch.memory_format) -> Tensor:
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Scores are always taken in float32, so that they hold wherever the model is used later."""
-    convolutions = torch.backends.cudnn.conv
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
     try:
         with torch.autocast(device.type, enabled=False):

@@ -1,9 +1,7 @@
 """From a network's name to a module. timm and torchvision take seconds to import, so only their users wait."""
 
-import inspect
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +9,9 @@ from torch import Tensor, nn
 
 from stoker.datasets.packed import PackedDataset
 from stoker.runtime.errors import StokerError, did_you_mean
-from stoker.training.user_code import load_object
 from stoker.vision.card import Network
 from stoker.vision.hub import fetch_weights
+from stoker.vision.own_network import build_from_code
 
 # Networks that halve an image five times need this much to have anything left.
 _LEAST_SIZE = 64
@@ -116,7 +114,7 @@ def build(network: Network, classes: int, code: Path | None, *, pretrained: bool
         )
     if network.is_code:
         assert code
-        return _from_code(network, classes, code)
+        return build_from_code(network, classes, code)
     return BUILT_IN[network.name](network, classes)
 
 
@@ -154,24 +152,4 @@ def _from_timm(network: Network, classes: int, pretrained: bool) -> nn.Module:
             )
         options["pretrained_cfg_overlay"] = {"file": str(fetch_weights(config.hf_hub_id)), "custom_load": False}
     model: nn.Module = timm.create_model(network.name, pretrained=pretrained, num_classes=classes, **options)
-    return model
-
-
-def _from_code(network: Network, classes: int, code: Path) -> nn.Module:
-    offered = {"num_classes": classes, "channels": network.channels, "size": network.size}
-    with chdir(code if code.is_dir() else Path()):
-        function = load_object(network.name)
-        try:
-            signature = inspect.signature(function)
-            named = {key: value for key, value in offered.items() if key in signature.parameters}
-            # Whatever its first argument is called, it is the number of classes.
-            first = [classes] if next(iter(signature.parameters), "size") not in offered else []
-            signature.bind(*first, **named)
-        except TypeError as error:
-            raise StokerError(
-                f"model: {network.name} cannot be called ({error}). It may take num_classes, channels and size."
-            ) from None
-        model = function(*first, **named)
-    if not isinstance(model, nn.Module):
-        raise StokerError(f"model: {network.name} should return a torch module, but returned {model!r:.60}.")
     return model

@@ -10,7 +10,7 @@ from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.spec.model import RUN_PREFIX, ModelSpec
 from stoker.vision import networks, recipes
-from stoker.vision.anatomy import Anatomy, examine, layout_for
+from stoker.vision.anatomy import Anatomy, examine, freeze, layout_for
 from stoker.vision.card import CODE_FOLDER, Network
 from stoker.vision.first_weights import clear_heads, load_first_weights
 from stoker.vision.saved import Saved, read_card, read_checkpoint, read_file
@@ -23,6 +23,8 @@ class Origin:
     network: Network
     model: nn.Module
     anatomy: Anatomy
+    # The modules that stay in evaluation mode.
+    frozen: list[nn.Module]
     code: Path | None
     # What was loaded from saved weights, and what was not.
     report: str | None = None
@@ -30,7 +32,7 @@ class Origin:
 
 def begin(asked: ModelSpec, dataset: PackedDataset, task: recipes.Task, folder: RunFolder) -> Origin:
     sources = [
-        read_file(folder.path / "inputs" / f"{number}-{Path(path).name}", Path(path).name)
+        read_file(folder.inputs / f"{number}-{Path(path).name}", Path(path).name)
         for number, path in enumerate(asked.weight_files)
     ]
     if asked.warm_start:
@@ -55,34 +57,33 @@ def _build(spec: ModelSpec, network: Network, dataset: PackedDataset, folder: Ru
     code = folder.code if spec.code_reference else folder.warm_start / CODE_FOLDER
     model = networks.build(network, len(dataset.classes), code, pretrained=pretrained)
     anatomy = examine(model, network, len(dataset.classes))
-    model.to(memory_format=layout_for(network))  # type: ignore[call-overload]
-    return Origin(spec, network, model, anatomy, code if network.is_code else None)
+    model.to(memory_format=layout_for(network))
+    frozen = freeze(model, spec.freeze or False, anatomy)
+    return Origin(spec, network, model, anatomy, frozen, code if network.is_code else None)
 
 
 def _settle(
     asked: ModelSpec, dataset: PackedDataset, task: recipes.Task, sources: list[Saved]
 ) -> tuple[ModelSpec, Network]:
-    name, weights, freeze = asked.name, asked.weights, asked.freeze
-    brings_network = asked.bundle or (name or "").startswith(RUN_PREFIX) or (sources and not name)
-    if brings_network:
-        network = sources[-1].require_card().network
+    if asked.bundle or (asked.name or "").startswith(RUN_PREFIX) or (sources and not asked.name):
+        spec, network = asked, sources[-1].require_card().network
     else:
-        name = name or recipes.choose_network(task, may_be_pretrained=weights != "none")
-        if not asked.name and (weights == "pretrained" or freeze is True):
-            name = recipes.BACKBONE
-        weights = weights or ("pretrained" if networks.is_from_timm(name) else "none")
-        if freeze is None and not asked.name and weights == "pretrained":
-            freeze = recipes.should_freeze(task)
-        if freeze is True and weights == "none":
-            raise StokerError(
-                f"model.freeze: {name} starts from random weights, which freezing would keep. "
-                "Give it trained ones with model.weights, or remove model.freeze."
-            )
-        network = networks.describe(name, dataset, native_size=freeze is True)
+        spec = _named(asked) if asked.name else recipes.choose_model(asked, task)
+        assert spec.name
+        network = networks.describe(spec.name, dataset, native_size=spec.freeze is True)
         # Weights only make sense with the size and scale of input that they were trained on.
-        trained = [each.card.network for each in sources if each.card]
-        if trained and (trained[-1].name == network.name or (trained[-1].is_code and network.is_code)):
-            network = replace(trained[-1], name=network.name)
+        for trained in (each.card.network for each in sources if each.card):
+            if trained.architecture == network.architecture or (trained.is_code and network.is_code):
+                network = replace(trained, name=network.name)
     network = replace(network, size=asked.size or network.size)
-    spec = ModelSpec(name=name, weights=weights, freeze=freeze or False, size=network.size)
-    return spec, network
+    return spec.model_copy(update={"freeze": spec.freeze or False, "size": network.size}), network
+
+
+def _named(asked: ModelSpec) -> ModelSpec:
+    weights = asked.weights or ("pretrained" if networks.is_from_timm(asked.name or "") else "none")
+    if asked.freeze is True and weights == "none":
+        raise StokerError(
+            f"model.freeze: {asked.name} starts from random weights, which freezing would keep. "
+            "Give it trained ones with model.weights, or remove model.freeze."
+        )
+    return asked.model_copy(update={"weights": weights})

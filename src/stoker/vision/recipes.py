@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 
+from stoker.datasets.packed import PackedDataset
+from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
 from stoker.vision.anatomy import Anatomy
 
-BACKBONE = "convnext_tiny.in12k_ft_in1k"
+BACKBONE = "vit_small_patch16_224.augreg_in21k"
 # What is trained: every weight from random, every weight from a trained start, or only the last layer.
 Regime = Literal["scratch", "tune", "head"]
 
@@ -30,22 +32,26 @@ class Task:
     validation_images: int
     device: torch.device
 
+    @classmethod
+    def of(cls, dataset: PackedDataset, device: torch.device) -> Self:
+        counts = [dataset.counts["train"].get(name, 0) for name in dataset.classes]
+        return cls(dataset.preparation.size, counts, sum(dataset.counts["val"].values()), device)
+
     @property
     def images(self) -> int:
         return sum(self.counts)
 
 
-def choose_network(task: Task, *, may_be_pretrained: bool) -> str:
+def choose_model(asked: ModelSpec, task: Task) -> ModelSpec:
+    """`model: auto`."""
+    on_cpu = task.device.type == "cpu"
     # Pretrained features need a photo's detail, and enlarging many small images costs a CPU more than it gains.
-    is_small = task.size <= 32 or (task.size <= 64 and task.images > 10_000 and task.device.type == "cpu")
-    if is_small:
-        return "convnet"
-    return BACKBONE if may_be_pretrained else "convnet" if task.size <= 64 else "resnet18"
-
-
-def should_freeze(task: Task) -> bool:
-    """For `model: auto`. On a CPU, one epoch of the whole backbone costs three times a whole frozen run."""
-    return task.device.type == "cpu" or task.images < 2000
+    is_small = task.size <= 32 or (task.size <= 64 and task.images > 10_000 and on_cpu)
+    if asked.weights == "none" or (is_small and not asked.weights and not asked.freeze):
+        return asked.model_copy(update={"name": "convnet" if task.size <= 64 else "resnet18", "weights": "none"})
+    # One epoch of the whole backbone costs three times a whole frozen run, and few images would only spoil it.
+    freeze = (on_cpu or task.images < 2000) if asked.freeze is None else asked.freeze
+    return asked.model_copy(update={"name": BACKBONE, "weights": "pretrained", "freeze": freeze})
 
 
 def recipe(spec: Spec, task: Task, regime: Regime, anatomy: Anatomy) -> dict[str, Any]:

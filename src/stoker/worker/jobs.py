@@ -13,6 +13,10 @@ Progress = Callable[[int, int], None]
 # Named, not imported: importing a dataset should not wait for torch to load.
 _JOBS = {
     "import": "stoker.worker.import_job:import_images",
+    "check": "stoker.worker.model_jobs:check",
+    "evaluate": "stoker.worker.model_jobs:evaluate",
+    "predict": "stoker.worker.model_jobs:predict",
+    "export": "stoker.worker.model_jobs:export",
 }
 _PROGRESS_SECONDS = 0.1
 

@@ -1,0 +1,116 @@
+"""Predictions and inspections as files."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+import sys
+import tempfile
+from base64 import b64decode
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from stoker.runtime.errors import StokerError
+
+if TYPE_CHECKING:
+    from stoker.api.models import GradCam, Inspection, Prediction, TensorView
+
+_INSPECTION = "inspection.json"
+_PICTURE = re.compile(r"(input|grad-cam|\d+-.*-(activations|weights))\.png")
+
+
+def prediction_writer(target: Path) -> Callable[[Iterable[Prediction]], int]:
+    """Refuses a bad target before any work is done. The function that it returns gives the number of rows."""
+    write = {".csv": _write_csv, ".json": _write_json}.get(target.suffix.lower())
+    if not write or target.is_dir():
+        raise StokerError(f"--output: expected a file name that ends in .csv or .json, but found {target}.")
+    with _scratch_beside(target):
+        pass
+
+    def write_whole(answers: Iterable[Prediction]) -> int:
+        with _scratch_beside(target) as scratch:
+            with (scratch / "file").open("w", encoding="utf-8", newline="") as file:
+                rows = write(answers, file)
+            (scratch / "file").replace(target)
+        return rows
+
+    return write_whole
+
+
+def print_json_list(answers: Iterable[Prediction]) -> None:
+    _write_json(answers, sys.stdout)
+
+
+def _write_json(answers: Iterable[Prediction], file: TextIO) -> int:
+    rows = 0
+    for rows, answer in enumerate(answers, 1):
+        file.write(("[" if rows == 1 else ",\n") + json.dumps(answer))
+    file.write("]\n")
+    return rows
+
+
+def _write_csv(answers: Iterable[Prediction], file: TextIO) -> int:
+    # The first answer that has a label gives the columns.
+    answers, ahead = iter(answers), []
+    for answer in answers:
+        ahead.append(answer)
+        if answer["probabilities"]:
+            break
+    classes = list(ahead[-1]["probabilities"])
+    table, rows = csv.writer(file), 0
+    table.writerow(["path", "label", "probability", *(f"p({name})" for name in classes), "error"])
+    for answer in chain(ahead, answers):
+        chances, label = answer["probabilities"], answer["label"] or ""
+        numbers = [f"{chances[name]:.6g}" if chances else "" for name in (label, *classes)]
+        table.writerow([_as_text(answer["path"]), _as_text(label), *numbers, _as_text(answer.get("error", ""))])
+        rows += 1
+    return rows
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r\n]", cell) else cell
+
+
+def may_hold_inspection(folder: Path) -> bool:
+    """Writing one removes the folder's pictures, so they must all be an earlier inspection's."""
+    if not folder.is_dir():
+        return not os.path.lexists(folder)
+    pictures = list(folder.glob("*.png"))
+    return not pictures or ((folder / _INSPECTION).exists() and all(_PICTURE.fullmatch(each.name) for each in pictures))
+
+
+def write_inspection(inspection: Inspection, folder: Path) -> None:
+    """Replaces an earlier one there. Each `picture` in `inspection` becomes the path of its file."""
+    holders: dict[str, Inspection | GradCam | TensorView | None] = {
+        "input": inspection,
+        "grad-cam": inspection["grad_cam"],
+    }
+    for number, layer in enumerate(inspection["layers"], 1):
+        stem = f"{number:03d}-" + re.sub(r"[^\w.]", "_", layer["name"])[:100]
+        holders |= {f"{stem}-activations": layer["activations"], f"{stem}-weights": layer["weights"]}
+    with _scratch_beside(folder / _INSPECTION) as scratch:
+        for name, holder in holders.items():
+            if holder:
+                (scratch / f"{name}.png").write_bytes(b64decode(holder["picture"]))
+                holder["picture"] = str(folder / f"{name}.png")
+        (scratch / _INSPECTION).write_text(json.dumps(inspection, indent=2))
+        for earlier in folder.glob("*.png"):
+            earlier.unlink()
+        for path in list(scratch.iterdir()):
+            path.replace(folder / path.name)
+
+
+@contextmanager
+def _scratch_beside(target: Path) -> Iterator[Path]:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".stoker-") as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise StokerError(f"Could not write {target}: {error.strerror}. Name another place with --output.") from None

@@ -1,0 +1,60 @@
+"""A network that the user's own function builds."""
+
+import inspect
+import shutil
+import sys
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+
+from torch import nn
+
+from stoker.runtime.errors import StokerError
+from stoker.training.user_code import load_object
+from stoker.vision.card import Network
+
+_copies: list[TemporaryDirectory[str]] = []
+
+
+def copy_code(source: Path, target: Path) -> None:
+    """Links stand for data that was too large to copy at submission, and are left out."""
+
+    def unwanted(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if name == "__pycache__" or Path(folder, name).is_symlink()]
+
+    shutil.copytree(source, target, ignore=unwanted)
+
+
+def _working_copy(code: Path) -> Path:
+    """Only a run works in its own code. A checkpoint's may be pruned at any time, and must never be written to."""
+    if code.resolve() == Path.cwd():
+        return code
+    # One process may load the networks of several runs, whose files have the same names.
+    while _copies:
+        with _copies.pop() as earlier:
+            sys.path[:] = [entry for entry in sys.path if not entry.startswith(earlier)]
+            for name, module in list(sys.modules.items()):
+                if str(getattr(module, "__dict__", {}).get("__file__")).startswith(earlier):
+                    del sys.modules[name]
+    _copies.append(copy := TemporaryDirectory(prefix="stoker-code-", dir=Path(gettempdir()).resolve()))
+    return Path(shutil.copytree(code, copy.name, symlinks=True, dirs_exist_ok=True))
+
+
+def build_from_code(network: Network, classes: int, code: Path) -> nn.Module:
+    offered = {"num_classes": classes, "channels": network.channels, "size": network.size}
+    with chdir(_working_copy(code)):
+        function = load_object(network.name)
+        try:
+            signature = inspect.signature(function)
+            named = {key: value for key, value in offered.items() if key in signature.parameters}
+            # Whatever its first argument is called, it is the number of classes.
+            first = [classes] if next(iter(signature.parameters), "size") not in offered else []
+            signature.bind(*first, **named)
+        except TypeError as error:
+            raise StokerError(
+                f"model: {network.name} cannot be called ({error}). It may take num_classes, channels and size."
+            ) from None
+        model = function(*first, **named)
+    if not isinstance(model, nn.Module):
+        raise StokerError(f"model: {network.name} should return a torch module, but returned {model!r:.60}.")
+    return model

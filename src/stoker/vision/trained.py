@@ -1,0 +1,63 @@
+"""A trained classifier, ready to answer on the CPU."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.errors import StokerError
+from stoker.vision import networks
+from stoker.vision.anatomy import layout_for
+from stoker.vision.inputs import Normalize, laid_out, to_unit
+from stoker.vision.saved import Saved, read_checkpoint, read_file
+
+
+class Trained:
+    def __init__(self, saved: Saved, step: int | None = None) -> None:
+        self.card = saved.require_card()
+        self.classes = self.card.classes
+        self.step = step
+        self._layout = layout_for(self.card.network)
+        self.model = networks.build(self.card.network, len(self.classes), saved.code)
+        try:
+            self.model.load_state_dict(saved.tensors)
+        except RuntimeError as error:
+            raise StokerError(
+                f"The weights of {saved.name} do not fit {self.card.network.name}: {error!s:.300}. "
+                "Use the versions of Stoker and timm that trained it."
+            ) from None
+        self.model.to(memory_format=self._layout).eval().requires_grad_(False)
+        self.normalize = Normalize(self.card.network)
+
+    @classmethod
+    def open(cls, source: Path, which: str = "best") -> Self:
+        """`source` is a run's folder of checkpoints, or an exported bundle."""
+        if source.is_file():
+            return cls(read_file(source, source.name))
+        checkpoints = Checkpoints(source)
+        # The run may be training, and may prune the checkpoint while it is read. Then the choice is made again.
+        while True:
+            chosen = checkpoints.select(which)
+            try:
+                if damage := chosen.damage():
+                    raise StokerError(f"{chosen.path} is damaged: {damage}. Name another with @last or @STEP.")
+                return cls(read_checkpoint(chosen.path, f"Run {checkpoints.path.parent.name}"), chosen.mark.step)
+            except (StokerError, OSError):
+                if chosen.path.exists():
+                    raise
+
+    def inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
+        return laid_out(self.normalize(to_unit(torch.tensor(pixels))), self._layout)
+
+    def logits(self, pixels: NDArray[np.uint8]) -> Tensor:
+        with torch.no_grad():
+            logits: Tensor = self.model(self.inputs(pixels))
+        if not logits.isfinite().all():
+            raise StokerError(
+                "The model's scores are NaN or infinite. Use an earlier checkpoint, or train with a lower rate."
+            )
+        return logits

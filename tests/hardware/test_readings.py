@@ -1,5 +1,6 @@
 import ast
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -120,7 +121,29 @@ def test_machine(tmp_path):
     assert MachineReader(tmp_path / "gone").read().disk_free is None
 
 
-def test_a_tree_follows_descendants_and_counts_those_too_brief_to_see(start):
+@pytest.fixture(params=["as the kernel allows", "by asking every process"])
+def finding_children(request, monkeypatch):
+    if request.param == "by asking every process":
+        monkeypatch.setattr(stoker.hardware.tree, "_KERNEL_LISTS_CHILDREN", False)
+
+
+def test_a_tree_keeps_a_threads_child_after_its_parent_ends(start, finding_children):
+    root = start(None)
+    orphan = root("""
+        import subprocess
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor()
+        pool.submit(subprocess.Popen, ["sleep", "60"]).result().pid
+    """)
+    try:
+        reader = TreeReader(root.process.pid)
+        root.exit()
+        assert reader.read().pids == {orphan}
+    finally:
+        os.kill(orphan, signal.SIGKILL)
+
+
+def test_a_tree_follows_descendants_and_counts_those_too_brief_to_see(start, finding_children):
     root = start(None)
     root("None")
     whole, below = TreeReader(root.process.pid), TreeReader(root.process.pid, include_root=False)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import io
+import os
 import time
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
 # CPU time is counted in hundredths of a second, so a shorter span gives only noise.
 SHORTEST_SPAN = 0.05
+# Without these lists, finding a child means asking every process on the machine for its parent.
+_KERNEL_LISTS_CHILDREN = Path("/proc/thread-self/children").exists()
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,7 @@ class TreeReader:
     def __init__(self, pid: int, *, include_root: bool = True) -> None:
         self._root = pid
         self._include_root = include_root
-        self._seen: set[int] = set()
-        self._members: dict[int, psutil.Process] = {}
+        self._members: dict[int, psutil.Process | None] = {pid: None}
         self._seconds, self._time = self._measure()[0], time.monotonic()
 
     def read(self) -> TreeSample:
@@ -45,33 +48,35 @@ class TreeReader:
 
     def _measure(self) -> tuple[float, dict[int, tuple[int, int]]]:
         """The CPU seconds used so far, and each process's private and shared bytes."""
-        self._find_members()
         seconds, memories = 0.0, {}
-        for pid, process in self._members.items():
-            with suppress(psutil.Error):
+        # Starting from all that were seen before keeps hold of a process whose parent has ended.
+        known, self._members = self._members, {}
+        pending = list(known)
+        while pending:
+            pid = pending.pop()
+            if pid in self._members:
+                continue
+            with suppress(psutil.Error, OSError):
+                process = known.get(pid) or psutil.Process(pid)
                 times = process.cpu_times()
+                self._members[pid] = process
                 # A child's time passes to its parent when it ends, so even those too brief to be seen are counted.
                 seconds += times.children_user + times.children_system
                 if pid != self._root or self._include_root:
                     seconds += times.user + times.system
                     memory = process.memory_info()
                     memories[pid] = (memory.rss - memory.shared, memory.shared)
+                pending += _children(process)
         return seconds, memories
 
-    def _find_members(self) -> None:
-        """Asks only new processes for their parent, where psutil's `children` would ask every one, every time."""
-        pids = set(psutil.pids())
-        self._members = {pid: process for pid, process in self._members.items() if pid in pids}
-        children = defaultdict(list)
-        for pid in pids - self._seen:
-            with suppress(psutil.Error):
-                process = psutil.Process(pid)
-                if pid == self._root and not self._seen:
-                    self._members[pid] = process
-                children[process.ppid()].append(process)
-        self._seen = pids
-        parents = list(self._members)
-        while parents:
-            for child in children.pop(parents.pop(), []):
-                self._members[child.pid] = child
-                parents.append(child.pid)
+
+def _children(process: psutil.Process) -> list[int]:
+    if not _KERNEL_LISTS_CHILDREN:
+        return [child.pid for child in process.children()]
+    pids: list[int] = []
+    # This runs for every thread at every reading, where pathlib would double its cost.
+    with os.scandir(f"/proc/{process.pid}/task") as threads:
+        for thread in threads:
+            with suppress(OSError), io.FileIO(f"{thread.path}/children") as file:
+                pids += map(int, file.readall().split())
+    return pids

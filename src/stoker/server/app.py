@@ -12,7 +12,19 @@ import stoker
 from stoker.api.base import Refusal
 from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
 from stoker.runtime.files import is_disk_full
-from stoker.server.routes import datasets, events, history, jobs, machines, models, page, runs, server, uploads
+from stoker.server.routes import (
+    comparing,
+    datasets,
+    events,
+    history,
+    jobs,
+    machines,
+    models,
+    page,
+    runs,
+    server,
+    uploads,
+)
 from stoker.spec.base import Problem, SpecError, describe_problem
 
 
@@ -29,7 +41,7 @@ def create_app() -> FastAPI:
         responses={"4XX": {"model": Refusal}},
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (runs, history, datasets, models, jobs, machines, uploads, events, server, page):
+    for module in (runs, history, comparing, datasets, models, jobs, machines, uploads, events, server, page):
         app.include_router(module.router)
     for kind in (StokerError, RequestValidationError, HTTPException, OSError, OperationalError):
         app.add_exception_handler(kind, _refuse)

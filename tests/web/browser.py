@@ -1,0 +1,52 @@
+"""A real browser that calls nobody but the server under test."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.lab import REPOSITORY
+
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+_AXE = REPOSITORY / "web/node_modules/axe-core/axe.min.js"
+# Only ends a test that is stuck.
+PATIENCE_MS = 120_000
+
+
+@contextmanager
+def chromium():
+    """The machine's own, or else Playwright's."""
+    with sync_playwright() as playwright:
+        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        yield playwright.chromium.launch(executable_path=path, args=_QUIET)
+
+
+def new_context(browser, lab, signed_in=True, **options):
+    options = {"viewport": {"width": 1360, "height": 900}, "reduced_motion": "reduce", **options}
+    context = browser.new_context(base_url=lab.url, **options)
+    context.set_default_timeout(PATIENCE_MS)
+    if signed_in:
+        link = context.request.post("/api/links", headers={"Authorization": f"Bearer {lab.token}"}).json()
+        context.request.get(link["path"], max_redirects=0)
+    return context
+
+
+def serious_findings(page):
+    """What axe holds against the page as it stands, once it has loaded."""
+    page.locator("h1").wait_for()
+    page.wait_for_function("() => !document.querySelector('main > * > [aria-label=Loading]')")
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(_AXE.read_text())
+    violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(results => results.violations)")
+    return [
+        f"{each['id']}: {node['html'][:200]} {node['failureSummary']}"
+        for each in violations
+        if each["impact"] in ("serious", "critical")
+        for node in each["nodes"]
+    ]

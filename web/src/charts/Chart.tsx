@@ -1,0 +1,153 @@
+import { useComputedColorScheme } from "@mantine/core";
+import { useElementSize } from "@mantine/hooks";
+import { type KeyboardEvent, useEffect, useEffectEvent, useRef, useState } from "react";
+import uPlot from "uplot";
+import { axesOf, type Line, type Look, nearest, seriesOf, tableOf, valueRange } from "./plot";
+
+export type Range = [number, number];
+
+interface Props extends Look {
+  /** What the chart shows, in words. */
+  label: string;
+  lines: Line[];
+  height: number;
+  inSeconds?: boolean;
+  range?: Range | null;
+  onZoom?: (range: Range | null) => void;
+}
+
+const MOST_READ_OUT = 8;
+const LEAST_DRAG_PIXELS = 5;
+
+export function Chart(props: Props) {
+  const { lines, height, label, onZoom, log = false, inSeconds = false } = props;
+  const [start, end] = props.range ?? [];
+  const { ref: frame, width } = useElementSize<HTMLDivElement>();
+  const holder = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot>(null);
+  const [cursor, setCursor] = useState<Cursor | null>(null);
+  const isDark = useComputedColorScheme("light", { getInitialValueInEffect: false }) === "dark";
+  const latest = useRef(props);
+  useEffect(() => void (latest.current = props));
+
+  const create = useEffectEvent((target: HTMLElement) => {
+    const options: uPlot.Options = {
+      width,
+      height,
+      padding: [8, 18, 0, 0],
+      legend: { show: false },
+      series: seriesOf(lines),
+      axes: axesOf(() => latest.current, isDark, inSeconds),
+      scales: {
+        x: {
+          time: props.clock ?? false,
+          range: (_, low, high) => latest.current.range ?? (low === high ? [low - 1, high + 1] : [low, high]),
+        },
+        y: { distr: log ? 3 : 1, range: (_, low, high) => valueRange(latest.current, low, high) },
+      },
+      cursor: {
+        y: false,
+        points: { show: false },
+        drag: { x: Boolean(onZoom), y: false, setScale: false },
+        bind: { dblclick: () => null },
+      },
+      hooks: {
+        setCursor: [(self) => setCursor(cursorOf(self))],
+        setSelect: [
+          (self) => {
+            const { left, width } = self.select;
+            if (width >= LEAST_DRAG_PIXELS)
+              latest.current.onZoom?.([self.posToVal(left, "x"), self.posToVal(left + width, "x")]);
+            self.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+          },
+        ],
+      },
+    };
+    return new uPlot(options, undefined, target);
+  });
+
+  // uPlot takes new data cheaply, but has to be made anew for other lines, scales or colours.
+  const shape = JSON.stringify([seriesOf(lines), log, inSeconds, isDark, width, height]);
+  useEffect(() => {
+    if (!holder.current || !width) return;
+    const made = (plot.current = create(holder.current));
+    return () => made.destroy();
+  }, [shape, width]);
+  useEffect(() => plot.current?.setData(tableOf(lines, log)), [shape, lines, log, start, end]);
+
+  const steer = (event: KeyboardEvent) => {
+    const { min = 0, max = 0 } = plot.current?.scales.x ?? {};
+    const part = (max - min) / 4;
+    const moves: Record<string, Range | null> = {
+      "+": [min + part, max - part],
+      "-": [min - 2 * part, max + 2 * part],
+      ArrowLeft: [min - part, max - part],
+      ArrowRight: [min + part, max + part],
+      "0": null,
+    };
+    const move = moves[event.key];
+    if (move !== undefined && !event.ctrlKey && !event.metaKey && !event.altKey) onZoom?.(move);
+  };
+
+  return (
+    <div
+      ref={frame}
+      className="chart"
+      style={{ height }}
+      role="img"
+      aria-label={label}
+      tabIndex={onZoom && 0}
+      onKeyDown={steer}
+      onDoubleClick={() => onZoom?.(null)}
+    >
+      <div ref={holder} style={{ position: "absolute" }} />
+      {cursor && <Readout cursor={cursor} {...props} />}
+    </div>
+  );
+}
+
+interface Cursor {
+  x: number;
+  y: number;
+  slack: number;
+  isLeft: boolean;
+}
+
+function cursorOf(plot: uPlot): Cursor | null {
+  const { left = -1, top = 0 } = plot.cursor;
+  if (left < 0) return null;
+  const x = plot.posToVal(left, "x");
+  return {
+    x,
+    y: plot.posToVal(top, "y"),
+    slack: plot.posToVal(left + 30, "x") - x,
+    isLeft: left < plot.over.clientWidth / 2,
+  };
+}
+
+/** The values under the cursor. Of many lines, those nearest to it. */
+function Readout({ cursor, lines, formatX, formatY }: Props & { cursor: Cursor }) {
+  const distance = (y: number) => Math.abs(y - cursor.y) || 0;
+  const hits = lines
+    .map((line) => ({ line, at: nearest(line, cursor.x, cursor.slack) }))
+    .filter(({ at }) => at >= 0)
+    .map(({ line, at }) => ({ line, x: line.x[at] ?? NaN, y: line.y[at] ?? NaN, raw: line.raw?.[at] }))
+    .sort((a, b) => distance(a.y) - distance(b.y))
+    .slice(0, MOST_READ_OUT);
+  if (!hits[0]) return null;
+  return (
+    <div className="readout" style={cursor.isLeft ? { right: 0 } : { left: 48 }}>
+      <div>{formatX(hits[0].x)}</div>
+      {hits
+        .toSorted((a, b) => b.y - a.y)
+        .map(({ line, y, raw }, place) => (
+          <div key={place}>
+            <span className="swatch" style={{ color: line.color }} />
+            <b>{formatY(y)}</b>
+            {raw !== undefined && `(${formatY(raw)})`}
+            {lines.length > 1 && <span className="clip">{line.label}</span>}
+          </div>
+        ))}
+    </div>
+  );
+}

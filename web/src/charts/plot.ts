@@ -1,0 +1,99 @@
+/** uPlot's options and data for a set of lines. */
+import uPlot from "uplot";
+
+export interface Line {
+  label: string;
+  color: string;
+  x: number[];
+  y: number[];
+  /** Drawn faintly behind `y`, when that is smoothed. */
+  raw?: number[];
+}
+
+export interface Look {
+  log?: boolean;
+  /** `x` is in seconds since 1970. */
+  clock?: boolean;
+  /** The values' axis runs from zero to at least this. */
+  ceiling?: number;
+  formatX: (x: number) => string;
+  formatY: (y: number) => string;
+}
+
+const FONT = "11px 'Inter Variable', system-ui, sans-serif";
+const FEW_POINTS = 40;
+const TIME_STEPS = [
+  0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 604800,
+];
+
+export function tableOf(lines: Line[], log: boolean): uPlot.AlignedData {
+  const drawable = (values: number[]) => values.map((y) => (Number.isFinite(y) && (!log || y > 0) ? y : null));
+  const faint = lines.flatMap((line) => (line.raw ? [[line.x, drawable(line.raw)]] : []));
+  const tables = [...faint, ...lines.map((line) => [line.x, drawable(line.y)])] as uPlot.AlignedData[];
+  return tables.length ? uPlot.join(tables) : [[]];
+}
+
+export function seriesOf(lines: Line[]): uPlot.Series[] {
+  const faint = lines
+    .filter((line) => line.raw)
+    .map(({ color }) => ({ stroke: color, width: 1, alpha: 0.2, points: { show: false } }));
+  const strong = lines.map(({ color, x }) => ({
+    stroke: color,
+    // Lines wider than a pixel cost many times more to draw, which tells only when there are many.
+    width: lines.length > 12 ? 1 : 1.6,
+    points: { show: x.length <= FEW_POINTS, size: 5, fill: color },
+  }));
+  return [{}, ...faint, ...strong];
+}
+
+export function axesOf(look: () => Look, isDark: boolean, inSeconds: boolean): uPlot.Axis[] {
+  const shared = { font: FONT, stroke: isDark ? "#9fa4ad" : "#5f6672", ticks: { show: false } };
+  const labels = (format: "formatX" | "formatY") => (_: uPlot, splits: (number | null)[]) =>
+    splits.map((split) => (split === null ? "" : look()[format](split)));
+  return [
+    {
+      ...shared,
+      size: 28,
+      space: 80,
+      grid: { show: false },
+      values: labels("formatX"),
+      ...(inSeconds && { incrs: TIME_STEPS }),
+    },
+    {
+      ...shared,
+      space: 36,
+      size: (_, texts: string[] | null) => 16 + 6.4 * Math.max(3, ...(texts ?? []).map((text) => text.length)),
+      grid: { stroke: isDark ? "#272a30" : "#eeeff2", width: 1 },
+      values: labels("formatY"),
+      ...(look().log && { splits: logSplits, filter: (_, splits) => splits }),
+    },
+  ];
+}
+
+/** uPlot's own crowd at the top of each decade, and never end when the range is very wide. */
+function logSplits(_plot: uPlot, _axis: number, low: number, high: number) {
+  const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
+  const decades = Math.log10(high / low);
+  const within = decades < 1 ? [1, 1.5, 2, 3, 5, 7] : decades < 2.5 ? [1, 2, 5] : [1];
+  const splits = [];
+  for (let power = first; power <= last; power += Math.ceil((last - first) / 6) || 1) {
+    splits.push(...within.map((factor) => factor * 10 ** power));
+  }
+  const inside = splits.filter((split) => split >= low && split <= high);
+  return inside.length > 1 ? inside : [low, high];
+}
+
+export function valueRange({ log, ceiling }: Look, low: number | null, high: number | null): uPlot.Range.MinMax {
+  if (low === null || high === null) return log ? [1, 10] : [0, ceiling ?? 1];
+  if (log) return [low / 1.1, high * 1.1];
+  return ceiling === undefined ? uPlot.rangeNum(low, high, 0.08, true) : [0, Math.max(ceiling, high)];
+}
+
+/** The place of the point nearest to `x`, or -1 when the line does not reach within `slack` of it. */
+export function nearest(line: Line, x: number, slack: number) {
+  const after = line.x.findIndex((each) => each >= x);
+  const gap = (at: number) => Math.abs((line.x[at] ?? Infinity) - x);
+  if (after > 0) return gap(after) < gap(after - 1) ? after : after - 1;
+  const end = after === 0 ? 0 : line.x.length - 1;
+  return gap(end) <= slack ? end : -1;
+}

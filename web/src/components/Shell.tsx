@@ -1,0 +1,104 @@
+import { ActionIcon, Button, Code, Group, useComputedColorScheme, useMantineColorScheme } from "@mantine/core";
+import { Compass, KeyRound, Moon, Plus, Sun, TriangleAlert } from "lucide-react";
+import { Link, NavLink, Outlet, useRouteError } from "react-router";
+import { useConnection } from "../api/live";
+import logo from "../logo.svg";
+import { Empty, Note, Page } from "./layout";
+
+const SECTIONS = {
+  "/": "Home",
+  "/runs": "Runs",
+  "/sweeps": "Sweeps",
+  "/datasets": "Datasets",
+  "/machines": "Machines",
+};
+
+export function Shell() {
+  const connection = useConnection();
+  const { setColorScheme } = useMantineColorScheme();
+  const other = useComputedColorScheme() === "dark" ? "light" : "dark";
+  return (
+    <>
+      <header className="bar">
+        <div className="bar-inside">
+          <button className="skip" onClick={() => document.querySelector("main")?.focus()}>
+            Skip to the content
+          </button>
+          <Link to="/" className="brand">
+            <img src={logo} alt="" width={26} height={26} />
+            Stoker
+          </Link>
+          <nav aria-label="Sections">
+            {Object.entries(SECTIONS).map(([path, label]) => (
+              <NavLink key={path} to={path}>
+                {label}
+              </NavLink>
+            ))}
+          </nav>
+          <Group ml="auto" gap="xs">
+            <ActionIcon
+              variant="subtle"
+              color="gray"
+              size="lg"
+              aria-label={`Use the ${other} theme`}
+              onClick={() => setColorScheme(other)}
+            >
+              {other === "dark" ? <Moon size={17} /> : <Sun size={17} />}
+            </ActionIcon>
+            <Button component={Link} to="/new" size="xs" fz="sm" leftSection={<Plus size={15} />}>
+              New run
+            </Button>
+          </Group>
+        </div>
+      </header>
+      <main className="page" tabIndex={-1}>
+        {connection === "lost" && (
+          <Note tone="paused" mb="md">
+            The server does not answer. Runs go on without it, and this page will catch up by itself.
+          </Note>
+        )}
+        {connection === "signed out" ? <SignIn /> : <Outlet />}
+      </main>
+    </>
+  );
+}
+
+function SignIn() {
+  return (
+    <Page title="Sign in">
+      <Empty icon={KeyRound} title="This browser is not signed in">
+        Run <Code>stoker open</Code> on the server. If it has no screen, it prints a link to open here.
+      </Empty>
+    </Page>
+  );
+}
+
+export function NotFound() {
+  return (
+    <Page title="Not found">
+      <Empty
+        icon={Compass}
+        title="There is no page at this address"
+        action={
+          <Button component={Link} to="/">
+            Go home
+          </Button>
+        }
+      />
+    </Page>
+  );
+}
+
+export function Broken() {
+  return (
+    <Page title="Something broke">
+      <Empty
+        icon={TriangleAlert}
+        title="This page could not be shown"
+        action={<Button onClick={() => location.reload()}>Reload</Button>}
+      >
+        {String(useRouteError())}
+      </Empty>
+    </Page>
+  );
+}

@@ -1,0 +1,43 @@
+/** The parts by which a run is recognized everywhere. */
+import { Group, Progress, Text } from "@mantine/core";
+import { Link } from "react-router";
+import type { Run, State } from "../api/client";
+import { ago, duration, moment, percent, whole } from "../lib/format";
+import { useNow } from "../lib/hooks";
+
+export function StateBadge({ of }: { of: { state: State; stopped_early?: boolean; place?: number | null } }) {
+  return (
+    <span className="state" style={{ color: `var(--${of.state})` }}>
+      {of.stopped_early ? "stopped early" : of.state}
+      {of.place ? ` #${of.place}` : ""}
+    </span>
+  );
+}
+
+export function RunLink({ run }: { run: Run }) {
+  return (
+    <Link className="name" to={`/runs/${run.id}`} title={run.name}>
+      {run.name}
+    </Link>
+  );
+}
+
+export function Ago({ time }: { time: number }) {
+  return <span title={moment(time)}>{ago(time, useNow(30_000))}</span>;
+}
+
+export function RunProgress({ run }: { run: Run }) {
+  const share = run.total_steps ? Math.min(1, run.step / run.total_steps) : null;
+  const epoch = run.steps_per_epoch && run.step ? `epoch ${whole(Math.ceil(run.step / run.steps_per_epoch))}` : null;
+  const step = `step ${whole(run.step)}${run.total_steps ? ` of ${whole(run.total_steps)}` : ""}`;
+  const left = run.seconds_left === null ? null : `${duration(run.seconds_left)} left`;
+  return (
+    <div>
+      <Group justify="space-between" gap={4} mb={6} c="dimmed" style={{ fontVariantNumeric: "tabular-nums" }}>
+        <Text size="xs">{[run.phase !== "running" && run.phase, epoch, step].filter(Boolean).join(" · ")}</Text>
+        <Text size="xs">{[share !== null && percent(share, 0), left].filter(Boolean).join(" · ")}</Text>
+      </Group>
+      {share !== null && <Progress size={5} value={100 * share} color={`var(--${run.state})`} aria-label="Progress" />}
+    </div>
+  );
+}

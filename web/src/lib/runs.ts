@@ -1,0 +1,47 @@
+/** What can be said of runs from their views alone. */
+import type { Run } from "../api/client";
+import { DASH } from "./format";
+
+const HEADLINES = ["train/loss", "val/loss", "val/accuracy", "test/accuracy"];
+
+export const isHardware = (name: string) => /^(cpu|gpu)\//.test(name);
+export const byText = new Intl.Collator("en", { numeric: true }).compare;
+
+/** Every metric of these runs, the usual headlines first. */
+export function metricNames(runs: Run[]) {
+  const rank = (name: string) =>
+    HEADLINES.includes(name) ? HEADLINES.indexOf(name) : HEADLINES.length + Number(/^(speed|cpu|gpu)\//.test(name));
+  const names = new Set(runs.flatMap((run) => Object.keys(run.summary)));
+  return [...names].sort((a, b) => rank(a) - rank(b) || byText(a, b));
+}
+
+export const headlines = (runs: Run[], most: number) =>
+  metricNames(runs)
+    .filter((name) => !isHardware(name))
+    .slice(0, most);
+
+/** A spec by its dotted keys. */
+export function settings(spec: object, prefix = ""): Map<string, unknown> {
+  const isSection = (value: unknown): value is object =>
+    value instanceof Object && !Array.isArray(value) && Object.keys(value).length > 0;
+  return new Map(
+    Object.entries(spec).flatMap(([key, value]: [string, unknown]): [string, unknown][] =>
+      isSection(value) ? [...settings(value, `${prefix}${key}.`)] : [[prefix + key, value]],
+    ),
+  );
+}
+
+export function setting(value: unknown): string {
+  const text = typeof value === "string" ? value : (JSON.stringify(value) ?? DASH);
+  return text === "{}" ? "none" : text;
+}
+
+/** The spec keys of these runs, and those among them on which the runs disagree. */
+export function specKeys(runs: Run[]) {
+  const specs = runs.map((run) => settings(run.spec));
+  const all = [...new Set(specs.flatMap((spec) => [...spec.keys()]))].filter((key) => key !== "name");
+  return { all, differing: all.filter((key) => new Set(specs.map((spec) => setting(spec.get(key)))).size > 1) };
+}
+
+export const elapsed = (run: Run, now: number) =>
+  run.started == null || (run.ended == null && run.state !== "running") ? null : (run.ended ?? now) - run.started;

@@ -1,0 +1,100 @@
+import { Anchor, Group, Stack, Tabs } from "@mantine/core";
+import type { ComponentType } from "react";
+import { Link, useNavigate, useParams } from "react-router";
+import type { RunDetail } from "../api/client";
+import { useRun } from "../api/queries";
+import { Curves } from "../charts/Curves";
+import { Figures, Loaded, Note, Page, Panel } from "../components/layout";
+import { Ago, RunProgress, StateBadge } from "../components/run";
+import { duration, metric, sum } from "../lib/format";
+import { useNow } from "../lib/hooks";
+import { headlines } from "../lib/runs";
+import { Log } from "./Log";
+
+const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
+  curves: ({ run }) => <Curves runs={[run]} />,
+  log: Log,
+};
+
+export function RunPage() {
+  const { id = "", tab = "curves" } = useParams();
+  return <Loaded query={useRun(id)}>{(run) => <RunView key={run.id} run={run} tab={tab} />}</Loaded>;
+}
+
+function RunView({ run, tab }: { run: RunDetail; tab: string }) {
+  const navigate = useNavigate();
+  const tabs = Object.entries(TABS).filter(([name]) => name !== "results" || run.kind === "data");
+  const [shown, Tab] = tabs.find(([name]) => name === tab) ?? (tabs[0] as (typeof tabs)[number]);
+  return (
+    <Page title={run.name} beside={<StateBadge of={run} />} about={<Origin run={run} />}>
+      {run.reason && (
+        <Note tone={run.state}>
+          {run.reason}
+          {run.log_tail && shown !== "log" && (
+            <pre className="terminal" style={{ marginTop: 8, maxHeight: 220 }} tabIndex={0}>
+              {run.log_tail}
+            </pre>
+          )}
+        </Note>
+      )}
+      {run.idle_gpu && <Note tone="paused">This run holds a GPU that it is not using.</Note>}
+      {run.attempts > 0 && <Summary run={run} />}
+      <Tabs value={shown} onChange={(next) => void navigate(`/runs/${run.id}/${next}`)}>
+        <Tabs.List mb="md">
+          {tabs.map(([name]) => (
+            <Tabs.Tab key={name} value={name} tt="capitalize" fw={500}>
+              {name}
+            </Tabs.Tab>
+          ))}
+        </Tabs.List>
+        <Tabs.Panel value={shown}>
+          <Tab run={run} />
+        </Tabs.Panel>
+      </Tabs>
+    </Page>
+  );
+}
+
+function Origin({ run }: { run: RunDetail }) {
+  return (
+    <Group gap="4px 12px">
+      <span>
+        {run.id} · by {run.user} · <Ago time={run.created} />
+      </span>
+      {run.dataset && (
+        <Anchor component={Link} to={`/datasets/${run.dataset}`}>
+          Dataset
+        </Anchor>
+      )}
+      {run.sweep && (
+        <Anchor component={Link} to={`/sweeps/${run.sweep}`}>
+          Sweep
+        </Anchor>
+      )}
+      {run.tags.map((tag) => (
+        <span key={tag} className="tag clip">
+          {tag}
+        </span>
+      ))}
+    </Group>
+  );
+}
+
+function Summary({ run }: { run: RunDetail }) {
+  const now = useNow();
+  const seconds = sum(run.history.map((attempt) => (attempt.ended ?? now) - attempt.began));
+  const names = [...new Set([...headlines([run], 4), "speed/samples_per_s"])].filter((name) => name in run.summary);
+  return (
+    <Panel>
+      <Stack>
+        <Figures
+          of={[
+            ...names.map((name) => [name, metric(name, run.summary[name])] as const),
+            ["time", duration(Math.round(seconds))],
+          ]}
+        />
+        {run.state !== "finished" && <RunProgress run={run} />}
+      </Stack>
+    </Panel>
+  );
+}

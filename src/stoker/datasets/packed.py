@@ -57,6 +57,10 @@ class Split:
         rows = _query(self._folder, "SELECT path FROM images WHERE split = ? ORDER BY position", self.name)
         return [path for (path,) in rows]
 
+    def paths_at(self, positions: list[int]) -> dict[int, str]:
+        sql = "SELECT position, path FROM images WHERE split = ? AND position IN (SELECT value FROM json_each(?))"
+        return dict(_query(self._folder, sql, self.name, str(positions)))
+
 
 class PackedDataset:
     def __init__(self, folder: Path) -> None:

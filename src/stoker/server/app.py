@@ -13,9 +13,11 @@ from stoker.api.base import Refusal
 from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
 from stoker.runtime.files import is_disk_full
 from stoker.server.routes import (
+    browsing,
     comparing,
     datasets,
     events,
+    forms,
     history,
     jobs,
     machines,
@@ -24,6 +26,7 @@ from stoker.server.routes import (
     runs,
     server,
     uploads,
+    usage,
 )
 from stoker.spec.base import Problem, SpecError, describe_problem
 
@@ -41,7 +44,22 @@ def create_app() -> FastAPI:
         responses={"4XX": {"model": Refusal}},
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (runs, history, comparing, datasets, models, jobs, machines, uploads, events, server, page):
+    for module in (
+        runs,
+        history,
+        comparing,
+        browsing,
+        forms,
+        usage,
+        datasets,
+        models,
+        jobs,
+        machines,
+        uploads,
+        events,
+        server,
+        page,
+    ):
         app.include_router(module.router)
     for kind in (StokerError, RequestValidationError, HTTPException, OSError, OperationalError):
         app.add_exception_handler(kind, _refuse)

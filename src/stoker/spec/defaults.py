@@ -18,6 +18,9 @@ _LOOP_DEFAULTS = {
     "validate_every": "1 epoch",
     "checkpoint_every": "5 minutes",
 }
+CLASSIFIER_SCHEDULE = {"name": "cosine", "warmup": 5}
+# Defaults that the built-in classifier replaces by choices of its own, once it has seen the images and the device.
+CLASSIFIER_CHOOSES = ("epochs", "batch_size", "optimizer.lr", "precision", "loader_workers", "validate_every")
 # A suggested section is dropped when the user names another one: AdamW's rate would not suit SGD.
 _NAMED_BY = {"optimizer": "name", "schedule": "name", "model": "name", "best": "metric"}
 

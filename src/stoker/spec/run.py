@@ -131,6 +131,10 @@ class Spec(Section):
         return next((option for option in options if isinstance(option, type) and issubclass(option, Section)), None)
 
     @classmethod
+    def takes(cls, kind: Kind, key: str) -> bool:
+        return key == kind if key in _NO_EFFECT else key not in _NO_EFFECT[kind][0]
+
+    @classmethod
     def hint(cls, key: str) -> str:
         sections = {name: section for name in cls.model_fields if (section := cls.section(name))}
         nested = {inner: f"{name}.{inner}" for name, section in sections.items() for inner in section.model_fields}

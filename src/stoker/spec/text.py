@@ -65,9 +65,15 @@ def read_spec_file(path: Path) -> dict[str, Any]:
             raise StokerError(
                 f"{path} is larger than 1 MB, the limit for a spec. Keep bulky values in a file of their own."
             )
-        values = _yaml().load(path)
+        return parse_spec_text(path.read_bytes(), path)
     except OSError as error:
         raise StokerError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from None
+
+
+def parse_spec_text(text: str | bytes, path: Path | str) -> dict[str, Any]:
+    """`path` is what messages call the text."""
+    try:
+        values = _yaml().load(text)
     except (YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
@@ -79,7 +85,7 @@ def read_spec_file(path: Path) -> dict[str, Any]:
     return values
 
 
-def _require_small(values: Any, path: Path) -> None:
+def _require_small(values: Any, path: Path | str) -> None:
     """A few lines of aliases can stand for billions of values, or for a loop."""
     waiting = [values]
     for _ in range(MAX_SPEC_VALUES):

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import torch
 
 from stoker.datasets.packed import PackedDataset
+from stoker.spec.defaults import CLASSIFIER_SCHEDULE
 from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
@@ -64,7 +65,7 @@ def recipe(spec: Spec, task: Task, regime: Regime, anatomy: Anatomy) -> dict[str
         "epochs": epochs,
         "batch_size": batch_size,
         "optimizer": _optimizer(spec, regime, anatomy),
-        "schedule": {"name": "cosine", "warmup": 5},
+        "schedule": CLASSIFIER_SCHEDULE,
         "augment": _augment(task, regime),
         "label_smoothing": 0.0,
         "class_weights": weights,

@@ -16,8 +16,10 @@ from typing import Any
 from stoker.datasets.pixels import UnreadableImage
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import NotFoundError, StokerError
+from stoker.spec.augment import AugmentSpec
 from stoker.vision.inspection import inspect_image
 from stoker.vision.prediction import predict
+from stoker.vision.preview import preview_augmentation
 from stoker.vision.trained import Trained
 
 
@@ -26,6 +28,9 @@ class Answerer:
         self._held: tuple[object, Trained] | None = None
 
     def answer(self, question: dict[str, Any]) -> Any:
+        if question["kind"] == "augment":
+            augment = AugmentSpec.parse(question["augment"])
+            return preview_augmentation(Path(question["folder"]), augment, question["seed"])
         trained = self._model(Path(question["model"]["source"]), question["model"]["which"])
         name, content = question["image"]["name"], b64decode(question["image"]["content"])
         if question["kind"] == "predict":

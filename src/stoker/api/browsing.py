@@ -1,0 +1,38 @@
+"""Looking through a dataset's images and the server's folders."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+
+class GalleryImage(TypedDict):
+    # Its place in the split.
+    index: int
+    label: str
+    path: str
+
+
+class Gallery(TypedDict):
+    total: int
+    images: list[GalleryImage]
+
+
+class FolderEntry(TypedDict):
+    name: str
+    path: str
+    kind: Literal["folder", "file"]
+
+
+class Listing(TypedDict):
+    # None for the list of allowed folders.
+    path: str | None
+    parent: str | None
+    # Folders, archives and lists. `more` counts those that are left out of a long listing.
+    entries: list[FolderEntry]
+    more: int
+
+
+class StoredFile(TypedDict):
+    """A file on the server, which a dataset or a spec can name for the next hour."""
+
+    path: str

@@ -1,0 +1,83 @@
+"""A spec as a form: its fields, and what the server makes of what was typed into them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from stoker.api.base import FieldProblem
+from stoker.api.runs import CodeUpload, FileView, Kind
+from stoker.spec.text import MAX_SPEC_BYTES
+
+Typed = Annotated[str, Field(max_length=MAX_SPEC_BYTES)]
+
+
+class FormField(TypedDict):
+    # Dotted, as in an override.
+    key: str
+    description: str
+    options: list[str]
+    # A mapping is typed as one `name=value` on each line.
+    shape: Literal["value", "mapping"]
+    kinds: list[Kind]
+    # The names of its section that take it, such as the optimizers with a momentum. None if all do.
+    only_for: list[str] | None
+
+
+class DraftRequest(TypedDict, total=False):
+    """One of the three ways of writing a spec. Fields are read like overrides, so a comma list makes a sweep."""
+
+    fields: Annotated[dict[str, Typed], Field(max_length=1000)]
+    yaml: Typed
+    spec: dict[str, Any]
+
+
+class SchedulePreview(TypedDict):
+    percent: list[float]
+    # A share of the learning rate.
+    factor: list[float]
+
+
+class Draft(TypedDict):
+    fields: dict[str, str]
+    yaml: str
+    spec: dict[str, Any]
+    problems: list[FieldProblem]
+    # None for a spec that is no sweep.
+    runs: int | None
+    # What empty fields stand for, as far as that is known before the run starts.
+    defaults: dict[str, str]
+    schedule: SchedulePreview | None
+
+
+class AugmentRequest(TypedDict):
+    dataset: str
+    augment: dict[str, Any]
+    seed: Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Augmented(TypedDict):
+    """PNGs in base64."""
+
+    original: str
+    changed: list[str]
+
+
+class Origin(TypedDict):
+    """What a run was made from, for making another."""
+
+    spec: dict[str, Any]
+    files: list[FileView]
+
+
+class CodeRequest(TypedDict):
+    # A run whose code is the starting point.
+    base: str | None
+    files: dict[str, str]
+
+
+class PreparedCode(TypedDict):
+    """Parts of a `Submission`."""
+
+    code: CodeUpload
+    environment: dict[str, str]

@@ -1,0 +1,53 @@
+"""The form's fields, taken from the spec's own models, so that a new key appears with its explanation."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, get_args
+
+from stoker.api.forms import FormField
+from stoker.api.runs import Kind
+from stoker.spec.optimizer import OptimizerSpec
+from stoker.spec.run import Spec
+from stoker.spec.schedule import ScheduleSpec
+
+_NAMED: dict[str, type[OptimizerSpec | ScheduleSpec]] = {"optimizer": OptimizerSpec, "schedule": ScheduleSpec}
+
+
+@cache
+def form_fields() -> dict[str, FormField]:
+    return {field["key"]: field for field in _fields()}
+
+
+def _fields() -> Iterator[FormField]:
+    schema = Spec.model_json_schema()
+    for key, described in schema["properties"].items():
+        kinds = [kind for kind in get_args(Kind) if Spec.takes(kind, key)]
+        if section := Spec.section(key):
+            for inner, each in schema["$defs"][section.__name__]["properties"].items():
+                yield _field(f"{key}.{inner}", each, kinds, _takers(key, inner))
+        else:
+            yield _field(key, described, kinds, None)
+
+
+def _field(key: str, described: dict[str, Any], kinds: list[Kind], only_for: list[str] | None) -> FormField:
+    types = {each.get("type") for each in described.get("anyOf", [described])} - {"null"}
+    return {
+        "key": key,
+        "description": described.get("description", ""),
+        "options": ["true", "false"] if types == {"boolean"} else _options(described),
+        "shape": "mapping" if types == {"object"} else "value",
+        "kinds": kinds,
+        "only_for": only_for,
+    }
+
+
+def _options(described: dict[str, Any]) -> list[str]:
+    return [str(option) for each in described.get("anyOf", [described]) for option in each.get("enum", ())]
+
+
+def _takers(key: str, inner: str) -> list[str] | None:
+    if not (section := _NAMED.get(key)):
+        return None
+    names = _options(section.model_json_schema()["properties"]["name"])
+    takers = [name for name in names if inner in section.parse(name).completed().dump()]
+    return None if takers == names else takers

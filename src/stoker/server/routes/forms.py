@@ -1,0 +1,75 @@
+"""What a form needs in order to write a spec, show what it means, and bring its code."""
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import select
+
+from stoker.api.forms import (
+    Augmented,
+    AugmentRequest,
+    CodeRequest,
+    Draft,
+    DraftRequest,
+    FormField,
+    Origin,
+    PreparedCode,
+)
+from stoker.runtime.errors import NotFoundError, StokerError
+from stoker.server.code_edits import prepare_code, submitted_files
+from stoker.server.context import Controlling, NamedRun, Reading
+from stoker.server.drafts import draft
+from stoker.server.form_fields import form_fields
+from stoker.server.routes.browsing import imported_folder
+from stoker.spec.augment import AugmentSpec
+from stoker.store.find import find_run
+from stoker.store.tables import DatasetRow
+
+router = APIRouter(prefix="/api")
+
+_MOST_EDITED_BYTES = 2**20
+
+
+@router.get("/forms/fields")
+def list_fields() -> list[FormField]:
+    return list(form_fields().values())
+
+
+@router.post("/forms/drafts")
+def make_draft(request: DraftRequest) -> Draft:
+    """Nothing is stored. A spec with mistakes is answered too, with its `problems`."""
+    return draft(request)
+
+
+@router.post("/forms/augmentations")
+def preview_augmentation(
+    asked: AugmentRequest, request: Request, control: Controlling, session: Reading
+) -> list[Augmented]:
+    folder, augment = imported_folder(asked["dataset"], control, session), AugmentSpec.parse(asked["augment"])
+    question = {"kind": "augment", "folder": str(folder), "augment": augment.dump(), "seed": asked["seed"]}
+    answer: list[Augmented] = request.app.state.predictor.ask(question)
+    return answer
+
+
+@router.post("/forms/code", status_code=201)
+def send_code(request: CodeRequest, control: Controlling, session: Reading) -> PreparedCode:
+    base = control.home.run(find_run(session, request["base"]).id) if request["base"] else None
+    return prepare_code(control.home, base, request["files"])
+
+
+@router.get("/runs/{run}/origin")
+def get_origin(run: NamedRun, control: Controlling, session: Reading) -> Origin:
+    """The spec as it was submitted, with automatic choices still open. It names the very images that were used."""
+    folder = control.home.run(run.id)
+    spec = folder.read_record().spec
+    if dataset := session.scalar(select(DatasetRow).where(DatasetRow.id == run.dataset)):
+        spec["data"] = f"{dataset.name}@{dataset.version}"
+    files = submitted_files(folder).items()
+    return {"spec": spec, "files": [{"path": name, "bytes": path.stat().st_size} for name, path in files]}
+
+
+@router.get("/runs/{run}/origin/{name:path}", response_class=Response)
+def get_source(run: NamedRun, name: str, control: Controlling) -> Response:
+    if not (path := submitted_files(control.home.run(run.id)).get(name)):
+        raise NotFoundError(f"The code of run {run.id} has no file {name!r}.")
+    if path.stat().st_size > _MOST_EDITED_BYTES or b"\0" in (content := path.read_bytes()):
+        raise StokerError(f"{name} is not a text of up to 1 MB, so it cannot be shown. A clone takes it as it is.")
+    return Response(content, media_type="text/plain")

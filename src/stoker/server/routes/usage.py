@@ -1,0 +1,56 @@
+"""Each card's history, and use by user."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from fastapi import APIRouter, FastAPI, Query, Request
+from sqlalchemy import distinct, func, select
+
+from stoker.api.usage import DeviceHistory, UserUsage
+from stoker.server.context import Reading
+from stoker.server.device_history import EVERY_SECONDS, KEPT_SECONDS, History
+from stoker.store.tables import AttemptRow, RunRow
+
+
+@asynccontextmanager
+async def _recording(app: FastAPI) -> AsyncIterator[None]:
+    app.state.history = History()
+
+    async def record() -> None:
+        while True:
+            app.state.history.add(await asyncio.to_thread(app.state.control.machines), time.time())
+            await asyncio.sleep(EVERY_SECONDS)
+
+    recorder = asyncio.create_task(record())
+    yield
+    recorder.cancel()
+
+
+router = APIRouter(prefix="/api/usage", lifespan=_recording)
+
+
+@router.get("/devices")
+def get_device_history(
+    request: Request, seconds: Annotated[int, Query(ge=1, le=KEPT_SECONDS)] = 3600
+) -> list[DeviceHistory]:
+    history: History = request.app.state.history
+    return history.recent(seconds, time.time())
+
+
+@router.get("/users")
+def get_use_by_user(session: Reading, days: Annotated[int, Query(ge=1, le=36500)] = 7) -> list[UserUsage]:
+    """Of the runs that are still kept. An attempt that began earlier counts from the start of the period."""
+    now = time.time()
+    since, ended = now - days * 86400, func.coalesce(AttemptRow.ended, now)
+    seconds = ended - func.max(AttemptRow.began, since)
+    hours, gpu_hours = func.sum(seconds) / 3600, func.sum(seconds * func.json_array_length(AttemptRow.gpus)) / 3600
+    energy = func.sum(AttemptRow.energy * seconds / (ended - AttemptRow.began))
+    query = select(RunRow.user, func.count(distinct(RunRow.id)), hours, gpu_hours, energy).join(AttemptRow)
+    rows = session.execute(query.where(ended > since).group_by(RunRow.user).order_by(gpu_hours.desc(), hours.desc()))
+    return [
+        {"user": user, "runs": runs, "hours": in_all, "gpu_hours": on_gpus, "energy_joules": joules}
+        for user, runs, in_all, on_gpus, joules in rows
+    ]

@@ -3,14 +3,23 @@
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from io import BytesIO
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, Response
 from sqlalchemy.orm import Session
 
 from stoker.api.jobs import JobView
-from stoker.api.models import Evaluation, EvaluationRequest, ExportRequest, Inspection, Prediction, PredictionRequest
+from stoker.api.models import (
+    Evaluation,
+    EvaluationRequest,
+    ExportRequest,
+    Inspection,
+    Prediction,
+    PredictionRequest,
+    SplitName,
+)
 from stoker.control import jobs
 from stoker.control.edit import Edit
 from stoker.control.predictor import Predictor
@@ -35,7 +44,7 @@ async def _with_predictor(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-router = APIRouter(prefix="/api/models", lifespan=_with_predictor)
+router = APIRouter(prefix="/api", lifespan=_with_predictor)
 
 
 async def _image(request: Request, name: str = "image") -> dict[str, str]:
@@ -55,13 +64,13 @@ UploadedImage = Annotated[dict[str, str], Depends(_image)]
 NamedModel = Annotated[ModelSource, Depends(_model, scope="function")]
 
 
-@router.post("/prediction", openapi_extra=_TAKES_AN_IMAGE)
+@router.post("/models/prediction", openapi_extra=_TAKES_AN_IMAGE)
 def predict_image(model: NamedModel, image: UploadedImage, request: Request) -> Prediction:
     answer: Prediction = request.app.state.predictor.ask({"kind": "predict", "model": model.dump(), "image": image})
     return answer
 
 
-@router.post("/inspection", openapi_extra=_TAKES_AN_IMAGE)
+@router.post("/models/inspection", openapi_extra=_TAKES_AN_IMAGE)
 def inspect_image(model: NamedModel, image: UploadedImage, request: Request, label: str | None = None) -> Inspection:
     """`label` is the class that Grad-CAM explains. By default it is the model's answer."""
     question = {"kind": "inspect", "model": model.dump(), "image": image, "label": label}
@@ -69,7 +78,7 @@ def inspect_image(model: NamedModel, image: UploadedImage, request: Request, lab
     return answer
 
 
-@router.post("/evaluations", status_code=201)
+@router.post("/models/evaluations", status_code=201)
 def start_evaluation(request: EvaluationRequest, control: Controlling) -> JobView:
     with control.edit() as edit:
         model = find_model(control.home, edit.session, request["model"])
@@ -80,13 +89,13 @@ def start_evaluation(request: EvaluationRequest, control: Controlling) -> JobVie
     return job_view(control, job)
 
 
-@router.get("/evaluations/{job}")
+@router.get("/models/evaluations/{job}")
 def get_evaluation(job: str, control: Controlling, session: Reading) -> Evaluation:
     evaluation: Evaluation = _result(control.home, session, job, "evaluate")
     return evaluation
 
 
-@router.post("/predictions", status_code=201)
+@router.post("/models/predictions", status_code=201)
 def start_predictions(request: PredictionRequest, control: Controlling) -> JobView:
     """The job's file has one `Prediction` on each line."""
     if not request["inputs"] or not all(each["path"].startswith("/") for each in request["inputs"]):
@@ -98,7 +107,7 @@ def start_predictions(request: PredictionRequest, control: Controlling) -> JobVi
     return job_view(control, job)
 
 
-@router.post("/exports", status_code=201)
+@router.post("/models/exports", status_code=201)
 def start_export(request: ExportRequest, control: Controlling) -> JobView:
     with control.edit() as edit:
         model = find_model(control.home, edit.session, request["model"])
@@ -107,11 +116,25 @@ def start_export(request: ExportRequest, control: Controlling) -> JobView:
     return job_view(control, job)
 
 
-@router.get("/files/{job}", response_class=FileResponse)
+@router.get("/models/files/{job}", response_class=FileResponse)
 def get_job_file(job: str, control: Controlling, session: Reading) -> FileResponse:
     """The file that an export or a bulk prediction made."""
     name = _result(control.home, session, job, "export", "predict")["file"]
     return FileResponse(control.home.job(job).output / name, media_type="application/octet-stream", filename=name)
+
+
+@router.get("/datasets/{dataset}/images/{split}/{index}", response_class=Response)
+def get_dataset_image(dataset: str, split: SplitName, index: int, control: Controlling, session: Reading) -> Response:
+    """The stored image that an evaluation's index stands for, as a PNG."""
+    from PIL import Image
+
+    from stoker.datasets.packed import PackedDataset
+
+    images = PackedDataset(control.home.datasets / find_dataset(session, dataset).id).split(split).images
+    if not 0 <= index < len(images):
+        raise NotFoundError(f"The {split} split has {len(images):,} images, so there is none at index {index}.")
+    Image.fromarray(images[index].squeeze()).save(file := BytesIO(), "PNG")
+    return Response(file.getvalue(), media_type="image/png")
 
 
 def _imported(edit: Edit, model: ModelSource, data: DataSpec | None) -> str:

@@ -45,7 +45,8 @@ class Lab:
         until(lambda: self.server.poll() is not None or find_server(self.home))
         assert self.server.poll() is None, self.server_log
         self.url, self.token = find_server(self.home)
-        self.client = Client(self.url, self.token)
+        if self.client is None or self.client.url != self.url:
+            self.client = Client(self.url, self.token)
         return self
 
     def stop(self, how=signal.SIGTERM):

@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Column
 from rich.text import Text
 
-from stoker.cli import describe
+from stoker.cli import describe, sweeps
 from stoker.cli.output import STATE_STYLES, duration, err, metric, plain, print_json, result, say
 from stoker.client import Client
 from stoker.runtime.errors import NotFoundError
@@ -68,18 +68,25 @@ def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> N
     """Ends the command, with the run's exit status. `from_start` also shows its settings and output."""
     try:
         with progress_bar() as update:
-            teller = _Teller(client) if from_start else None
+            teller, told = _Teller(client), set[str]()
             for run in client.watch(run_id):
                 run_id = run["id"]
-                if teller:
+                if run["kind"] == "sweep":
+                    sweeps.tell_ended(run, told, quietly=not from_start)
+                    update("sweep", run["done"], run["total"], sweeps.best(run))
+                    continue
+                if from_start:
                     teller.tell(run)
                 update(*_status(client, run))
     except KeyboardInterrupt:
-        say(f"Run {run_id} goes on. `stoker wait {run_id}` follows it again, and `stoker cancel {run_id}` stops it.")
+        say(f"{run_id} goes on. `stoker wait {run_id}` follows it again, and `stoker cancel {run_id}` stops it.")
         if as_json:
             print_json(client.show(run_id))
         raise typer.Exit(INTERRUPTED) from None
-    _report(run, as_json=as_json, log_was_shown=from_start and run["kind"] != "data")
+    if run["kind"] == "sweep":
+        print_json(run) if as_json else sweeps.print_sweep(run)
+    else:
+        _report(run, as_json=as_json, log_was_shown=from_start and run["kind"] != "data")
     raise typer.Exit(1 if run["state"] in ("failed", "cancelled") else 0)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import stoker
-from stoker.cli import data, models, runs, server, steer, submit, top
+from stoker.cli import data, models, runs, server, steer, submit, sweeps, top
 from stoker.cli.output import print_json, say
 from stoker.runtime.errors import StokerError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (submit, runs, steer, models, top, server):
+for module in (submit, runs, steer, sweeps, models, top, server):
     app.add_typer(module.app)
 app.add_typer(data.app, name="data")
 

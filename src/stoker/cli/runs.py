@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stoker.cli import describe
+from stoker.cli import describe, sweeps
 from stoker.cli.output import AsJson, RunName, count, duration, metric, out, print_json, result, say, table
 from stoker.client import Client
 from stoker.client.runs import split_checkpoint
@@ -41,9 +41,14 @@ def ls(
 
 @app.command()
 def show(run: RunName, as_json: AsJson = False) -> None:
-    """Show a run: its state, attempts, settings, diagnosis and latest values."""
+    """Show a run's state, attempts, settings, diagnosis and latest values, or a sweep's runs."""
     detail = Client().show(run)
-    print_json(detail) if as_json else describe.print_run(detail)
+    if as_json:
+        print_json(detail)
+    elif detail["kind"] == "sweep":
+        sweeps.print_sweep(detail)
+    else:
+        describe.print_run(detail)
 
 
 @app.command()

@@ -62,7 +62,8 @@ def open_page(
 ) -> None:
     """Open the page in a browser, signed in. With --json, only print the link."""
     client = Client()
-    link = client.link(f"runs/{client.show(run)['id']}" if run else "")
+    named = client.show(run) if run else None
+    link = client.link(f"{'sweeps' if named['kind'] == 'sweep' else 'runs'}/{named['id']}" if named else "")
     if as_json:
         print_json({"url": link})
     else:

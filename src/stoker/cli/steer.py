@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from stoker.cli import describe
 from stoker.cli.output import AsJson, RunName, print_json, result, say
 from stoker.client import Client
 
@@ -61,7 +60,7 @@ def _steer(names: list[str], action: Callable[[Client, str], Any], as_json: bool
         print_json(runs if len(runs) > 1 else runs[0])
     for run in runs:
         reason = "" if run["reason"] in (None, "Paused.", "Cancelled.") else run["reason"]
-        (say if as_json else result)(f"Run {run['id']} is {describe.state(run).plain}. {reason}".strip())
+        (say if as_json else result)(f"{run['id']} ({run['name']}) is {run['state']}. {reason}".strip())
 
 
 def _once_stopped(client: Client, run_id: str) -> Any:

@@ -15,6 +15,7 @@ from stoker.runtime.errors import StokerError
 
 if TYPE_CHECKING:
     from stoker.api.runs import RunDetail
+    from stoker.client.runs import Detail
 
 app = typer.Typer()
 
@@ -47,7 +48,7 @@ def train(
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train on a folder of images, or run a spec."""
+    """Train on a folder of images, or run a spec. A comma list, as in optimizer.lr=0.1,0.01, makes a sweep."""
     from stoker.spec.text import is_override, parse_overrides
 
     source = None if is_override(words[0]) else words[0]
@@ -80,12 +81,13 @@ def run(
     _go_on(client, client.run(command, **overrides), detach=detach, as_json=as_json)
 
 
-def _go_on(client: Client, run: RunDetail, *, detach: bool, as_json: bool) -> None:
+def _go_on(client: Client, run: Detail, *, detach: bool, as_json: bool) -> None:
     from stoker.cli.follow import follow
 
     if run["code"]:
         say(describe.code(run["code"]), "dim")
-    message = f"Queued run {run['id']} ({run['name']}). `stoker open {run['id']}` shows it live."
+    what = f"a sweep of {run['total']} runs," if run["kind"] == "sweep" else "run"
+    message = f"Queued {what} {run['id']} ({run['name']}). `stoker open {run['id']}` shows it live."
     if not detach:
         say(message)
         follow(client, run["id"], as_json=as_json, from_start=True)

@@ -11,13 +11,17 @@ from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import quote
 
 from stoker.client.connection import POLL_SECONDS, Connection, segment
-from stoker.runtime.errors import StokerError
+from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import new_id
 from stoker.spec.limits import SEARCH_PATHS
 
 if TYPE_CHECKING:
     from stoker.api.machines import HardwareWindow
     from stoker.api.runs import FileView, LogPart, RunChange, RunDetail, RunView, Series, Submission
+    from stoker.api.sweeps import SweepDetail, SweepView
+
+    Detail = RunDetail | SweepDetail
+    View = RunView | SweepView
 
 ACTIVE = ("queued", "running")
 
@@ -29,15 +33,17 @@ def split_checkpoint(reference: str) -> tuple[str, str | None]:
 
 
 class RunCalls(Connection):
-    def train(self, spec: str | Path | Mapping[str, Any] | None = None, /, **overrides: Any) -> RunDetail:
-        """Queue a run and return at once. `spec` is a mapping, a spec file, images, or `file.py:Class`."""
+    def train(self, spec: str | Path | Mapping[str, Any] | None = None, /, **overrides: Any) -> Detail:
+        """Queue a run or a sweep, and return at once. `spec` is a mapping, a spec file, images, or `file.py:Class`."""
         # Loaded here, so that commands which only read start quickly.
         from stoker.client.snapshot import take_snapshot
         from stoker.client.specs import read_spec
         from stoker.spec.run import Spec
+        from stoker.spec.sweep import fold_comma_lists
 
         local = read_spec(spec, overrides)
-        submission: Submission = {"id": new_id(), "spec": Spec.parse(local.values).dump(), "user": getpass.getuser()}
+        values = Spec.parse(fold_comma_lists(local.values)).dump()
+        submission: Submission = {"id": new_id(), "spec": values, "user": getpass.getuser()}
         if root := local.code_root:
             snapshot = take_snapshot(root)
             upload = self.call("POST", "/uploads", content=snapshot.archive(root))
@@ -45,10 +51,10 @@ class RunCalls(Connection):
             submission["code"] = {"upload": upload["id"], "root": str(root), "linked": linked}
             if "data" not in local.values:
                 submission["environment"] = {name: os.environ[name] for name in SEARCH_PATHS if name in os.environ}
-        run: RunDetail = self.call("POST", "/runs", json=submission)
-        return run
+        queued: Detail = self.call("POST", "/sweeps" if "search" in values else "/runs", json=submission)
+        return queued
 
-    def run(self, command: str | Sequence[str], /, **overrides: Any) -> RunDetail:
+    def run(self, command: str | Sequence[str], /, **overrides: Any) -> Detail:
         """Queue any program, with a copy of the current folder."""
         return self.train({"command": command}, **overrides)
 
@@ -56,11 +62,17 @@ class RunCalls(Connection):
         """Newest first."""
         return [_with_floats(run) for run in self.call("GET", "/runs", params={"state": states, "limit": limit})]
 
-    def show(self, run: str) -> RunDetail:
-        detail: RunDetail = _with_floats(self.call("GET", f"/runs/{segment(run)}"))
+    def sweeps(self) -> list[SweepView]:
+        """Newest first."""
+        sweeps: list[SweepView] = self.call("GET", "/sweeps")
+        return sweeps
+
+    def show(self, run: str) -> Detail:
+        """Like `watch`, `wait`, `pause`, `resume`, `cancel` and `rm`, this takes a sweep too."""
+        detail: Detail = self._run_or_sweep("GET", run)
         return detail
 
-    def watch(self, run: str) -> Iterator[RunDetail]:
+    def watch(self, run: str) -> Iterator[Detail]:
         """The run a few times a second, until it is neither queued nor running."""
         while True:
             yield (detail := self.show(run))
@@ -69,7 +81,7 @@ class RunCalls(Connection):
             run = detail["id"]
             time.sleep(POLL_SECONDS)
 
-    def wait(self, run: str, timeout: float | None = None) -> RunDetail:
+    def wait(self, run: str, timeout: float | None = None) -> Detail:
         began = time.monotonic()
         for detail in self.watch(run):
             if detail["state"] in ACTIVE and timeout is not None and time.monotonic() - began > timeout:
@@ -104,6 +116,8 @@ class RunCalls(Connection):
     def get(self, run: str, folder: str | Path, on_bytes: Callable[[int, int], object] | None = None) -> list[Path]:
         """Fetch what the run wrote, its log, and its best checkpoint, or that of `RUN@last` or `RUN@STEP`."""
         run, checkpoint = split_checkpoint(run)
+        if (named := self.show(run))["kind"] == "sweep":
+            run = named["best"] or run
         route, params = f"/runs/{segment(run)}/files", {"checkpoint": checkpoint}
         files: list[FileView] = self.call("GET", route, params=params)
         folder = Path(folder).resolve()
@@ -122,14 +136,14 @@ class RunCalls(Connection):
             log.writelines(part["text"] for part in self.log_parts(run))
         return [*(folder / file["path"] for file in files), folder / "output.log"]
 
-    def pause(self, run: str) -> RunView:
+    def pause(self, run: str) -> View:
         """Ask it to save and stop. `wait` returns once it has."""
         return self._steer(run, "pause")
 
-    def resume(self, run: str) -> RunView:
+    def resume(self, run: str) -> View:
         return self._steer(run, "resume")
 
-    def cancel(self, run: str) -> RunView:
+    def cancel(self, run: str) -> View:
         return self._steer(run, "cancel")
 
     def change(self, run: str, **changes: Unpack[RunChange]) -> RunView:
@@ -137,13 +151,27 @@ class RunCalls(Connection):
         view: RunView = _with_floats(self.call("PATCH", f"/runs/{segment(run)}", json=changes))
         return view
 
-    def rm(self, run: str) -> RunView:
-        view: RunView = _with_floats(self.call("DELETE", f"/runs/{segment(run)}"))
+    def rm(self, run: str) -> View:
+        view: View = self._run_or_sweep("DELETE", run)
         return view
 
-    def _steer(self, run: str, action: str) -> RunView:
-        view: RunView = _with_floats(self.call("POST", f"/runs/{segment(run)}/actions/{action}"))
+    def extend(
+        self, sweep: str, runs: int | None = None, choices: Mapping[str, Sequence[Any]] | None = None
+    ) -> SweepView:
+        """Add `runs` to a random or tpe sweep, or `choices` to a grid's keys."""
+        extension = {"choices": choices or {}} | ({"runs": runs} if runs is not None else {})
+        view: SweepView = self.call("POST", f"/sweeps/{segment(sweep)}/extension", json=extension)
         return view
+
+    def _steer(self, run: str, action: str) -> View:
+        view: View = self._run_or_sweep("POST", run, f"/actions/{action}")
+        return view
+
+    def _run_or_sweep(self, method: str, name: str, route: str = "") -> Any:
+        try:
+            return _with_floats(self.call(method, f"/runs/{segment(name)}{route}"))
+        except NotFoundError:
+            return self.call(method, f"/sweeps/{segment(name)}{route}")
 
 
 def _with_floats(run: Any) -> Any:

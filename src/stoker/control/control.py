@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import event
+from sqlalchemy import event, select
 from sqlalchemy.orm import Session
 
-from stoker.control import adoption, datasets, jobs
+from stoker.control import adoption, datasets, jobs, sweeps
 from stoker.control.changes import Change, ChangeFeed
 from stoker.control.disk_guard import DiskGuard
 from stoker.control.edit import Edit
@@ -20,7 +20,7 @@ from stoker.control.scheduler import Scheduler, as_machines
 from stoker.launch.launcher import Launcher, MachineState
 from stoker.runtime.folders import Flag, Home
 from stoker.store.database import open_database
-from stoker.store.tables import DatasetRow, JobRow, RunRow
+from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow, SweepRow
 
 _BUSY_TICK_SECONDS = 0.1
 _IDLE_TICK_SECONDS = 0.5
@@ -98,6 +98,9 @@ class Control:
         if self._has_jobs:
             with _logged("Following jobs"), self.edit(now) as edit:
                 self._advance_jobs(edit)
+        for sweep_id in self._stirred_sweeps():
+            with _logged(f"Advancing sweep {sweep_id}"), self.edit(now) as edit:
+                sweeps.advance(edit, sweep_id)
         if self._should_schedule(now):
             with self._lock:
                 with self.edit(now) as edit:
@@ -118,6 +121,13 @@ class Control:
                 followed.catch_up(edit, ending)
             if ending and not followed.is_behind:
                 del self._followed[followed.folder.run.id]
+
+    def _stirred_sweeps(self) -> list[str]:
+        """A sweep has something to do only after some run has changed state."""
+        if not self._must_schedule:
+            return []
+        with self.database() as session:
+            return list(session.scalars(select(SweepRow.id).where(SweepRow.state == "running")))
 
     def _advance_jobs(self, edit: Edit) -> None:
         ended, self._has_jobs = jobs.advance(edit)
@@ -158,6 +168,10 @@ def _changes_in(session: Session) -> Iterator[Change]:
             yield "dataset", row.id
         elif isinstance(row, JobRow):
             yield "job", row.id
+        elif isinstance(row, SweepRow):
+            yield "sweep", row.id
+        elif isinstance(row, MemberRow):
+            yield "sweep", row.sweep
 
 
 @contextmanager

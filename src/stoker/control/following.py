@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stoker.control import attempts
+from stoker.control import attempts, judging
 from stoker.control.diagnosing import update_diagnosis
 from stoker.control.edit import Edit
 from stoker.control.ingest import Ingest
@@ -45,6 +45,8 @@ class Followed:
             if limit and run.seconds_run + edit.now - attempt.began > limit:
                 attempts.request_stop(edit, run, "time_limit")
             attempts.pass_on_stop(edit, run, attempt)
+        if run.sweep and caught_up:
+            judging.observe(edit, run)
         self.is_behind = not caught_up
 
     def _sizes(self) -> tuple[int, ...]:

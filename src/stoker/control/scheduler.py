@@ -104,12 +104,10 @@ class Scheduler:
             row.id: row.name for row in edit.session.scalars(select(DatasetRow).where(DatasetRow.job.is_not(None)))
         }
         columns = (RunRow.id, RunRow.attempts, RunRow.user, RunRow.created, RunRow.priority, RunRow.kind)
-        query = select(*columns, RunRow.dataset, RunRow.checkpoint, RunRow.seconds_run).where(RunRow.state == "queued")
+        query = select(*columns, RunRow.dataset, RunRow.seconds_run).where(RunRow.state == "queued")
         known, self._terms = self._terms, {}
         waiting = []
-        for run_id, attempt, user, created, priority, kind, dataset, checkpoint, spent in edit.session.execute(
-            query
-        ).all():
+        for run_id, attempt, user, created, priority, kind, dataset, spent in edit.session.execute(query).all():
             terms = known.get((run_id, attempt)) or _terms_of(edit.session.get_one(RunRow, run_id), most_cores)
             self._terms[run_id, attempt] = terms
             held = hold or (f"Waiting for {importing[dataset]} to be imported." if dataset in importing else None)
@@ -122,7 +120,8 @@ class Scheduler:
                     edit.move(edit.session.get_one(RunRow, run_id), "failed", reason)
                     continue
             time_left = terms.time_limit and max(0.0, terms.time_limit - spent)
-            yields = kind != "command" or checkpoint is not None
+            # Only a promise that is sure to be kept: a script may save and yet never ask should_stop().
+            yields = kind != "command"
             waiting.append(Waiting(run_id, user, terms.request, created, priority, time_left, yields, held))
         return waiting, {run_id: terms for (run_id, _), terms in self._terms.items()}
 

@@ -65,7 +65,7 @@ def conclude(ending: Ending) -> Outcome:
         return Outcome(
             "cancelled", "Cancelled." if cause != "killed" else "Cancelled. It did not stop, so it was killed."
         )
-    if intent == "early_stop" and (has_stopped or cause in ("terminated", "killed")):
+    if intent == "early_stop":
         return Outcome("finished", "Stopped early: it was behind the other runs of its sweep.", stopped_early=True)
     if ending.disk_full:
         return Outcome("paused", "The disk is full. Free some space, then resume the run.", failures)

@@ -25,6 +25,7 @@ from stoker.server.routes import (
     page,
     runs,
     server,
+    sweeps,
     uploads,
     usage,
 )
@@ -46,6 +47,7 @@ def create_app() -> FastAPI:
     )
     for module in (
         runs,
+        sweeps,
         history,
         comparing,
         browsing,

@@ -18,9 +18,10 @@ from stoker.runtime.folders import RunFolder, new_id
 from stoker.runtime.start import new_seed
 from stoker.server.interpreters import check_programs, resolve_python
 from stoker.server.staging import stage_code, stage_weights, staged_folder
+from stoker.spec.base import SpecError
 from stoker.spec.data import DataSpec
 from stoker.spec.run import Spec
-from stoker.store.find import find_dataset, find_run
+from stoker.store.find import find_dataset, find_run, find_trained
 from stoker.store.tables import DatasetRow, RunRow
 
 
@@ -56,6 +57,8 @@ def submit(control: Control, submission: Submission) -> RunRow:
         if known := session.get(RunRow, run_id):
             return known
     spec = Spec.parse(submission["spec"])
+    if spec.search:
+        raise SpecError.at("search", "makes this a sweep. Submit it to /api/sweeps.")
     source = Source.look_at(spec.data) if spec.data else None
     with staged_folder(control.home, run_id) as folder:
         spec = stage(control, folder, spec, submission)
@@ -109,7 +112,7 @@ def checkpoint_of(control: Control, reference: str) -> tuple[RunRow, Checkpoint]
     if not name or not (which in ("best", "last") or which.isdecimal()):
         name, which = reference, "best"
     with control.database() as session:
-        run = find_run(session, name)
+        run = find_trained(session, name)
     return run, Checkpoints(control.home.run(run.id).checkpoints).verified(which)
 
 

@@ -12,7 +12,7 @@ from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import Home
 from stoker.spec.model import BUNDLE_SUFFIX
-from stoker.store.find import find_run
+from stoker.store.find import find_trained
 from stoker.store.tables import DatasetRow
 
 
@@ -36,7 +36,7 @@ def find_model(home: Home, session: Session, reference: str) -> ModelSource:
         return ModelSource(Path(reference))
     pinned = re.fullmatch(r"(.+)@(best|last|\d+)", reference)
     name, which = (pinned[1], pinned[2]) if pinned else (reference, "best")
-    run = find_run(session, name)
+    run = find_trained(session, name)
     if run.kind != "data":
         raise StokerError(
             f"Run {run.id} is a {run.kind} run, and only its own code knows how to use its model. "

@@ -37,6 +37,10 @@ class SpecError(StokerError):
         self.problems = list(problems)
         super().__init__("\n".join(map(str, self.problems)))
 
+    @classmethod
+    def at(cls, field: str, message: str) -> Self:
+        return cls([Problem(field, message)])
+
 
 class KeyProblem(ValueError):
     """Raised by a section's validator to blame one of its keys."""

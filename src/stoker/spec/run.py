@@ -17,6 +17,7 @@ from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import OptimizerSpec
 from stoker.spec.resources import ResourcesSpec
 from stoker.spec.schedule import ScheduleSpec
+from stoker.spec.search import SearchSpec
 from stoker.spec.units import DurationText, IntervalText
 
 Kind = Literal["data", "trial", "command"]
@@ -95,6 +96,9 @@ class Spec(Section):
     """How many of the newest checkpoints stay, beside the best. Default: 2."""
     best: BestSpec | None = None
     """Which checkpoint counts as best."""
+
+    search: SearchSpec | None = None
+    """Make this a sweep: many runs that differ in some keys, judged by `best`."""
 
     params: dict[str, Any] | None = None
     """Your own values."""

@@ -134,6 +134,8 @@ def _parse_value(key: str, text: str) -> Any:
         raise SpecError(
             [Problem(key, f"cannot read the value {text!r}. To mean it as text, put it in quotes.")]
         ) from None
+    if is_comma_list and key.startswith("search.space."):
+        return value.values
     if is_comma_list and key in _TAKE_A_LIST:
         raise SpecError([Problem(key, f"takes a list, so write it as {key}=[{text}].")])
     # YAML would drop a comment and read "a: b" as a mapping; on a command line both are plain text.
@@ -144,7 +146,8 @@ def _parse_value(key: str, text: str) -> Any:
 def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     result = deepcopy(dict(values))
     for dotted, value in overrides.items():
-        *parents, leaf = dotted.split(".")
+        # The keys of a search's space are themselves dotted.
+        *parents, leaf = dotted.split(".", 2 if dotted.startswith("search.space.") else -1)
         if (other := {"epochs": "steps", "steps": "epochs"}.get(dotted)) and other not in overrides:
             result.pop(other, None)
         node = result

@@ -4,7 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from stoker.runtime.errors import NotFoundError, StokerError, did_you_mean
-from stoker.store.tables import DatasetRow, JobRow, RunRow
+from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow, SweepRow
 
 _SHORTEST_PREFIX = 3
 
@@ -17,6 +17,8 @@ def find_run(session: Session, reference: str) -> RunRow:
     found = session.scalars(newest_first.where(RunRow.name == reference)).all()
     if not found and len(reference) >= _SHORTEST_PREFIX:
         found = session.scalars(newest_first.where(RunRow.id.startswith(reference, autoescape=True))).all()
+    if not found and session.get(SweepRow, reference):
+        raise NotFoundError(f"{reference} is a sweep. `stoker show {reference}` lists its runs; name one of them.")
     if not found:
         raise NotFoundError(f"There is no run {reference!r}. `stoker ls` lists them.")
     if len(found) > 1:
@@ -24,6 +26,35 @@ def find_run(session: Session, reference: str) -> RunRow:
             f"{reference!r} fits several runs. Use an id; the newest are {', '.join(run.id for run in found)}."
         )
     return found[0]
+
+
+def find_sweep(session: Session, reference: str) -> SweepRow:
+    """By id, or by name if only one sweep has it."""
+    found = session.scalars(select(SweepRow).where((SweepRow.id == reference) | (SweepRow.name == reference))).all()
+    if not found:
+        raise NotFoundError(f"There is no run or sweep {reference!r}. `stoker ls` and `stoker sweeps` list them.")
+    if len(found) > 1:
+        raise StokerError(f"{reference!r} fits several sweeps. Use an id: {', '.join(each.id for each in found[-6:])}.")
+    return found[0]
+
+
+def best_run(session: Session, sweep: str) -> RunRow | None:
+    members = select(RunRow).join(MemberRow, MemberRow.run == RunRow.id).where(MemberRow.sweep == sweep)
+    scored = members.where(MemberRow.cost.is_not(None), RunRow.state != "failed")
+    return session.scalar(scored.order_by(MemberRow.cost, MemberRow.number).limit(1))
+
+
+def find_trained(session: Session, reference: str) -> RunRow:
+    """A run, or the best run of a sweep."""
+    try:
+        return find_run(session, reference)
+    except NotFoundError:
+        sweep = find_sweep(session, reference)
+    if run := best_run(session, sweep.id):
+        return run
+    raise NotFoundError(
+        f"Sweep {sweep.id} has no best run, since none has reported {sweep.metric or 'its metric'} yet."
+    )
 
 
 def find_dataset(session: Session, reference: str) -> DatasetRow:

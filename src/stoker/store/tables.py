@@ -134,6 +134,44 @@ class EventRow(Base):
     data: Mapped[dict[str, Any]]
 
 
+class SweepRow(Base):
+    __tablename__ = "sweeps"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    user: Mapped[str]
+    state: Mapped[State] = mapped_column(default="running")
+    reason: Mapped[str | None]
+    spec: Mapped[dict[str, Any]]
+    # For each combination of the swept inputs: its staged folder, spec and dataset.
+    templates: Mapped[dict[str, Any]]
+    total: Mapped[int]
+    # Known at once for a command, and otherwise from the first run that has settled its choices.
+    metric: Mapped[str | None]
+    goal: Mapped[str | None]
+    # The length of the first run that finished, for runs that do not announce theirs.
+    full_steps: Mapped[int | None]
+    created: Mapped[float]
+    ended: Mapped[float | None]
+
+
+class MemberRow(Base):
+    """One try of a sweep. It outlives its run, so that removing a run does not make the sweep try it again."""
+
+    __tablename__ = "members"
+
+    sweep: Mapped[str] = mapped_column(ForeignKey("sweeps.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    run: Mapped[str | None] = mapped_column(ForeignKey("runs.id", ondelete="SET NULL"), index=True)
+    point: Mapped[dict[str, Any]]
+    # The best value of the metric so far, negated where more is better.
+    cost: Mapped[float | None]
+    # The cost at each rung that it has been judged on; null where that was not finite.
+    rungs: Mapped[list[Any]] = mapped_column(JSON, default=list)
+    # Set at an early stop, so that a run which the user then resumes is not stopped again.
+    was_stopped: Mapped[bool] = mapped_column(default=False)
+
+
 class DatasetRow(Base):
     """One version of a named dataset. Several names may share the same packed images."""
 

@@ -26,7 +26,7 @@ from stoker.training.trial import Trial
 
 _QUEUE_KEYS = {
     *("python", "setup", "env", "resources", "priority", "after"),
-    *("time_limit", "max_restarts", "hang_timeout", "stop_grace"),
+    *("time_limit", "max_restarts", "hang_timeout", "stop_grace", "search"),
 }
 
 

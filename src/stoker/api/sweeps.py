@@ -1,0 +1,57 @@
+"""Sweeps. One is submitted like a run, with `search` in its spec."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from stoker.api.runs import CodeView, State
+
+
+class SweepView(TypedDict):
+    id: str
+    name: str
+    kind: Literal["sweep"]
+    user: str
+    state: State
+    reason: str | None
+    spec: dict[str, Any]
+    metric: str | None
+    goal: str | None
+    # How many runs it will have made at its end, and how many of them have ended.
+    total: int
+    done: int
+    runs: list[str]
+    best: str | None
+    best_score: float | None
+    created: float
+    ended: float | None
+
+
+class MemberView(TypedDict):
+    run: str
+    number: int
+    # The value of each key that varies.
+    values: dict[str, Any]
+    state: State
+    stopped_early: bool
+    reason: str | None
+    step: int
+    total_steps: int | None
+    # The best value of the sweep's metric so far.
+    score: float | None
+
+
+class SweepDetail(SweepView):
+    members: list[MemberView]
+    # Each key's share in what sets the better runs apart. Empty until four runs have ended with a score.
+    importance: dict[str, float]
+    stopping: bool
+    code: CodeView | None
+
+
+class Extension(TypedDict, total=False):
+    """More runs for random and tpe; more choices for a grid."""
+
+    runs: Annotated[int, Field(ge=1)]
+    choices: dict[str, list[Any]]

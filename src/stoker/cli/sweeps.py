@@ -1,0 +1,117 @@
+"""Sweeps in the terminal. `show`, `wait`, `pause`, `resume`, `cancel` and `rm` take them too."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stoker.cli.output import STATE_STYLES, AsJson, ago, number, out, plain, print_json, result, say, table
+from stoker.client import Client
+
+if TYPE_CHECKING:
+    from stoker.api.sweeps import MemberView, SweepDetail, SweepView
+
+app = typer.Typer()
+
+_LISTED = 50
+
+
+@app.command("sweeps")
+def list_sweeps(as_json: AsJson = False) -> None:
+    """List sweeps, newest first."""
+    sweeps = Client().sweeps()
+    if as_json:
+        print_json(sweeps)
+    elif sweeps:
+        rows = (
+            [
+                each["id"],
+                each["name"],
+                each["user"],
+                plain(each["state"], STATE_STYLES[each["state"]]),
+                f"{each['done']}/{each['total']}",
+                ago(each["created"]),
+                best(each),
+            ]
+            for each in sweeps
+        )
+        out.print(table(["ID", "NAME", "USER", "STATE", "RUNS", "CREATED", ""], rows))
+    else:
+        say("No sweeps yet. A comma list makes one: `stoker train FOLDER optimizer.lr=0.01,0.001`.")
+
+
+@app.command()
+def extend(
+    sweep: Annotated[str, typer.Argument(help="A sweep's id or name.", show_default=False)],
+    more: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUNS | KEY=VALUES...", help="How many more runs, or for a grid more values.", show_default=False
+        ),
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Add runs to a sweep. It keeps what it has learned."""
+    from stoker.spec.text import Choices, parse_overrides
+
+    runs = int(more.pop(0)) if more[0].isdecimal() else None
+    choices = {
+        key: value.values if isinstance(value, Choices) else [value] for key, value in parse_overrides(more).items()
+    }
+    extended = Client().extend(sweep, runs, choices)
+    print_json(extended) if as_json else result(f"Sweep {extended['id']} now has {extended['total']} runs in all.")
+
+
+def best(sweep: SweepView) -> str:
+    return f"best {sweep['metric']} {number(sweep['best_score'])} ({sweep['best']})" if sweep["best"] else ""
+
+
+def tell_ended(sweep: SweepDetail, told: set[str], *, quietly: bool) -> None:
+    for member in sweep["members"]:
+        if member["state"] not in ("queued", "running") and member["run"] not in told and not quietly:
+            told.add(member["run"])
+            values = " ".join(f"{key}={_value(value)}" for key, value in member["values"].items())
+            outcome = _trouble(member) or f"{sweep['metric']} {number(member['score'])}"
+            say(f"{member['run']}  {values}  {_state(member)}  {outcome}", "dim")
+
+
+def print_sweep(sweep: SweepDetail) -> None:
+    search = sweep["spec"]["search"]
+    method = search["method"] + (" with asha" if search.get("early_stop") == "asha" else "")
+    title = f"Sweep {sweep['id']} ({sweep['name']}, {method}) is {sweep['state']}: {sweep['done']} of {sweep['total']} runs done."
+    result(f"{title} {sweep['reason'] or ''}".strip(), STATE_STYLES[sweep["state"]])
+    sign = -1 if sweep["goal"] == "max" else 1
+    members = sorted(sweep["members"], key=lambda each: (each["score"] is None, sign * (each["score"] or 0)))
+    keys, metric = list(search["space"]), sweep["metric"] or "score"
+    rows = (
+        [
+            plain(each["run"], "bold" if each["run"] == sweep["best"] else ""),
+            *(_value(each["values"][key]) for key in keys),
+            number(each["score"]),
+            f"{each['step']:,}",
+            plain(_state(each), "dim" if each["stopped_early"] else STATE_STYLES.get(each["state"], "")),
+            "best" if each["run"] == sweep["best"] else _trouble(each),
+        ]
+        for each in members[:_LISTED]
+    )
+    out.print(table(["RUN", *keys, metric, "STEPS", "STATE", ""], rows, right=[metric, "STEPS"]))
+    if len(members) > _LISTED:
+        say(f"These are the best {_LISTED} of {len(members)}. --json has them all.", "dim")
+    if len(sweep["importance"]) > 1:
+        result("What mattered: " + ", ".join(f"{key} {share:.0%}" for key, share in sweep["importance"].items()))
+
+
+def _state(member: MemberView) -> str:
+    return "stopped early" if member["stopped_early"] else member["state"]
+
+
+def _trouble(member: MemberView) -> str:
+    return (
+        (member["reason"] or "").split("\n")[0][:90] if member["score"] is None or member["state"] == "failed" else ""
+    )
+
+
+def _value(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:.4g}" if isinstance(value, float) else json.dumps(value)

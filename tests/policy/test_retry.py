@@ -1,0 +1,41 @@
+import pytest
+
+from stoker.policy.retry import Ending, conclude
+from stoker.runtime.exits import Exit
+
+SCRIPT = {"is_command": True}
+SAVING_SCRIPT = {"is_command": True, "has_checkpoint": True}
+LOOP = {"is_command": False}
+
+
+@pytest.mark.parametrize(
+    ("cause", "code", "facts", "state", "failures", "words"),
+    [
+        ("exited", 0, SCRIPT, "finished", 0, ""),
+        ("exited", 0, {**SCRIPT, "intent": "pause"}, "finished", 0, ""),
+        ("exited", 0, {**SCRIPT, "intent": "pause", "acknowledged": True}, "paused", 0, ""),
+        ("exited", 1, {**SAVING_SCRIPT, "intent": "pause", "acknowledged": True}, "failed", 0, "status 1"),
+        ("killed", -9, {**LOOP, "intent": "pause"}, "failed", 0, "stop_grace"),
+        ("terminated", 0, {**SCRIPT, "intent": "cancel"}, "cancelled", 0, ""),
+        ("terminated", -15, {**SCRIPT, "intent": "time_limit"}, "failed", 0, "time_limit"),
+        ("exited", 3, SCRIPT, "failed", 0, "status 3"),
+        ("exited", 3, {**SCRIPT, "max_restarts": 1}, "queued", 1, ""),
+        ("exited", -11, SAVING_SCRIPT, "queued", 1, "SIGSEGV"),
+        ("out_of_memory", -9, SCRIPT, "failed", 0, "OOM killer"),
+        ("exited", 0, LOOP, "queued", 1, "before training was complete"),
+        ("lost", None, {**LOOP, "completed": True}, "finished", 0, ""),
+        ("exited", 1, {**LOOP, "earlier_failures": 3}, "failed", 4, "4 times in a row"),
+        ("exited", 1, {**LOOP, "earlier_failures": 3, "saved": True}, "queued", 1, ""),
+        ("exited", 1, {**LOOP, "error": "NaN", "worth_retrying": False}, "failed", 0, "NaN"),
+        ("interrupted", None, {**LOOP, "earlier_failures": 3}, "queued", 3, "restarted"),
+        ("interrupted", None, SCRIPT, "failed", 0, "restarted"),
+        ("killed", -9, {**LOOP, "intent": "preempt", "max_restarts": 0}, "queued", 0, ""),
+        ("exited", 1, {**LOOP, "disk_full": True}, "paused", 0, "disk is full"),
+        ("never_launched", None, SCRIPT, "queued", 0, ""),
+        ("lost", None, {**LOOP, "standalone": True}, "failed", 0, "killed"),
+    ],
+)
+def test_what_follows_an_ending(cause, code, facts, state, failures, words):
+    outcome = conclude(Ending(Exit(cause, 0, code), **facts))
+    assert (outcome.state, outcome.failures) == (state, failures)
+    assert words in (outcome.reason or "")

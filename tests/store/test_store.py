@@ -1,0 +1,86 @@
+import sqlite3
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
+from sqlalchemy import func, select
+
+from stoker.runtime.errors import StokerError
+from stoker.store import series
+from stoker.store.database import open_database
+from stoker.store.points import as_points, pack, thin, unpack
+from stoker.store.tables import Base, ChunkRow, RunRow
+
+
+@pytest.fixture
+def session(tmp_path):
+    with open_database(tmp_path / "stoker.db")() as session:
+        session.add(RunRow(id="r", name="r", kind="command", user="u", spec={}, created=0))
+        session.flush()
+        yield session
+
+
+def add(session, steps, attempt=1, segment=0, name="x"):
+    series.append(
+        session, "r", {name: as_points([each for step in steps for each in (step, 0, step)])}, attempt, segment
+    )
+
+
+def stored(session, name="x"):
+    return series.read(session, "r")[name][:, 0].tolist()
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(session):
+    assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+
+
+def test_a_newer_database_is_refused(tmp_path):
+    open_database(path := tmp_path / "stoker.db")
+    with sqlite3.connect(path) as connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(StokerError, match="newer Stoker"):
+        open_database(path)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2**53 - 1), st.integers(0, 2**45), st.floats()), min_size=1))
+def test_points_are_packed_without_loss(rows):
+    points = np.array(rows, dtype=np.float64)
+    assert unpack(pack(points)).tobytes() == points.tobytes()
+
+
+def test_points_that_trickle_in_share_chunks_and_a_flood_is_split(session):
+    for step in range(600):
+        add(session, [step])
+    add(session, range(600, 40_000))
+    assert stored(session) == list(range(40_000))
+    assert session.scalar(select(func.count()).select_from(ChunkRow)) == 5
+
+
+def test_a_resume_cuts_at_the_mark_and_spares_hardware(session):
+    add(session, [1, 2])
+    add(session, [3, 4], segment=100)
+    add(session, [5], segment=200)
+    add(session, [5, 6], attempt=2)
+    add(session, [1, 6], attempt=series.UNCUT, name="cpu")
+    series.cut_at_mark(session, "r", 1, 100)
+    assert series.last_values(session, "r") == {"x": 2, "cpu": 6}
+    add(session, [3], attempt=3)
+    assert (stored(session), stored(session, "cpu")) == ([1, 2, 3], [1, 6])
+
+
+def test_starting_over_cuts_only_what_is_done_again(session):
+    add(session, [1, 2, 3])
+    add(session, [4], segment=9)
+    series.cut_from_step(session, "r", 3)
+    assert stored(session) == [1, 2]
+
+
+def test_thinning_keeps_the_ends_the_spikes_and_nan():
+    points = np.stack([np.arange(100_003), np.zeros(100_003), np.ones(100_003)], axis=1)
+    points[[777, 50_001, 90_000], 2] = [9, -9, np.nan]
+    kept = thin(points, 100)
+    assert len(kept) <= 100
+    assert {0, 777, 50_001, 90_000, 100_002} <= set(kept[:, 0])

@@ -15,6 +15,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from stoker.runtime.cells import as_text
 from stoker.runtime.errors import StokerError
 
 if TYPE_CHECKING:
@@ -67,14 +68,9 @@ def _write_csv(answers: Iterable[Prediction], file: TextIO) -> int:
     for answer in chain(ahead, answers):
         chances, label = answer["probabilities"], answer["label"] or ""
         numbers = [f"{chances[name]:.6g}" if chances else "" for name in (label, *classes)]
-        table.writerow([_as_text(answer["path"]), _as_text(label), *numbers, _as_text(answer.get("error", ""))])
+        table.writerow([as_text(answer["path"]), as_text(label), *numbers, as_text(answer.get("error", ""))])
         rows += 1
     return rows
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r\n]", cell) else cell
 
 
 def may_hold_inspection(folder: Path) -> bool:

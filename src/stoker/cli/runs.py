@@ -78,9 +78,17 @@ def metrics(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these metrics.", show_default=False)
     ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every point to a CSV file.")] = None,
+    tensorboard: Annotated[Path | None, typer.Option(metavar="DIR", help="Write an event file into DIR/ID.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Summarize a run's metrics. With --json, print every point."""
+    """Summarize a run's metrics, or export them. With --json, print every point."""
+    if csv or tensorboard:
+        client = Client()
+        files = [str(client.metrics_to_csv(run, csv, names))] if csv else []
+        files += [str(client.metrics_to_tensorboard(run, tensorboard, names))] if tensorboard else []
+        print_json({"files": files}) if as_json else result(f"Wrote {' and '.join(files)}")
+        return
     found = Client().metrics(run, names)
     if missing := [name for name in names or () if name not in found]:
         raise StokerError(f"Run {run} has no metric {missing[0]!r}. `stoker metrics {run}` lists them.")
@@ -112,7 +120,7 @@ def hardware(
     if not windows:
         say(f"Run {run} has no hardware readings yet.")
         return
-    by_steps = bool(steps) or not any(window["name"] == "epoch" for window in windows)
+    by_steps = bool(steps) or all(window["name"] in ("run", "steps") for window in windows)
     names = [name for name in windows[0]["usage"] if name.endswith(("utilization", "memory", "percent", "power"))]
     rows = (
         [

@@ -94,6 +94,21 @@ class RunCalls(Connection):
             series["value"] = list(map(float, series["value"]))
         return answer
 
+    def metrics_to_csv(self, run: str, file: str | Path, names: Sequence[str] | None = None) -> Path:
+        """Write a row for each point: metric, step, time and value."""
+        target = Path(file).expanduser().resolve()
+        if target.is_dir():
+            raise StokerError(f"Expected the name of a CSV file, but {target} is a folder. Name a file in it.")
+        self.download(f"/runs/{segment(run)}/metrics.csv", target, params={"name": names})
+        return target
+
+    def metrics_to_tensorboard(self, run: str, folder: str | Path, names: Sequence[str] | None = None) -> Path:
+        """Write an event file into `folder/ID`, so that runs exported to one folder show side by side."""
+        run_id = self.show(run)["id"]
+        target = Path(folder).expanduser().resolve() / run_id / f"events.out.tfevents.{run_id}"
+        self.download(f"/runs/{run_id}/metrics.tfevents", target, params={"name": names})
+        return target
+
     def hardware(self, run: str, steps: int | None = None) -> list[HardwareWindow]:
         """Peak and mean for the run, each epoch and validation, and each window of `steps` steps."""
         windows: list[HardwareWindow] = self.call("GET", f"/runs/{segment(run)}/hardware", params={"steps": steps})

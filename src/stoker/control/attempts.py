@@ -81,6 +81,7 @@ def _plan(folder: RunFolder, start: Start) -> Plan:
         will_listen=spec.kind != "command",
         stop_grace=parse_seconds(spec.stop_grace or "30 seconds"),
         hang_timeout=parse_seconds(spec.hang_timeout or ("never" if spec.command else "30 minutes")),
+        tensorboard=spec.tensorboard,
     )
 
 

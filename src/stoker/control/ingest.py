@@ -83,6 +83,10 @@ class Ingest:
                     self.run.phase = (
                         "running" if self.run.kind == "command" and record["phase"] != "setup" else record["phase"]
                     )
+            elif record["kind"] == "scalars":
+                for name, step in record["first_steps"].items():
+                    series.cut_curve(self.session, self.run.id, name, step)
+                self._on_points(record)
             elif record["kind"] == "notice":
                 self._on_notice(record)
         self._store(series.UNCUT, 0)

@@ -23,6 +23,8 @@ class Plan:
     stop_grace: float | None = 30
     hang_timeout: float | None = None
     sample_hardware: bool = True
+    # Within `folder`: where the program writes event files.
+    tensorboard: str | None = None
 
     def write(self, attempt: AttemptFolder) -> None:
         write_json(attempt.launch_file, asdict(self))

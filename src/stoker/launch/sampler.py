@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from stoker.hardware import EnergyMeter, GpuReader, TreeReader, flatten
 from stoker.launch import processes
@@ -28,6 +29,14 @@ class Sampler:
         self._gaps: set[str] = set()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
+        self._scalars = None
+        if plan.tensorboard:
+            # Only such a run pays for protobuf.
+            from stoker.launch.tensorboard import ScalarFollower
+
+            self._scalars = ScalarFollower(
+                Path(plan.folder), plan.tensorboard, self._journal, is_first_attempt=attempt.number == 1
+            )
 
     def start(self, phase: str, pids: list[int]) -> None:
         self._journal.event("started", phase=phase, pids=pids)
@@ -42,6 +51,13 @@ class Sampler:
         if self._thread:
             self._thread.join()
 
+    def finish(self) -> None:
+        """A program writes its last scalars as it exits."""
+        if self._scalars:
+            with suppress(OSError):
+                self._scalars.finish()
+                self._journal.sync()
+
     def _watch(self) -> None:
         wait = _FIRST_AFTER
         while not self._stopping.wait(wait):
@@ -55,6 +71,8 @@ class Sampler:
         if not tree.pids <= self._pids:
             processes.remember(self._attempt, processes.found(tree.pids))
             self._pids = tree.pids
+        if self._scalars:
+            self._scalars.read()
         if not self._journals_readings:
             return
         gpus = self._gpus.read(timeout=_EVERY)

@@ -172,6 +172,7 @@ def main() -> None:
     supervisor = Supervisor(attempt)
     signal.signal(signal.SIGTERM, supervisor.interrupt)
     ending = supervisor.supervise()
+    supervisor.sampler.finish()
     # On a full disk, the server soon gives up its reserve.
     for _ in range(20):
         with suppress(OSError):

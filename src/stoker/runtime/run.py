@@ -52,6 +52,7 @@ class Run:
         self._best: dict[str, str] = self.record.spec.get("best", {})
         self._last_scored: tuple[int, float] | None = None
         self._stop_requested = self._listening = self._acknowledged = self._progressed = self._starts_over = False
+        self._phase = "running"
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._tend, name="stoker", daemon=True)
         self._thread.start()
@@ -99,6 +100,18 @@ class Run:
                 raise StokerError("Only the process that records (rank 0) can save a checkpoint. Save from that one.")
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+    @contextmanager
+    def phase(self, name: str, number: int | None = None) -> Iterator[None]:
+        """Name a stretch of the run, such as "epoch" 3 or "validation". It gets hardware figures of its own."""
+        name, number = str(name), None if number is None else _whole(number)
+        outer, first, began = self._phase, self.step + 1, time.time()
+        self._enter_phase("training" if name == "epoch" else name)
+        try:
+            yield
+            self.event("span", name=name, number=number, first_step=min(first, self.step), step=self.step, began=began)
+        finally:
+            self._enter_phase(outer)
 
     def __enter__(self) -> Run:
         return self
@@ -180,6 +193,10 @@ class Run:
         self.checkpoints.commit(scratch, mark)
         self.checkpoints.prune(self.record.spec.get("keep_checkpoints", KEEP_NEWEST))
         self.event("saved", step=mark.step)
+
+    def _enter_phase(self, name: str) -> None:
+        self._phase = name
+        self.event("phase", name=name)
 
     def _raise_flag(self, name: str) -> None:
         with suppress(OSError):

@@ -36,7 +36,7 @@ def hardware_windows(session: Session, run: RunRow, steps: int | None) -> list[H
     windows = [window("run", None, min(1, run.step), run.step, float(times.min()), float(times.max()))]
     epoch_start = 1
     for span in series.events(session, run.id, "span"):
-        first = epoch_start if span.data["name"] == "epoch" else span.step
+        first = epoch_start if span.data["name"] == "epoch" else span.data.get("first_step", span.step)
         epoch_start = span.step + 1 if span.data["name"] == "epoch" else epoch_start
         windows.append(
             window(span.data["name"], span.data.get("number"), first, span.step, span.data["began"], span.time)

@@ -106,6 +106,8 @@ class Spec(Section):
     """The interpreter of a trial or command. Default: the python on your PATH."""
     setup: CommandLine | None = None
     """A command that runs before each attempt."""
+    tensorboard: Annotated[Text, Field(max_length=200)] | None = None
+    """The folder in which a command writes TensorBoard event files. Their scalars become the run's curves."""
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Text] | None = None
     """Environment variables."""
 
@@ -136,6 +138,8 @@ class Spec(Section):
 
     @classmethod
     def takes(cls, kind: Kind, key: str) -> bool:
+        if key == "tensorboard":
+            return kind == "command"
         return key == kind if key in _NO_EFFECT else key not in _NO_EFFECT[kind][0]
 
     @classmethod
@@ -152,6 +156,16 @@ class Spec(Section):
         if value is not None and not re.fullmatch(r"[^\x00]+:[\w.]+", value):
             raise ValueError(f"expected a file and a class, as in train.py:Mine, but found {value!r}")
         return value
+
+    @field_validator("tensorboard")
+    @classmethod
+    def _is_the_runs_own(cls, value: str | None) -> str | None:
+        if value is not None and os.path.normpath(value).split("/")[0] in ("", ".", ".."):
+            raise ValueError(
+                f"expected a folder inside the one that the command starts in, such as runs, but found {value!r}. "
+                "Each run has its own copy of that, which keeps their curves apart"
+            )
+        return value and os.path.normpath(value)
 
     @field_validator("params", mode="before")
     @classmethod
@@ -170,6 +184,8 @@ class Spec(Section):
         for key in sorted(refused):
             if getattr(self, key) not in (None, {}):
                 raise KeyProblem(key, f"has no effect here: {why}")
+        if self.tensorboard and not self.command:
+            raise KeyProblem("tensorboard", "is for a command. `stoker metrics RUN --tensorboard DIR` exports any run")
         if self.epochs and self.steps:
             raise KeyProblem("steps", "give epochs or steps, not both")
         if self.accumulate and self.batch_size and self.accumulate > self.batch_size:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Row, delete, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, Row, delete, func, insert, select, tuple_
 from sqlalchemy.orm import Session
 
 from stoker.store.points import STEP, VALUE, Points, pack, unpack
@@ -63,7 +63,16 @@ def cut_at_mark(session: Session, run: str, attempt: int, journal_offset: int) -
 def cut_from_step(session: Session, run: str, step: int) -> None:
     """Forget this step and all later ones."""
     session.execute(delete(EventRow).where(EventRow.run == run, EventRow.kind.in_(_CUT_EVENTS), EventRow.step >= step))
-    reaching = select(ChunkRow).where(ChunkRow.run == run, ChunkRow.attempt != UNCUT, ChunkRow.highest_step >= step)
+    _cut_chunks(session, run, step, ChunkRow.attempt != UNCUT)
+
+
+def cut_curve(session: Session, run: str, name: str, step: int) -> None:
+    """Forget one metric from this step on."""
+    _cut_chunks(session, run, step, ChunkRow.name == name)
+
+
+def _cut_chunks(session: Session, run: str, step: int, which: ColumnElement[bool]) -> None:
+    reaching = select(ChunkRow).where(ChunkRow.run == run, which, ChunkRow.highest_step >= step)
     for chunk in session.scalars(reaching).all():
         points = unpack(chunk.points)
         if len(points := points[points[:, STEP] < step]):

@@ -52,6 +52,11 @@ def init(
     return run
 
 
+def current() -> Run | None:
+    """The run that `init` last gave this process, while it is open."""
+    return _current if _current and not _current.closed else None
+
+
 def open_run(name: str, spec: Mapping[str, Any], resume: str | None = None) -> Run:
     if ATTEMPT_VARIABLE in os.environ:
         return join_attempt()

@@ -1,7 +1,6 @@
 """A spec that is being written, as fields and as YAML, with its mistakes and what can be foreseen of it."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -13,6 +12,7 @@ from stoker.server.form_fields import form_fields
 from stoker.spec.base import Problem, SpecError
 from stoker.spec.defaults import CLASSIFIER_CHOOSES, CLASSIFIER_SCHEDULE, with_defaults
 from stoker.spec.run import Spec
+from stoker.spec.sweep import fold_comma_lists, settle
 from stoker.spec.text import Choices, apply_overrides, parse_overrides, parse_spec_text, to_yaml
 
 _PREVIEW_STEPS = 200
@@ -26,6 +26,7 @@ def draft(request: DraftRequest) -> Draft:
         values, problems = _values_of(fields)
     else:
         values = parse_spec_text(request["yaml"], "The spec") if "yaml" in request else request.get("spec", {})
+        values = _as_json(values)
         fields = _fields_of(values)
     answer: Draft = {
         "fields": fields,
@@ -44,9 +45,17 @@ def draft(request: DraftRequest) -> Draft:
     return answer
 
 
+def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        plain: dict[str, Any] = json.loads(json.dumps(values))
+    except (TypeError, RecursionError):
+        raise StokerError("The spec may hold only text, numbers, true, false, null, lists and mappings.") from None
+    return plain
+
+
 def _foresee(spec: Spec, answer: Draft) -> None:
-    if spec.search:
-        answer["runs"] = spec.search.runs or math.prod(map(len, spec.search.dump()["space"].values()))
+    if spec.search and (search := settle(spec).search):
+        answer["runs"] = search.runs or search.grid_size()
     if spec.kind == "command":
         return
     settled = with_defaults(spec, {"schedule": CLASSIFIER_SCHEDULE} if spec.data else {})
@@ -67,41 +76,32 @@ def _preview(spec: Spec) -> SchedulePreview:
 
 def _values_of(fields: Mapping[str, str]) -> tuple[dict[str, Any], list[Problem]]:
     values: dict[str, Any] = {}
-    space: dict[str, Any] = {}
     problems = []
     order = {key: place for place, key in enumerate(form_fields())}
     for key in sorted((key for key in fields if fields[key].strip()), key=lambda key: order.get(key, len(order))):
         try:
-            value = _read_mapping(key, fields[key], space) if _is_mapping(key) else _read(key, fields[key].strip())
-            if isinstance(value, Choices):
-                space[key] = value.values
-            elif value != {} or not _is_mapping(key):
-                # Without the overrides' rule that epochs replace steps: in a form, both are in sight.
-                values = apply_overrides(values, {key: value}) if "." in key else values | {key: value}
+            value = (_read_mapping if _is_mapping(key) else _read)(key, fields[key].strip())
+            # Without the overrides' rule that epochs replace steps: in a form, both are in sight.
+            values = apply_overrides(values, {key: value}) if "." in key else values | {key: value}
         except StokerError as error:
             problems += error.problems if isinstance(error, SpecError) else [Problem(key, str(error))]
-    if space:
-        search = values.setdefault("search", {})
-        search["space"] = search.get("space", {}) | space
-    return values, problems
+    return fold_comma_lists(values), problems
 
 
 def _read(key: str, text: str) -> Any:
-    return parse_overrides([f"{key}={text}"])[key]
+    (value,) = parse_overrides([f"{key}={text}"]).values()
+    return value
 
 
-def _read_mapping(key: str, text: str, space: dict[str, Any]) -> Any:
-    if text.lstrip().startswith("{"):
-        return _read(key, text.strip())
+def _read_mapping(key: str, text: str) -> Any:
+    if text.startswith("{"):
+        return _read(key, text)
     mapping = {}
     for line in filter(str.strip, text.split("\n")):
         name, equals, typed = map(str.strip, line.partition("="))
         if not equals:
             raise StokerError(f"expected name=value on each line, but found {line!r:.80}.")
-        if not isinstance(value := _read(f"{key}.{name}", typed), Choices):
-            mapping[name] = value
-        else:
-            space[name if key == "search.space" else f"{key}.{name}"] = value.values
+        mapping[name] = _read(f"{key}.{name}", typed)
     return mapping
 
 
@@ -114,9 +114,9 @@ def _fields_of(values: Mapping[str, Any]) -> dict[str, str]:
     flat = deepcopy(dict(_flattened(values)))
     space = flat.get("search.space")
     for key, listed in list(space.items()) if isinstance(space, dict) else ():
-        parent, _, name = str(key).partition(".")
-        if isinstance(listed, list) and len(listed) > 1 and _reads_back(str(key), Choices(listed)):
-            if _is_mapping(parent) and isinstance(flat.setdefault(parent, {}), dict):
+        parent, _, name = key.partition(".")
+        if isinstance(listed, list) and len(listed) > 1 and _reads_back(key, Choices(listed)):
+            if parent == "params" and name.isidentifier() and isinstance(flat.setdefault(parent, {}), dict):
                 flat[parent][name] = Choices(flat["search.space"].pop(key))
             elif key in form_fields():
                 flat[key] = Choices(flat["search.space"].pop(key))
@@ -125,20 +125,23 @@ def _fields_of(values: Mapping[str, Any]) -> dict[str, str]:
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
-        section = Spec.section(key)
-        inner = section.expand(value) if section else None
+        if key == "best":
+            # Expanding it would refuse a metric with no goal, which is for the check to do.
+            inner = {"metric": value} if isinstance(value, str) else value
+        else:
+            inner = section.expand(value) if (section := Spec.section(key)) else None
         if inner == {} and key == "augment":
             yield key, "none"
         elif isinstance(inner, dict):
             yield from ((f"{key}.{name}", each) for name, each in inner.items() if each is not None)
         elif value is not None:
-            yield str(key), value
+            yield key, value
 
 
 def _mapping_text(key: str, mapping: Any) -> str:
     if isinstance(mapping, dict):
         lines = [f"{name}={_text(f'{key}.{name}', value)}" for name, value in mapping.items()]
-        if all(line.isprintable() for line in lines) and not any("=" in str(name) for name in mapping):
+        if all(line.isprintable() for line in lines) and not any("=" in name for name in mapping):
             return "\n".join(lines)
     return _spelled(mapping)
 
@@ -160,4 +163,4 @@ def _reads_back(key: str, value: Any) -> str | None:
 
 def _spelled(value: Any) -> str:
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
-    return json.dumps(whole, ensure_ascii=False, default=str)
+    return json.dumps(whole, ensure_ascii=False)

@@ -60,3 +60,8 @@ export function ago(time: number, now: number): string {
   if (seconds > 7 * 86400) return new Date(time * 1000).toLocaleDateString(undefined, { dateStyle: "medium" });
   return seconds < 60 ? "just now" : `${duration(seconds).split(" ")[0]} ago`;
 }
+
+export function energy(joules: Maybe<number>): string {
+  if (joules == null) return DASH;
+  return joules < 3.6e6 ? `${number(joules / 3600, 3)} Wh` : `${number(joules / 3.6e6, 3)} kWh`;
+}

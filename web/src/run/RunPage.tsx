@@ -1,4 +1,5 @@
-import { Anchor, Group, Stack, Tabs } from "@mantine/core";
+import { Anchor, Button, Group, Stack, Tabs } from "@mantine/core";
+import { Copy } from "lucide-react";
 import type { ComponentType } from "react";
 import { Link, useNavigate, useParams } from "react-router";
 import type { RunDetail } from "../api/client";
@@ -9,11 +10,22 @@ import { Ago, RunProgress, StateBadge } from "../components/run";
 import { duration, metric, sum } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { headlines } from "../lib/runs";
+import { Results } from "../results/Results";
+import { RunActions } from "../runs/actions";
+import { Details } from "./Details";
+import { Files } from "./Files";
+import { Hardware } from "./Hardware";
+import { Images } from "./Images";
 import { Log } from "./Log";
 
 const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
   curves: ({ run }) => <Curves runs={[run]} />,
+  results: Results,
+  hardware: Hardware,
   log: Log,
+  images: Images,
+  checkpoints: Files,
+  details: Details,
 };
 
 export function RunPage() {
@@ -23,10 +35,24 @@ export function RunPage() {
 
 function RunView({ run, tab }: { run: RunDetail; tab: string }) {
   const navigate = useNavigate();
-  const tabs = Object.entries(TABS).filter(([name]) => name !== "results" || run.kind === "data");
+  const tabs = Object.entries(TABS).filter(([name]) => name !== (run.kind === "data" ? "images" : "results"));
   const [shown, Tab] = tabs.find(([name]) => name === tab) ?? (tabs[0] as (typeof tabs)[number]);
   return (
-    <Page title={run.name} beside={<StateBadge of={run} />} about={<Origin run={run} />}>
+    <Page
+      title={run.name}
+      beside={<StateBadge of={run} />}
+      about={<Origin run={run} />}
+      actions={
+        <>
+          {!run.standalone && (
+            <Button component={Link} to={`/new?clone=${run.id}`} variant="default" leftSection={<Copy size={14} />}>
+              Clone
+            </Button>
+          )}
+          <RunActions runs={[run]} onDeleted={() => void navigate("/runs")} />
+        </>
+      }
+    >
       {run.reason && (
         <Note tone={run.state}>
           {run.reason}
@@ -40,7 +66,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
       {run.idle_gpu && <Note tone="paused">This run holds a GPU that it is not using.</Note>}
       {run.attempts > 0 && <Summary run={run} />}
       <Tabs value={shown} onChange={(next) => void navigate(`/runs/${run.id}/${next}`)}>
-        <Tabs.List mb="md">
+        <Tabs.List mb="md" className="tabs">
           {tabs.map(([name]) => (
             <Tabs.Tab key={name} value={name} tt="capitalize" fw={500}>
               {name}

@@ -1,26 +1,27 @@
 /** What can be done to one run or to many. */
-import { Button, Group, Modal, Text } from "@mantine/core";
-import { useDisclosure } from "@mantine/hooks";
+import { Button } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
-import { Ban, Pause, Play, Trash2 } from "lucide-react";
-import type { ReactNode } from "react";
+import { Ban, Pause, Play } from "lucide-react";
 import { answer, api, Refusal, type Run, type Schemas } from "../api/client";
+import { DeleteButton } from "../components/DeleteButton";
 import { count } from "../lib/format";
 
-const STEERING = [
-  { action: "pause", label: "Pause", icon: Pause, suits: (run: Run) => ["queued", "running"].includes(run.state) },
+type Steered = Pick<Run, "state"> & Partial<Pick<Run, "standalone" | "stopped_early">>;
+
+export const STEERING = [
+  { action: "pause", label: "Pause", icon: Pause, suits: (run: Steered) => ["queued", "running"].includes(run.state) },
   {
     action: "resume",
     label: "Resume",
     icon: Play,
-    suits: (run: Run) =>
+    suits: (run: Steered) =>
       !run.standalone && (["paused", "failed", "cancelled"].includes(run.state) || run.stopped_early),
   },
   {
     action: "cancel",
     label: "Cancel",
     icon: Ban,
-    suits: (run: Run) => ["queued", "running", "paused"].includes(run.state),
+    suits: (run: Steered) => ["queued", "running", "paused"].includes(run.state),
   },
 ] as const;
 
@@ -78,34 +79,6 @@ export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: stri
           {idle.length < runs.length && " Runs that are running stay."}
         </DeleteButton>
       )}
-    </>
-  );
-}
-
-export function DeleteButton(props: {
-  what: string;
-  size?: string;
-  remove: () => Promise<unknown>;
-  children: ReactNode;
-}) {
-  const [isAsking, { open, close }] = useDisclosure();
-  const removal = useMutation({ mutationFn: props.remove, onSettled: close });
-  return (
-    <>
-      <Button size={props.size} variant="default" leftSection={<Trash2 size={14} />} onClick={open}>
-        Delete
-      </Button>
-      <Modal opened={isAsking} onClose={close} title={`Delete ${props.what}?`}>
-        <Text>{props.children}</Text>
-        <Group justify="flex-end" mt="lg" gap="xs">
-          <Button variant="default" onClick={close} data-autofocus>
-            Keep
-          </Button>
-          <Button color="red.9" loading={removal.isPending} onClick={() => removal.mutate()}>
-            Delete
-          </Button>
-        </Group>
-      </Modal>
     </>
   );
 }

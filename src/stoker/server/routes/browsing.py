@@ -95,7 +95,7 @@ def list_dataset_images(
 
 
 @router.get("/datasets/{dataset}/{split}/images/{index}", response_class=Response)
-def get_dataset_image(
+def get_thumbnail(
     dataset: str, folder: Imported, split: SplitName, index: int, side: Annotated[int, Query(ge=1, le=2048)] = 2048
 ) -> Response:
     # An id means the same pixels for ever. A name moves on to newer versions.

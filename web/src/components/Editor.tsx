@@ -1,0 +1,40 @@
+import { defaultKeymap, history, historyKeymap, indentLess, indentMore } from "@codemirror/commands";
+import { python } from "@codemirror/lang-python";
+import { yaml } from "@codemirror/lang-yaml";
+import { indentUnit, syntaxHighlighting } from "@codemirror/language";
+import { EditorView, keymap, lineNumbers } from "@codemirror/view";
+import { classHighlighter } from "@lezer/highlight";
+import { useEffect, useEffectEvent, useRef } from "react";
+
+interface Props {
+  /** A file's name, which tells the language. Another name starts another text. */
+  name: string;
+  initial: string;
+  onChange: (text: string) => void;
+}
+
+export default function Editor({ name, initial, onChange }: Props) {
+  const holder = useRef<HTMLDivElement>(null);
+  const changed = useEffectEvent(onChange);
+  const text = useEffectEvent(() => initial);
+  useEffect(() => {
+    const isYaml = /\.ya?ml$/.test(name);
+    const view = new EditorView({
+      parent: holder.current ?? undefined,
+      doc: text(),
+      extensions: [
+        isYaml ? yaml() : name.endsWith(".py") ? python() : [],
+        indentUnit.of(isYaml ? "  " : "    "),
+        syntaxHighlighting(classHighlighter),
+        lineNumbers(),
+        history(),
+        // Escape and then Tab leaves the editor.
+        keymap.of([...defaultKeymap, ...historyKeymap, { key: "Tab", run: indentMore, shift: indentLess }]),
+        EditorView.contentAttributes.of({ "aria-label": name, tabindex: "0" }),
+        EditorView.updateListener.of((update) => update.docChanged && changed(update.state.doc.toString())),
+      ],
+    });
+    return () => view.destroy();
+  }, [name]);
+  return <div ref={holder} className="editor" />;
+}

@@ -1,0 +1,227 @@
+import { Button, Group, Pagination, Progress, SegmentedControl, Select, Text } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { Play } from "lucide-react";
+import { Link, useNavigate, useParams } from "react-router";
+import { answer, api, type Schemas } from "../api/client";
+import { useJob } from "../api/queries";
+import { colorAt } from "../charts/colors";
+import { DeleteButton } from "../components/DeleteButton";
+import { JobProgress } from "../components/JobProgress";
+import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
+import { Ago } from "../components/run";
+import { count, sum, whole } from "../lib/format";
+import { useAddress } from "../lib/hooks";
+import { ImageGrid, imagesIn, SPLITS, useGallery } from "./images";
+
+type Of = { dataset: Schemas["DatasetDetail"] };
+
+const GALLERY_PAGE = 48;
+const MOST_ROWS = 1000;
+
+export function DatasetPage() {
+  const { reference: dataset = "" } = useParams();
+  const [params] = useAddress();
+  const navigate = useNavigate();
+  const job = useJob(params.get("job")).data;
+  const isImporting = params.has("job") && job?.state !== "finished";
+  const query = useQuery({
+    queryKey: ["dataset", dataset],
+    queryFn: () => answer(api.GET("/api/datasets/{dataset}", { params: { path: { dataset } } })),
+    meta: { follows: ["datasets"] },
+    enabled: !isImporting,
+  });
+  if (isImporting && job) {
+    return (
+      <Page
+        title={dataset.replace(/@\d+$/, "")}
+        actions={
+          job.state === "failed" && (
+            <Button component={Link} to="/datasets">
+              Try another
+            </Button>
+          )
+        }
+      >
+        <Panel>
+          <JobProgress id={job.id} doing="Importing" />
+        </Panel>
+      </Page>
+    );
+  }
+  return (
+    <Loaded query={query}>
+      {(found) => {
+        const exact = `${found.name}@${found.version}`;
+        const remove = async () => {
+          await answer(api.DELETE("/api/datasets/{dataset}", { params: { path: { dataset: exact } } }));
+          await navigate("/datasets");
+        };
+        const actions = (
+          <>
+            <DeleteButton what={`version ${found.version} of ${found.name}`} remove={remove}>
+              The imported copy is deleted. Your own files, and the models trained on them, stay.
+            </DeleteButton>
+            <Button
+              component={Link}
+              to={`/new?${new URLSearchParams({ "data.path": exact })}`}
+              leftSection={<Play size={14} />}
+            >
+              Train on it
+            </Button>
+          </>
+        );
+        return (
+          <Page
+            title={found.name}
+            beside={<span className="tag">version {found.version}</span>}
+            about={
+              <span title={found.source}>
+                Added <Ago time={found.added} />
+              </span>
+            }
+            actions={actions}
+          >
+            {found.job ? (
+              <Panel>
+                <JobProgress id={found.job} doing="Importing" />
+              </Panel>
+            ) : (
+              <Contents dataset={found} />
+            )}
+          </Page>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+function Contents({ dataset }: Of) {
+  const { skipped, duplicates } = dataset;
+  return (
+    <>
+      <Panel>
+        <Figures
+          of={[
+            ["images", whole(imagesIn(dataset))],
+            ["classes", whole(dataset.classes.length)],
+            ...SPLITS.map((split) => [split, whole(imagesIn(dataset, [split]))] as const),
+            [`stored in ${dataset.channels === 1 ? "grey" : "colour"} at`, `${dataset.size} px`],
+            ["skipped", whole(skipped.length)],
+            ["duplicates", whole(sum(duplicates.map((paths) => paths.length - 1)))],
+          ]}
+        />
+      </Panel>
+      {dataset.notes.length > 0 && <Note tone="paused">{dataset.notes.join("\n")}</Note>}
+      <Gallery dataset={dataset} />
+      <Tiles fit width={420}>
+        <Balance dataset={dataset} />
+        {skipped.length > 0 && (
+          <Panel flush title="Skipped files" about={shownOf(skipped.length)}>
+            <Rows label="Skipped files" head={["file", "why"]} height={420}>
+              {skipped.slice(0, MOST_ROWS).map(({ path, reason }, place) => (
+                <Row key={place} cells={[path, reason]} />
+              ))}
+            </Rows>
+          </Panel>
+        )}
+        {duplicates.length > 0 && (
+          <Panel flush title="Duplicates" about={shownOf(duplicates.length)}>
+            <Rows label="Duplicates" head={["file", "has the same pixels as"]} height={420}>
+              {duplicates.slice(0, MOST_ROWS).map(([first, ...copies], place) => (
+                <Row key={place} cells={[first, copies.join(", ")]} />
+              ))}
+            </Rows>
+          </Panel>
+        )}
+      </Tiles>
+    </>
+  );
+}
+
+const shownOf = (rows: number) => rows > MOST_ROWS && `The first ${whole(MOST_ROWS)} of ${whole(rows)}`;
+
+function Balance({ dataset }: Of) {
+  const countsOf = (name: string) => SPLITS.map((split) => Number(dataset.counts[split]?.[name]) || 0);
+  const largest = dataset.classes.reduce((most, name) => Math.max(most, sum(countsOf(name))), 1);
+  const splits = SPLITS.map((split, place) => (
+    <>
+      <span className="swatch" style={{ color: colorAt(place) }} /> {split}
+    </>
+  ));
+  return (
+    <Panel flush title="Class balance" about={shownOf(dataset.classes.length)}>
+      <Rows label="Class balance" head={["class", "share", ...splits]} height={420}>
+        {dataset.classes.slice(0, MOST_ROWS).map((name) => (
+          <Row
+            key={name}
+            cells={[
+              <div className="clip">{name}</div>,
+              <Progress.Root w="min(16vw, 320px)" size={8} aria-hidden>
+                {countsOf(name).map((images, place) => (
+                  <Progress.Section key={place} value={(100 * images) / largest} color={colorAt(place)} />
+                ))}
+              </Progress.Root>,
+              ...countsOf(name).map(whole),
+            ]}
+          />
+        ))}
+      </Rows>
+    </Panel>
+  );
+}
+
+function Gallery({ dataset }: Of) {
+  const [params, change] = useAddress();
+  const splits = SPLITS.filter((each) => imagesIn(dataset, [each]));
+  const split = splits.find((each) => each === params.get("split")) ?? "train";
+  const label = params.get("class");
+  const page = Math.max(1, Math.floor(Number(params.get("page"))) || 1);
+  const gallery = useGallery(dataset.id, split, { label, offset: (page - 1) * GALLERY_PAGE, limit: GALLERY_PAGE });
+  const filters = (
+    <Group gap="xs">
+      <SegmentedControl
+        size="xs"
+        aria-label="Split"
+        data={splits}
+        value={split}
+        onChange={(next) => change({ split: next, page: null })}
+      />
+      <Select
+        size="xs"
+        w={160}
+        aria-label="Class"
+        placeholder="All classes"
+        searchable
+        limit={200}
+        clearable
+        data={dataset.classes}
+        value={label}
+        onChange={(next) => change({ class: next, page: null })}
+      />
+    </Group>
+  );
+  return (
+    <Panel title="Images" actions={filters}>
+      <Loaded query={gallery}>
+        {({ images, total, split }) => (
+          <>
+            <ImageGrid
+              dataset={dataset.id}
+              split={split}
+              images={images.map((image) => ({ ...image, caption: image.label }))}
+            />
+            <Group justify="space-between" mt="md">
+              <Text c="dimmed">{count(total, "image")}</Text>
+              <Pagination
+                hideWithOnePage
+                total={Math.ceil(total / GALLERY_PAGE)}
+                value={page}
+                onChange={(next) => change({ page: next })}
+              />
+            </Group>
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}

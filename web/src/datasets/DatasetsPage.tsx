@@ -1,0 +1,57 @@
+import { Group, SimpleGrid, Text } from "@mantine/core";
+import { Link, useNavigate } from "react-router";
+import type { Dataset } from "../api/client";
+import { useDatasets } from "../api/queries";
+import { JobProgress } from "../components/JobProgress";
+import { Loaded, Page, Panel, Tiles } from "../components/layout";
+import { Ago } from "../components/run";
+import { count } from "../lib/format";
+import { AddDataset } from "./AddDataset";
+import { imageAddress, imagesIn, Picture, useGallery } from "./images";
+
+/** A failed import leaves no dataset, so the address names the job that can tell why. */
+export const datasetPage = ({ name, version, job }: Dataset) =>
+  `/datasets/${encodeURIComponent(`${name}@${version}`)}${job ? `?job=${job}` : ""}`;
+
+export function DatasetsPage() {
+  const navigate = useNavigate();
+  return (
+    <Page title="Datasets">
+      <AddDataset onAdded={(dataset) => void navigate(datasetPage(dataset))} />
+      <Loaded query={useDatasets()}>
+        {(datasets) => (
+          <Tiles width={290}>
+            {datasets.map((dataset) => (
+              <Panel key={`${dataset.name}@${dataset.version}`}>
+                {dataset.job ? <JobProgress id={dataset.job} doing="Importing" /> : <Sample dataset={dataset} />}
+                <Group justify="space-between" mt="sm" gap="xs">
+                  <Link className="name" to={datasetPage(dataset)}>
+                    {dataset.name}
+                  </Link>
+                  <span className="tag">version {dataset.version}</span>
+                </Group>
+                <Text size="xs" c="dimmed" mt={2}>
+                  {!dataset.job &&
+                    `${count(imagesIn(dataset), "image")} · ${count(dataset.classes.length, "class", "classes")} · `}
+                  <Ago time={dataset.added} />
+                </Text>
+              </Panel>
+            ))}
+          </Tiles>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+export function Sample({ dataset, images = 4 }: { dataset: Dataset; images?: number }) {
+  const gallery = useGallery(dataset.id, "train", { limit: images });
+  return (
+    <SimpleGrid cols={images} spacing={6} style={{ aspectRatio: images }}>
+      {!gallery.isPlaceholderData &&
+        gallery.data?.images.map(({ index, label }) => (
+          <Picture key={index} src={imageAddress(dataset.id, "train", index, 224)} alt={label} />
+        ))}
+    </SimpleGrid>
+  );
+}

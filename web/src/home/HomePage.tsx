@@ -1,0 +1,167 @@
+import { Anchor, Button, Code, Group, Stack, Text, Title } from "@mantine/core";
+import { useMutation } from "@tanstack/react-query";
+import { Sparkles } from "lucide-react";
+import { Fragment } from "react";
+import { Link, useNavigate } from "react-router";
+import { answer, api, type Run, type Schemas } from "../api/client";
+import { useOverview, useRuns } from "../api/queries";
+import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
+import { Ago, RunLink, RunProgress, StateBadge } from "../components/run";
+import { AddDataset } from "../datasets/AddDataset";
+import { datasetPage } from "../datasets/DatasetsPage";
+import { count, metric } from "../lib/format";
+import { headlines } from "../lib/runs";
+import { GpuCard, MachineCard } from "../machines/Card";
+import { RunTable } from "../runs/RunTable";
+
+const SHOWN = 8;
+
+export function HomePage() {
+  const overview = useOverview();
+  const done = useRuns({ state: ["finished", "failed", "cancelled", "paused"], limit: SHOWN });
+  return (
+    <Loaded query={overview}>
+      {(now) => (
+        <Loaded query={done}>
+          {({ runs, total }) => {
+            const isEmpty = total + now.running.length + now.queued === 0;
+            return (
+              <Page
+                title={isEmpty ? "Welcome to Stoker" : "Home"}
+                about={
+                  isEmpty
+                    ? "Bring a folder of images, and leave with a trained model."
+                    : `${now.running.length} running · ${now.queued} waiting`
+                }
+              >
+                {now.hold && <Note tone="failed">{now.hold}</Note>}
+                {isEmpty && <Welcome />}
+                {now.running.length > 0 && (
+                  <Tiles fit={now.running.length > 1}>
+                    {now.running.map((run) => (
+                      <Running key={run.id} run={run} />
+                    ))}
+                  </Tiles>
+                )}
+                {now.queued > 0 && <Queue overview={now} />}
+                <Tiles width={270}>
+                  {now.machines.map((machine) => (
+                    <Fragment key={machine.name}>
+                      {machine.gpus.map((card) => (
+                        <GpuCard key={card.uuid} card={card} running={now.running} />
+                      ))}
+                      <MachineCard machine={machine} />
+                    </Fragment>
+                  ))}
+                </Tiles>
+                {total > 0 && (
+                  <Panel
+                    flush
+                    title="Done lately"
+                    actions={
+                      <Anchor component={Link} to="/runs">
+                        All runs
+                      </Anchor>
+                    }
+                  >
+                    <RunTable runs={runs} columns={headlines(runs, 4)} />
+                  </Panel>
+                )}
+              </Page>
+            );
+          }}
+        </Loaded>
+      )}
+    </Loaded>
+  );
+}
+
+function Running({ run }: { run: Run }) {
+  return (
+    <Panel>
+      <Stack gap="sm" h="100%" justify="space-between">
+        <Group justify="space-between" wrap="nowrap">
+          <Text truncate>
+            <RunLink run={run} />{" "}
+            <Text span c="dimmed">
+              by {run.user}
+            </Text>
+          </Text>
+          <StateBadge of={run} />
+        </Group>
+        <Figures of={headlines([run], 3).map((name) => [name, metric(name, run.summary[name])])} />
+        {(run.reason || run.idle_gpu) && (
+          <Text size="xs" c="var(--paused)">
+            {run.reason ?? "Its GPU is idle."}
+          </Text>
+        )}
+        <RunProgress run={run} />
+      </Stack>
+    </Panel>
+  );
+}
+
+function Queue({ overview: { queue, queued } }: { overview: Schemas["Overview"] }) {
+  return (
+    <Panel
+      flush
+      title="Waiting"
+      actions={
+        queued > SHOWN && (
+          <Anchor component={Link} to="/runs?state=queued&sort=created">
+            All {count(queued, "run")}
+          </Anchor>
+        )
+      }
+    >
+      <Rows label="Waiting" head={["name", "place", "why", "user", "priority", "created"]}>
+        {queue.slice(0, SHOWN).map((run) => (
+          <Row
+            key={run.id}
+            cells={[
+              <div className="clip">
+                <RunLink run={run} />
+              </div>,
+              <StateBadge of={run} />,
+              <Text miw={240} style={{ whiteSpace: "normal" }}>
+                {run.reason}
+              </Text>,
+              run.user,
+              run.priority,
+              <Ago time={run.created} />,
+            ]}
+          />
+        ))}
+      </Rows>
+    </Panel>
+  );
+}
+
+function Welcome() {
+  const navigate = useNavigate();
+  const demo = useMutation({
+    mutationFn: () => answer(api.POST("/api/demo")),
+    onSuccess: (run) => navigate(`/runs/${run.id}`),
+  });
+  return (
+    <>
+      <AddDataset onAdded={(dataset) => void navigate(datasetPage(dataset))} />
+      <Tiles fit>
+        <Stack className="panel" gap="xs" align="flex-start">
+          <Title order={2}>No images at hand?</Title>
+          <Text c="dimmed">Watch a network learn to read handwritten digits. It needs no download.</Text>
+          <Button leftSection={<Sparkles size={15} />} loading={demo.isPending} onClick={() => demo.mutate()}>
+            Run the demo
+          </Button>
+        </Stack>
+        <Stack className="panel" gap="xs">
+          <Title order={2}>Have your own code?</Title>
+          <Text c="dimmed">Queue it from its folder, and its log and hardware appear here.</Text>
+          <Code block bg="var(--sunken)">
+            stoker run -- python train.py
+          </Code>
+        </Stack>
+      </Tiles>
+    </>
+  );
+}

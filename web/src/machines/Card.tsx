@@ -1,0 +1,108 @@
+import { Group, Progress, Stack, Text } from "@mantine/core";
+import type { ReactNode } from "react";
+import type { Run, Schemas } from "../api/client";
+import { Panel } from "../components/layout";
+import { RunLink } from "../components/run";
+import { bytes, measured } from "../lib/format";
+
+export type Gpu = Schemas["GpuView"];
+export type Machine = Schemas["MachineView"];
+
+export function cardStatus(card: Gpu) {
+  if (card.lost) return "lost";
+  if (card.drained) return "drained";
+  return card.runs.length ? "in use" : card.foreign ? "used by another program" : "free";
+}
+
+const TONES = {
+  lost: "failed",
+  drained: "paused",
+  "in use": "running",
+  "used by another program": "paused",
+  free: "finished",
+};
+
+function Meter({ label, used, of, text }: { label: string; used: number | null; of: number | null; text: string }) {
+  return (
+    <div>
+      <Group justify="space-between" mb={4}>
+        <Text size="xs" c="dimmed">
+          {label}
+        </Text>
+        <Text size="xs" fw={550} style={{ fontVariantNumeric: "tabular-nums" }}>
+          {text}
+        </Text>
+      </Group>
+      <Progress size={5} value={used && of ? (100 * used) / of : 0} color="var(--running)" aria-label={label} />
+    </div>
+  );
+}
+
+const MemoryMeter = ({ of }: { of: Gpu | Machine }) => (
+  <Meter
+    label="Memory"
+    used={of.memory_used}
+    of={of.memory_total}
+    text={`${bytes(of.memory_used)} of ${bytes(of.memory_total)}`}
+  />
+);
+
+export function GpuCard({ card, running, children }: { card: Gpu; running: Run[]; children?: ReactNode }) {
+  const status = cardStatus(card);
+  const throttled = card.throttling?.length ? `slowed by ${card.throttling.join(", ")}` : null;
+  return (
+    <Panel
+      title={`${card.index} · ${card.name ?? "GPU"}`}
+      about={[
+        measured(card.temperature, " °C"),
+        `${measured(card.power, "")} of ${measured(card.power_limit, " W")}`,
+        throttled,
+      ]
+        .filter(Boolean)
+        .join(" · ")}
+      actions={
+        <span className="state" style={{ color: `var(--${TONES[status]})` }}>
+          {status}
+        </span>
+      }
+    >
+      <Stack gap="xs">
+        <Meter label="Utilization" used={card.utilization} of={100} text={measured(card.utilization, "%")} />
+        <MemoryMeter of={card} />
+        {running
+          .filter((run) => card.runs.includes(run.id))
+          .map((run) => (
+            <Text key={run.id} size="xs" truncate>
+              <RunLink run={run} />{" "}
+              <Text span inherit c="dimmed">
+                by {run.user}
+              </Text>
+            </Text>
+          ))}
+        {children}
+      </Stack>
+    </Panel>
+  );
+}
+
+export function MachineCard({ machine, children }: { machine: Machine; children?: ReactNode }) {
+  return (
+    <Panel
+      title={machine.name}
+      about={`${machine.cores} cores · ${bytes(machine.disk_free)} free on disk`}
+      actions={
+        machine.drained && (
+          <span className="state" style={{ color: "var(--paused)" }}>
+            drained
+          </span>
+        )
+      }
+    >
+      <Stack gap="xs">
+        <Meter label="Processors" used={machine.cpu_percent} of={100} text={measured(machine.cpu_percent, "%")} />
+        <MemoryMeter of={machine} />
+        {children}
+      </Stack>
+    </Panel>
+  );
+}

@@ -1,0 +1,115 @@
+import { Group, Progress, SimpleGrid, Stack, Text, UnstyledButton } from "@mantine/core";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useEffect, useRef, useState } from "react";
+import { answer, api, type Schemas } from "../api/client";
+import { DropZone, PickButton } from "../components/files";
+import { Loaded, Panel, Tiles } from "../components/layout";
+import { Picture } from "../datasets/images";
+import type { Picked } from "../lib/files";
+import { percent } from "../lib/format";
+import { Layers } from "./Layers";
+
+/** An image from the user's machine, or the address of one of the dataset's. */
+export type Subject = { name: string; src: string } | { name: string; file: File; id: number };
+
+const ANSWERS = 5;
+
+export function TryImage({
+  model,
+  subject,
+  onChoose,
+}: {
+  model: string;
+  subject: Subject | null;
+  onChoose: (subject: Subject) => void;
+}) {
+  const pick = ([first]: Picked[]) => first && onChoose({ name: first.path, file: first.file, id: Date.now() });
+  const top = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (subject) top.current?.scrollIntoView();
+  }, [subject]);
+  return (
+    <Stack ref={top} style={{ scrollMarginTop: 72 }} mih={subject ? "80vh" : undefined}>
+      <DropZone
+        title="Drop an image to try the model"
+        about="See its answer, where it looked, and what each layer made of it"
+        onPick={pick}
+      >
+        <PickButton size="xs" onPick={pick}>
+          Choose an image
+        </PickButton>
+      </DropZone>
+      {subject && <Inspected key={JSON.stringify(subject)} model={model} subject={subject} />}
+    </Stack>
+  );
+}
+
+function Inspected({ model, subject }: { model: string; subject: Subject }) {
+  const [label, setLabel] = useState<string>();
+  const inspection = useQuery({
+    queryKey: ["inspection", model, subject, label],
+    queryFn: async () => {
+      const image = "file" in subject ? subject.file : await (await fetch(subject.src)).blob();
+      const params = { query: { model, name: subject.name, label } };
+      const headers = { "Content-Type": "application/octet-stream" };
+      return answer(api.POST("/api/models/inspection", { params, headers, bodySerializer: () => image, body: "" }));
+    },
+    placeholderData: keepPreviousData,
+  });
+  return (
+    <Loaded query={inspection} height={320}>
+      {(found) => (
+        <>
+          <Panel title={`${found.label}, says the model`} about={found.path}>
+            <Tiles fit width={320}>
+              <Views of={found} />
+              <Stack gap="xs">
+                {Object.entries(found.probabilities)
+                  .sort((a, b) => b[1] - a[1])
+                  .slice(0, ANSWERS)
+                  .map(([name, probability]) => (
+                    <UnstyledButton
+                      key={name}
+                      aria-pressed={name === found.grad_cam?.label}
+                      onClick={() => setLabel(name)}
+                    >
+                      <Group justify="space-between" wrap="nowrap" mb={4}>
+                        <Text truncate fw={name === found.grad_cam?.label ? 600 : 400}>
+                          {name}
+                        </Text>
+                        <Text>{percent(probability)}</Text>
+                      </Group>
+                      <Progress size={6} value={100 * probability} aria-hidden />
+                    </UnstyledButton>
+                  ))}
+                {found.grad_cam && (
+                  <Text size="xs" c="dimmed">
+                    Choose a class to see what speaks for it.
+                  </Text>
+                )}
+              </Stack>
+            </Tiles>
+          </Panel>
+          <Layers layers={found.layers} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function Views({ of }: { of: Schemas["Inspection"] }) {
+  const views = [{ png: of.picture, caption: "As the model sees it" }];
+  if (of.grad_cam) views.push({ png: of.grad_cam.picture, caption: `Grad-CAM for ${of.grad_cam.label}` });
+  return (
+    <SimpleGrid cols={2} spacing="xs">
+      {views.map(({ png, caption }) => (
+        <div key={caption}>
+          <Picture src={`data:image/png;base64,${png}`} alt={caption} />
+          <Text size="xs" c="dimmed" mt={4} aria-hidden>
+            {caption}
+          </Text>
+        </div>
+      ))}
+    </SimpleGrid>
+  );
+}

@@ -1,0 +1,196 @@
+import { Button, Group, Pagination, Progress, Stack, Text, Title } from "@mantine/core";
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { Copy } from "lucide-react";
+import { useState } from "react";
+import { Link, useNavigate, useParams } from "react-router";
+import { answer, api, type Schemas } from "../api/client";
+import { useRuns } from "../api/queries";
+import { Curves } from "../charts/Curves";
+import { Legend } from "../charts/Legend";
+import { DeleteButton } from "../components/DeleteButton";
+import { Figures, Loaded, Note, Page, Panel, Row, Rows } from "../components/layout";
+import { Ago, StateBadge } from "../components/run";
+import { askDraft } from "../form/draft";
+import { count, metric, percent, whole } from "../lib/format";
+import { STEERING } from "../runs/actions";
+import { comparison } from "../runs/Selection";
+import { axesOf, type Brushes, Parallel, passes, sweptKeys } from "./Parallel";
+import { shown } from "./scales";
+
+type Of = { sweep: Schemas["SweepDetail"] };
+
+const PAGE = 20;
+
+export function SweepPage() {
+  const { id: sweep = "" } = useParams();
+  const query = useQuery({
+    queryKey: ["sweep", sweep],
+    queryFn: () => answer(api.GET("/api/sweeps/{sweep}", { params: { path: { sweep } } })),
+    meta: { follows: ["sweeps", "runs"], pace: 1000 },
+  });
+  return <Loaded query={query}>{(found) => <SweepView key={found.id} sweep={found} />}</Loaded>;
+}
+
+function SweepView({ sweep }: Of) {
+  const [brushes, setBrushes] = useState<Brushes>({});
+  const [page, setPage] = useState(1);
+  const [axes, keys, judge] = [axesOf(sweep), sweptKeys(sweep), sweep.metric ?? "score"];
+  const cost = ({ score }: Schemas["MemberView"]) =>
+    score === null ? Number.MAX_VALUE : sweep.goal === "min" ? score : -score;
+  const ranked = sweep.members.filter((member) => passes(member, axes, brushes)).sort((a, b) => cost(a) - cost(b));
+  const listed = ranked.slice((page - 1) * PAGE, page * PAGE);
+  // By number, so that a line keeps its colour while the ranking changes.
+  const ids = listed.toSorted((a, b) => a.number - b.number).map(({ run }) => run);
+  const best = sweep.members.find(({ run }) => run === sweep.best);
+  const brush = (next: Brushes) => {
+    setBrushes(next);
+    setPage(1);
+  };
+  return (
+    <Page
+      title={sweep.name}
+      beside={<StateBadge of={sweep} />}
+      about={
+        <>
+          Sweep {sweep.id} · by {sweep.user} · <Ago time={sweep.created} />
+        </>
+      }
+      actions={<Actions sweep={sweep} />}
+    >
+      {sweep.reason && <Note tone={sweep.state}>{sweep.reason}</Note>}
+      <Panel>
+        <Figures
+          of={[
+            ["runs done", `${sweep.done} of ${sweep.total}`],
+            [`best ${judge}`, metric(judge, sweep.best_score)],
+            ...Object.entries(best?.values ?? {}).map(
+              ([key, value]) => [`its ${key}`, <div className="clip">{shown(value)}</div>] as const,
+            ),
+          ]}
+        />
+      </Panel>
+      <Panel
+        title="Settings and scores"
+        about="Each line is a run, and the better ones are orange. Drag along an axis to narrow them down."
+        actions={
+          Object.values(brushes).some(Boolean) && (
+            <Button size="compact-xs" variant="default" onClick={() => brush({})}>
+              Show all
+            </Button>
+          )
+        }
+      >
+        <Parallel {...{ sweep, axes, brushes }} onBrush={brush} />
+        <Importance sweep={sweep} />
+      </Panel>
+      <Panel
+        flush
+        title={`${count(ranked.length, "run")}, the best first`}
+        actions={
+          <Group gap="xs">
+            <Pagination hideWithOnePage total={Math.ceil(ranked.length / PAGE)} value={page} onChange={setPage} />
+            <Button size="xs" variant="default" component={Link} to={comparison(ids)}>
+              Compare
+            </Button>
+          </Group>
+        }
+      >
+        <Rows label="The sweep's runs" head={["run", "state", judge, ...keys, "step"]}>
+          {listed.map((member) => (
+            <Row
+              key={member.run}
+              cells={[
+                <Group gap={6} wrap="nowrap">
+                  <Link className="name" to={`/runs/${member.run}`}>
+                    Run {member.number}
+                  </Link>
+                  {member === best && <span className="tag">best</span>}
+                </Group>,
+                <span title={member.reason ?? undefined}>
+                  <StateBadge of={member} />
+                </span>,
+                <b>{metric(judge, member.score)}</b>,
+                ...keys.map((key) => <div className="clip">{shown(member.values[key])}</div>),
+                whole(member.step),
+              ]}
+            />
+          ))}
+        </Rows>
+      </Panel>
+      {ids.length > 0 && <ListedCurves ids={ids} />}
+    </Page>
+  );
+}
+
+function ListedCurves({ ids }: { ids: string[] }) {
+  const found = useRuns({ id: ids }).data?.runs ?? [];
+  const runs = ids.flatMap((id) => found.filter((run) => run.id === id));
+  return (
+    runs.length > 0 && (
+      <>
+        <Legend runs={runs} />
+        <Curves runs={runs} />
+      </>
+    )
+  );
+}
+
+function Importance({ sweep }: Of) {
+  const shares = Object.entries(sweep.importance).sort((a, b) => b[1] - a[1]);
+  return (
+    shares.length > 1 && (
+      <Stack gap={6} mt="md">
+        <Title order={3}>What sets the better runs apart</Title>
+        <Group gap="6px 28px">
+          {shares.map(([key, share]) => (
+            <Group key={key} gap="xs">
+              <Text size="xs">
+                {key} {percent(share, 0)}
+              </Text>
+              <Progress w={100} size={6} value={100 * share} aria-hidden />
+            </Group>
+          ))}
+        </Group>
+      </Stack>
+    )
+  );
+}
+
+function Actions({ sweep }: Of) {
+  const navigate = useNavigate();
+  const path = { sweep: sweep.id };
+  const steer = useMutation({
+    mutationFn: (action: (typeof STEERING)[number]["action"]) =>
+      answer(api.POST("/api/sweeps/{sweep}/actions/{action}", { params: { path: { ...path, action } } })),
+  });
+  const clone = useMutation({
+    mutationFn: () => askDraft({ spec: sweep.spec }),
+    onSuccess: ({ fields }) => navigate(`/new?${new URLSearchParams({ ...fields, clone: sweep.runs[0] ?? "" })}`),
+  });
+  const remove = async () => {
+    await answer(api.DELETE("/api/sweeps/{sweep}", { params: { path } }));
+    await navigate("/sweeps");
+  };
+  return (
+    <>
+      <Button variant="default" leftSection={<Copy size={14} />} onClick={() => clone.mutate()}>
+        Clone
+      </Button>
+      {STEERING.filter(({ suits }) => suits(sweep)).map((each) => (
+        <Button
+          key={each.action}
+          variant="default"
+          leftSection={<each.icon size={14} />}
+          onClick={() => steer.mutate(each.action)}
+        >
+          {each.label}
+        </Button>
+      ))}
+      {sweep.state !== "running" && (
+        <DeleteButton what={sweep.name} remove={remove}>
+          Its {count(sweep.runs.length, "run")} are deleted with it, for good.
+        </DeleteButton>
+      )}
+    </>
+  );
+}

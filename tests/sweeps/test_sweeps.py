@@ -17,7 +17,8 @@ with stoker.init(params={"hold": "/never", "poor": 99}, total_steps=9) as run:
     for step in range(run.step + 1, 10):
         loss = abs(float(x) - 3)
         run.log({"val/loss": loss, "seed": run.seed}, step=step)
-        while (os.path.exists(run.params["hold"]) or (loss > run.params["poor"] and not run.restored)) and not run.should_stop():
+        is_poor = loss > run.params["poor"] and not run.restored
+        while (is_poor or os.path.exists(run.params["hold"])) and not run.should_stop():
             time.sleep(0.02)
         with run.checkpoint(step):
             pass

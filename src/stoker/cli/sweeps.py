@@ -80,8 +80,11 @@ def tell_ended(sweep: SweepDetail, told: set[str], *, quietly: bool) -> None:
 def print_sweep(sweep: SweepDetail) -> None:
     search = sweep["spec"]["search"]
     method = search["method"] + (" with asha" if search.get("early_stop") == "asha" else "")
-    title = f"Sweep {sweep['id']} ({sweep['name']}, {method}) is {sweep['state']}: {sweep['done']} of {sweep['total']} runs done."
-    result(f"{title} {sweep['reason'] or ''}".strip(), STATE_STYLES[sweep["state"]])
+    title = f"Sweep {sweep['id']} ({sweep['name']}, {method}) is {sweep['state']}"
+    result(
+        f"{title}: {sweep['done']} of {sweep['total']} runs done. {sweep['reason'] or ''}".strip(),
+        STATE_STYLES[sweep["state"]],
+    )
     sign = -1 if sweep["goal"] == "max" else 1
     members = sorted(sweep["members"], key=lambda each: (each["score"] is None, sign * (each["score"] or 0)))
     keys, metric = list(search["space"]), sweep["metric"] or "score"

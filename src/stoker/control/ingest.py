@@ -75,7 +75,7 @@ class Ingest:
             if record["kind"] == "reading":
                 step = max(furthest or 0, self.steps[bisect_right(self.times, record["time"]) - 1])
                 for name, value in record["values"].items():
-                    self.pending[name] += (step, int(record["time"] * 1000), value)
+                    self.pending[name] += (step, round(record["time"] * 1000), value)
                 self.attempt.energy = record["joules"]
             elif record["kind"] == "started":
                 self.run.pids = record["pids"]

@@ -67,7 +67,7 @@ class Journal:
             self.event("journal", format=JOURNAL_FORMAT)
 
     def points(self, values: Mapping[str, float], step: int, at: float | None = None) -> None:
-        milliseconds = int((time.time() if at is None else at) * 1000)
+        milliseconds = round((time.time() if at is None else at) * 1000)
         with self._buffer_lock:
             for name, value in values.items():
                 self._series.setdefault(name, []).extend((step, milliseconds, value))

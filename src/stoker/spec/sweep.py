@@ -105,7 +105,7 @@ def _typed(base: Mapping[str, Any], first: Point, key: str, span: Range) -> Rang
         if is_integer and span.max - span.min == 1:
             raise SpecError.at(
                 f"search.space.{key}",
-                f"could mean the two whole numbers or all between. Write [{span.min}, {span.max}], or add integer: false.",
+                f"could mean two numbers or all between. Write [{span.min}, {span.max}], or add integer: false.",
             )
     else:
         try:

@@ -38,4 +38,4 @@ def thin(points: Points, most: int) -> Points:
     values = np.pad(points[:, VALUE], (0, -len(points) % width), mode="edge").reshape(-1, width)
     starts = np.arange(len(values)) * width
     kept = np.concatenate([[0, len(points) - 1], starts + values.argmin(axis=1), starts + values.argmax(axis=1)])
-    return points[np.unique(kept)]
+    return points.take(np.unique(kept), axis=0)

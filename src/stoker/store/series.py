@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Row, delete, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, delete, func, insert, select, tuple_
 from sqlalchemy.orm import Session
 
 from stoker.store.points import STEP, VALUE, Points, pack, unpack
@@ -93,7 +93,7 @@ def _contents(points: Points) -> dict[str, Any]:
     return {"count": len(points), "highest_step": int(points[:, STEP].max()), "points": pack(points)}
 
 
-def _tails(session: Session, run: str, names: Collection[str] | None = None) -> Sequence[Row[Any]]:
+def _tails(session: Session, run: str, names: Collection[str] | None = None) -> Sequence[Any]:
     columns = (ChunkRow.name, ChunkRow.attempt, ChunkRow.segment, ChunkRow.count.label("length"), ChunkRow.points)
     newest = select(ChunkRow.name, func.max(ChunkRow.serial)).where(ChunkRow.run == run).group_by(ChunkRow.name)
     if names is not None:

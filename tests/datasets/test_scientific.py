@@ -102,6 +102,14 @@ def test_a_deep_tiff_is_turned_upright():
     assert np.array_equal(prepare(content, grey_range=(0, 255))[..., 0], upright)
 
 
+def test_a_tiff_of_no_width_is_unreadable():
+    file = io.BytesIO(tiff(noise(0, (8, 8)), metadata=None))
+    with tifffile.TiffFile(file) as opened:
+        opened.pages.first.tags["ImageWidth"].overwrite(0)
+    with pytest.raises(UnreadableImage, match="has no pixels"):
+        prepare(file.getvalue())
+
+
 def test_a_page_must_be_chosen(source, imported, refusal):
     fill(source, {"a": 2, "b": 2})
     pages = [noise(page) for page in range(3)]

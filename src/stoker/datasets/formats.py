@@ -29,8 +29,9 @@ _PNG_DEPTH = 24
 
 # MOST_PIXELS is the limit here.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-# tifffile's complaints name no file. One that matters ends in UnreadableImage, which does get a name.
+# Their complaints name no file. One that matters ends in UnreadableImage, which does get a name.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 def read_picture(file: Path | BinaryIO, page: int | None, channel: tuple[int, ...] | None, enough: int) -> Picture:

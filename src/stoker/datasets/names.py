@@ -1,6 +1,5 @@
 """Names as people see them, and as they appear in messages."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -16,7 +15,7 @@ _MOST_NAMED = 5
 
 def shown(name: str) -> str:
     """A file's name as valid text. Bytes that are not UTF-8 become escapes."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def composed(name: str) -> str:

@@ -27,6 +27,8 @@ class Picture(NamedTuple):
 
 
 def require_pixels(width: int, height: int) -> None:
+    if not width * height:
+        raise UnreadableImage("has no pixels")
     if width * height > MOST_PIXELS:
         raise UnreadableImage(f"{width:,} x {height:,} pixels is past the limit of {MOST_PIXELS:,}")
 

@@ -1,0 +1,80 @@
+# mypy: allow-subclassing-any, disable-error-code="import-not-found, import-untyped"
+"""TensorFlow's Estimator, which was last in TensorFlow 2.15: a hook for curves, progress, pause and resume."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.data.ops import iterator_ops
+
+from stoker.integrations.link import Link
+
+_MODEL, _INPUT = "model.ckpt", "input.ckpt"
+
+
+class StokerHook(tf.train.SessionRunHook):
+    """For `estimator.train(..., max_steps=N, hooks=[StokerHook(N)])`. `total_steps` gives the run a progress bar."""
+
+    def __init__(self, total_steps: int | None = None, save_every_steps: int | None = None) -> None:
+        self._link = Link.open(save_every_steps)
+        self.run = self._link.run
+        self._link.plan(total_steps)
+
+    def evaluate(self, estimator: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Calls `estimator.evaluate`, whose results no hook is shown, and records them under `val/`."""
+        with self.run.phase("validation"):
+            results: dict[str, Any] = estimator.evaluate(*args, **kwargs)
+        # A resumed script passes again through evaluations that its curves already hold.
+        if self._link.trainings or not self._link.saved or self._link.saved["done"]:
+            self._link.log({f"val/{name}": value for name, value in results.items() if name != "global_step"})
+        return results
+
+    def begin(self) -> None:
+        self._link.trainings += 1
+        self._global_step = tf.train.get_global_step()
+        summaries = (each.op for each in tf.get_collection(tf.GraphKeys.SUMMARIES) if each.op.type == "ScalarSummary")
+        # The Estimator adds one for the loss.
+        self._scalars = {f"train/{tf.get_static_value(op.inputs[0]).decode()}": op.inputs[1] for op in summaries}
+        self._model_saver = tf.train.Saver(max_to_keep=None)
+        # The input's place, with its shuffle buffer, is saved as tf.data's CheckpointInputPipelineHook does it.
+        ignore_outside_state = tf.data.experimental.ExternalStatePolicy.IGNORE
+        inputs = [
+            iterator_ops._IteratorSaveable(iterator, f"input_{number}", ignore_outside_state)
+            for number, iterator in enumerate(tf.get_collection(iterator_ops.GLOBAL_ITERATORS))
+        ]
+        self._input_saver = tf.train.Saver(inputs, max_to_keep=None) if inputs else None
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        if self.run.restored and self._link.trainings == 1:
+            self._model_saver.restore(session, str(self.run.restored / _MODEL))
+            if self._input_saver and (self.run.restored / f"{_INPUT}.index").exists():
+                self._input_saver.restore(session, str(self.run.restored / _INPUT))
+        self.run.step = int(session.run(self._global_step))
+
+    def before_run(self, run_context: Any) -> Any:
+        if self._link.is_save_due():
+            self._save(run_context.session, done=False)
+        self._link.begin("training")
+        return tf.train.SessionRunArgs(self._scalars)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        # Fetched with the step itself, it could be from before or after the update.
+        self.run.step = int(run_context.session.run(self._global_step))
+        self._link.log(run_values.results)
+
+    def end(self, session: Any) -> None:
+        self._link.end("training")
+        self._save(session, done=True)
+
+    def _save(self, session: Any, *, done: bool) -> None:
+        with self._link.checkpoint({"done": done}, session.run(tf.trainable_variables())) as folder:
+            self._model_saver.save(session, str(folder / _MODEL), write_meta_graph=False, write_state=False)
+            # The next call of `train` makes a new input.
+            if self._input_saver and not done:
+                try:
+                    self._input_saver.save(session, str(folder / _INPUT), write_meta_graph=False, write_state=False)
+                except (tf.errors.UnimplementedError, tf.errors.FailedPreconditionError) as error:
+                    self._input_saver = None
+                    reason = error.message.strip().splitlines()[-1]
+                    self.run.notice(f"A resume starts the input again, since TensorFlow cannot save it: {reason}")

@@ -1,0 +1,129 @@
+# mypy: allow-subclassing-any, disable-error-code="import-not-found"
+"""Keras 3: a callback for curves, progress, phases, pause and resume."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from stoker.integrations.link import Link, curve_name
+from stoker.integrations.position import Position
+
+_FILE = "model.weights.h5"
+# What EarlyStopping, ReduceLROnPlateau and ModelCheckpoint remember.
+_MEMORY = ("best", "best_epoch", "best_weights", "wait", "cooldown_counter")
+
+
+class StokerCallback(keras.callbacks.Callback):
+    """Put it last. Keras saves nothing of other callbacks, so `keep` lists those whose patience must last."""
+
+    def __init__(self, save_every_steps: int | None = None, keep: Sequence[Any] = ()) -> None:
+        super().__init__()
+        self._link = Link.open(save_every_steps)
+        self.run = self._link.run
+        self._keep = keep
+        self._position = Position()
+        # On other backends the compiled step takes its batch by itself, so batches cannot be dropped.
+        self._resumes_mid_epoch = keras.backend.backend() == "torch"
+        self._to_load: dict[str, Any] | None = None
+        self._was_done = self._is_fitting = False
+        self._epoch = self._steps_before = 0
+        self._logs: dict[str, Any] = {}
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._link.trainings += 1
+        saved, fit = self._link.saved, self._link.trainings
+        self._is_fitting = True
+        self._to_load = saved if saved and saved["fit"] == fit else None
+        self._was_done = saved is not None and (saved["fit"] > fit or (saved["fit"] == fit and saved["done"]))
+        # As BackupAndRestore does, since a callback has no other way to choose the first epoch.
+        if self._was_done:
+            self.model._initial_epoch = self.params["epochs"]
+        elif self._to_load:
+            self.model._initial_epoch = self._to_load["epoch"]
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch = epoch
+        self._position.begin_pass()
+        if saved := self._to_load:
+            self._position.rewind(saved["position"])
+            if self._position.batches:
+                self._train_function = self.model.train_function
+                self.model.train_function = lambda data: saved["logs"]
+            else:
+                self._load(saved)
+        elif self.run.step and (self._link.is_save_due() or not self._resumes_mid_epoch):
+            self._save(done=False)
+        self._steps_before = self.run.step - self._position.batches
+        if steps := self.params["steps"]:
+            self._link.plan(self._steps_before + (self.params["epochs"] - epoch) * steps, steps)
+        self._link.begin("epoch", epoch + 1)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._to_load:
+            if batch + 1 >= self._position.batches:
+                self.model.train_function = self._train_function
+                self._load(self._to_load)
+            return
+        self._position.batches, self._logs = batch + 1, logs
+        self.run.step = self._steps_before + min(batch + 1, self.params["steps"] or batch + 1)
+        self._link.log({f"train/{name}": value for name, value in logs.items()})
+        if not self._resumes_mid_epoch:
+            self._link.exit_if_stopped()
+        elif not self.model.stop_training and self._link.is_save_due():
+            self._save(done=False)
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._link.begin("validation" if self._is_fitting else "test")
+
+    def on_test_end(self, logs: Any = None) -> None:
+        if not self._is_fitting:
+            self._link.log({f"test/{name}": value for name, value in logs.items()})
+        self._link.end("validation" if self._is_fitting else "test")
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        values = {curve_name(name, "train/"): value for name, value in logs.items() if name not in self._logs}
+        values.pop("train/learning_rate", None)
+        self._link.log({**values, "train/lr": keras.ops.convert_to_numpy(self.model.optimizer.learning_rate)})
+        self._link.end("epoch")
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.model._initial_epoch, self._is_fitting = None, False
+        if not self._was_done:
+            self._position.begin_pass()
+            self._save(done=True)
+        elif self._to_load:
+            self._position.rewind(self._to_load["position"])
+            self._load(self._to_load)
+
+    def _save(self, *, done: bool) -> None:
+        state = {
+            "fit": self._link.trainings,
+            "done": done,
+            "epoch": self._epoch,
+            "position": self._position.state(),
+            "logs": self._logs,
+            "variables": [variable.numpy() for variable in self._unsaved_variables()],
+            "kept": [{key: getattr(each, key) for key in _MEMORY if hasattr(each, key)} for each in self._keep],
+        }
+        with self._link.checkpoint(state, (weight.numpy() for weight in self.model.trainable_weights)) as folder:
+            self.model.save_weights(folder / _FILE)
+
+    def _load(self, saved: dict[str, Any]) -> None:
+        assert self.run.restored
+        if not self.model.optimizer.built:
+            self.model.optimizer.build(self.model.trainable_variables)
+        self.model.load_weights(self.run.restored / _FILE)
+        for index, variable in enumerate(self._unsaved_variables()):
+            variable.assign(saved["variables"][index])
+        for index, each in enumerate(self._keep):
+            vars(each).update(saved["kept"][index])
+        self._position.catch_up()
+        self._to_load, self._logs = None, saved["logs"]
+
+    def _unsaved_variables(self) -> list[Any]:
+        """The seeds of dropout and the like, and the epoch's running metrics."""
+        weights = {id(weight) for weight in self.model.weights}
+        return [each for each in (*self.model.variables, *self.model.metrics_variables) if id(each) not in weights]

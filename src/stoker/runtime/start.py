@@ -46,10 +46,14 @@ def init(
         run.event("settings", spec={**run.record.spec, "params": _plain(run.params)})
     if total_steps is not None:
         run.event("plan", total_steps=int(total_steps))
-    owner = os.getpid()
-    # Without a `with` block, an uncaught error is known only from the interpreter.
-    atexit.register(lambda: os.getpid() == owner and run.close(getattr(sys, "last_value", None)))
+    atexit.register(_close_at_exit, run, os.getpid())
     return run
+
+
+def _close_at_exit(run: Run, owner: int) -> None:
+    if os.getpid() == owner:
+        # Without a `with` block, an uncaught error is known only from the interpreter.
+        run.close(getattr(sys, "last_value", None))
 
 
 def current() -> Run | None:

@@ -67,7 +67,7 @@ def submit(control: Control, submission: Submission) -> RunRow:
             name = spec.name or (dataset.name if dataset else default_name(spec))
             user = submission.get("user") or getpass.getuser()
             return edit.session.get(RunRow, run_id) or runs.add(
-                edit, folder, spec, name=name, user=user, dataset=dataset and dataset.id
+                edit, folder, spec, name=name, user=user, dataset=dataset.id if dataset else None
             )
 
 

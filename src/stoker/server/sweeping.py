@@ -89,7 +89,7 @@ def _stage_templates(
         for key in search.space:
             if key.startswith("params."):
                 require_received(member, key.split(".")[1], template.code)
-        staged[template_key(inputs)] = (member, member.data and Source.look_at(member.data))
+        staged[template_key(inputs)] = (member, Source.look_at(member.data) if member.data else None)
     return staged
 
 
@@ -111,7 +111,7 @@ def sweep_view(session: Session, sweep: SweepRow, members: list[Member] | None =
         "total": sweep.total,
         "done": sum(run is None or run.state not in UNFINISHED for _, run in members),
         "runs": [run.id for _, run in members if run],
-        "best": best and best.id,
+        "best": best.id if best else None,
         "best_score": next((_score(sweep, member.cost) for member, run in members if best and run is best), None),
         "created": sweep.created,
         "ended": sweep.ended,

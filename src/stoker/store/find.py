@@ -17,7 +17,7 @@ def find_run(session: Session, reference: str) -> RunRow:
     found = session.scalars(newest_first.where(RunRow.name == reference)).all()
     if not found and len(reference) >= _SHORTEST_PREFIX:
         found = session.scalars(newest_first.where(RunRow.id.startswith(reference, autoescape=True))).all()
-    if not found and session.get(SweepRow, reference):
+    if not found and session.get(SweepRow, reference) is not None:
         raise NotFoundError(f"{reference} is a sweep. `stoker show {reference}` lists its runs; name one of them.")
     if not found:
         raise NotFoundError(f"There is no run {reference!r}. `stoker ls` lists them.")

@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,7 +115,7 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
         requests = _requests(self.loading, self.size or 0, self.epoch, self.taken, self._epochs)
         if not self.loading.workers and not self.loading.pin_memory:
             return map(self.__getitem__, requests)
-        loader: Any = DataLoader(
+        loader: Iterable[list[Piece]] = DataLoader(
             self,
             sampler=requests,
             batch_size=None,

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PAGE := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser chaos
+.PHONY: demo test lint web browser chaos docs
 
 demo: $(PAGE)
 	$(BIN)/stoker demo
@@ -20,6 +20,9 @@ lint: .venv/installed web/node_modules/installed
 
 chaos: .venv/installed
 	$(BIN)/python -m tests.chaos.soak
+
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
 
 web: $(PAGE)
 

@@ -153,7 +153,9 @@ def test_an_unmodified_command_gets_readings_energy_and_a_verdict(gpu_lab, gpus)
 
     open_gate(lab, "end")
     detail = lab.ends(run)
-    assert {"cpu/percent", "cpu/memory", "gpu/0/memory", "gpu/0/power"} < detail["summary"].keys()
+    assert {"cpu/percent", "cpu/memory", "cpu/machine/disk_free", "gpu/0/memory", "gpu/0/power"} < detail[
+        "summary"
+    ].keys()
     assert "gpu/0/temperature" not in detail["summary"]
     assert ["temperature" in notice["message"] for notice in detail["notices"]] == [True]
     assert 0 < detail["energy_joules"] <= 200 * detail["gpu_hours"] * 3600

@@ -127,3 +127,16 @@ def little_memory():
 def test_the_oom_killer_is_told_in_words(shared_lab, little_memory):
     source = f"open('{little_memory}/cgroup.procs', 'w').write('0')\nhoard = b'x' * 2**29"
     assert "OOM killer" in shared_lab.ends(shared_lab.script(source), "failed")["reason"]
+
+
+def test_saving_the_same_step_again_does_not_earn_another_retry(shared_lab):
+    source = """
+        import os, stoker
+        with stoker.init() as run:
+            with run.checkpoint(5):
+                pass
+            raise ValueError(os.fsdecode(b"caf\\xe9"))
+    """
+    detail = shared_lab.ends(shared_lab.script(source, max_restarts=2), "failed")
+    assert detail["attempts"] == 3
+    assert detail["reason"].startswith("ValueError: caf?")

@@ -87,7 +87,11 @@ def size(count: float | None) -> str:
 
 
 def metric(name: str, value: float | str | None) -> str:
-    return size(float(value)) if value is not None and re.fullmatch(r"(cpu|gpu/\d+)/memory", name) else number(value)
+    return (
+        size(float(value))
+        if value is not None and re.fullmatch(r"(cpu|gpu)/(.+/)?(memory|disk_free)", name)
+        else number(value)
+    )
 
 
 def duration(seconds: float | None) -> str:

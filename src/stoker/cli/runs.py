@@ -121,7 +121,11 @@ def hardware(
         say(f"Run {run} has no hardware readings yet.")
         return
     by_steps = bool(steps) or all(window["name"] in ("run", "steps") for window in windows)
-    names = [name for name in windows[0]["usage"] if name.endswith(("utilization", "memory", "percent", "power"))]
+    names = [
+        name
+        for name in windows[0]["usage"]
+        if name.endswith(("utilization", "memory", "percent", "power")) and "machine" not in name
+    ]
     rows = (
         [
             f"{window['name']} {window['number'] or ''}",

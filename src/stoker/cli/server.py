@@ -33,6 +33,10 @@ def serve(
 
     def announce(url: str) -> None:
         say(f"Stoker is at {url}, with its files in {home.path}. `stoker open` signs you in.")
+        if host not in ("127.0.0.1", "localhost", "::1"):
+            say(
+                "The connection is not encrypted, and the token gives a shell's powers. Prefer an SSH tunnel.", "yellow"
+            )
         if as_json:
             print_json({"url": url, "pid": os.getpid()})
 

@@ -13,6 +13,7 @@ from stoker.control.ingest import Ingest
 from stoker.launch.plan import Plan
 from stoker.policy.queue import Start
 from stoker.policy.retry import Ending, Intent, conclude
+from stoker.runtime.checkpoints import step_of
 from stoker.runtime.exits import Exit
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import AttemptFolder, Flag, Home, RunFolder
@@ -138,7 +139,7 @@ def end(edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit) -> None:
             completed=attempt.completed and run.kind != "command",
             error=attempt.error,
             worth_retrying=attempt.worth_retrying,
-            saved=attempt.saved_at is not None,
+            saved=attempt.saved_at is not None and step_of(run.checkpoint or "") > attempt.first_step,
             has_checkpoint=run.checkpoint is not None,
             earlier_failures=run.failures,
             max_restarts=run.spec.get("max_restarts"),

@@ -6,6 +6,7 @@ from stoker.control import attempts, judging
 from stoker.control.diagnosing import update_diagnosis
 from stoker.control.edit import Edit
 from stoker.control.ingest import Ingest
+from stoker.runtime.errors import StokerError
 from stoker.runtime.exits import Exit
 from stoker.runtime.folders import AttemptFolder
 from stoker.spec.units import parse_seconds
@@ -34,7 +35,11 @@ class Followed:
         # Still set if this fails, so that the next tick tries again.
         self.is_behind = True
         self.sizes, self.read_at = self._sizes(), edit.now
-        caught_up = Ingest(edit, run, attempt).read()
+        try:
+            caught_up = Ingest(edit, run, attempt).read()
+        except StokerError as error:
+            # A trial's environment may hold a newer Stoker than the server's.
+            caught_up, attempt.error, attempt.worth_retrying = True, str(error), False
         if ending or abs(edit.now - self.diagnosed_at) >= _DIAGNOSE_EVERY or (attempt.seconds and not run.diagnosis):
             self.diagnosed_at = edit.now
             update_diagnosis(edit, run)

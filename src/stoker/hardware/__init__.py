@@ -3,7 +3,7 @@
 from stoker.hardware.cards import Card, CardProcess, GpuSample, in_use_by_others
 from stoker.hardware.gpus import GpuReader
 from stoker.hardware.machine import MachineReader, MachineSample, usable_cores
-from stoker.hardware.metrics import EnergyMeter, flatten
+from stoker.hardware.metrics import EnergyMeter, flatten, flatten_machine
 from stoker.hardware.monitor import Monitor
 from stoker.hardware.tree import TreeReader, TreeSample
 from stoker.hardware.window import Window
@@ -21,6 +21,7 @@ __all__ = [
     "TreeSample",
     "Window",
     "flatten",
+    "flatten_machine",
     "in_use_by_others",
     "usable_cores",
 ]

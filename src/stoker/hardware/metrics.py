@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from stoker.hardware.cards import Card, GpuSample
+from stoker.hardware.machine import MachineSample
 from stoker.hardware.tree import TreeSample
 
 
@@ -17,6 +18,16 @@ def flatten(gpus: GpuSample, tree: TreeSample) -> dict[str, float]:
         values[f"gpu/{card.number}/throttled"] = None if card.throttling is None else bool(card.throttling)
     values["cpu/percent"] = tree.cpu_percent
     values["cpu/memory"] = tree.memory
+    return _known(values)
+
+
+def flatten_machine(machine: MachineSample) -> dict[str, float]:
+    """The machine around a run, by which a slow stretch can be told from a crowded one."""
+    values = {"percent": machine.cpu_percent, "memory": machine.memory_used, "disk_free": machine.disk_free}
+    return _known({f"cpu/machine/{name}": value for name, value in values.items()})
+
+
+def _known(values: dict[str, float | None]) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if value is not None}
 
 

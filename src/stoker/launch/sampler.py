@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from stoker.hardware import EnergyMeter, GpuReader, TreeReader, flatten
+from stoker.hardware import EnergyMeter, GpuReader, MachineReader, TreeReader, flatten, flatten_machine
 from stoker.launch import processes
 from stoker.launch.plan import Plan
 from stoker.runtime.folders import AttemptFolder
@@ -24,6 +24,7 @@ class Sampler:
         self._journal = Journal(attempt.hardware_journal)
         self._gpus = GpuReader(plan.gpus)
         self._tree = TreeReader(os.getpid(), include_root=False)
+        self._machine = MachineReader(attempt.path)
         self._energy = EnergyMeter()
         self._pids: frozenset[int] = frozenset()
         self._gaps: set[str] = set()
@@ -81,5 +82,6 @@ class Sampler:
             if gap not in self._gaps:
                 self._gaps.add(gap)
                 self._journal.event("notice", message=gap)
-        self._journal.event("reading", values=flatten(gpus, tree), joules=self._energy.joules)
+        values = flatten(gpus, tree) | flatten_machine(self._machine.read())
+        self._journal.event("reading", values=values, joules=self._energy.joules)
         self._journal.flush()

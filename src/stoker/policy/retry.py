@@ -35,6 +35,7 @@ class Ending:
     completed: bool = False
     error: str | None = None
     worth_retrying: bool = True
+    # A checkpoint beyond the one that it began from.
     saved: bool = False
     has_checkpoint: bool = False
     earlier_failures: int = 0
@@ -57,7 +58,7 @@ def may_interrupt(*, is_command: bool, has_checkpoint: bool, max_restarts: int |
 def conclude(ending: Ending) -> Outcome:
     cause, intent = ending.exit.cause, ending.intent
     failures = 0 if ending.saved else ending.earlier_failures
-    is_clean = cause in ("exited", "interrupted") and ending.exit.code == 0 and not ending.error
+    is_clean = cause in ("exited", "interrupted") and ending.exit.code == 0
     has_stopped = cause in ("not_begun", "never_launched") or (is_clean and ending.acknowledged)
     if ending.completed or (ending.is_command and is_clean and not ending.acknowledged):
         return Outcome("finished", None)

@@ -135,6 +135,10 @@ class Checkpoints:
         return sorted(path for path in self.path.glob("[0-9]*-step-*") if path.suffix != _DAMAGED)
 
 
+def step_of(folder_name: str) -> int:
+    return int(folder_name.rpartition("-")[2] or 0)
+
+
 def _best(listed: list[Checkpoint]) -> Checkpoint | None:
     scored = [checkpoint for checkpoint in listed if checkpoint.mark.cost is not None]
     return min(scored, key=lambda checkpoint: checkpoint.mark.cost or 0.0, default=None)

@@ -110,7 +110,8 @@ class Journal:
             self._encode({"kind": "points", "series": series})
 
     def _encode(self, record: Record) -> None:
-        body = json.dumps(record, separators=(",", ":")).encode()
+        # Text that is not Unicode, such as an odd file name in an error, could not be stored or shown later.
+        body = json.dumps(record, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
         line = _checksum(body) + body + b"\n"
         self._lines.append(line)
         self._end += len(line)

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from tqdm import tqdm
 
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import StokerError
@@ -116,20 +115,27 @@ def _interrupt_pauses(run: Run) -> Iterator[None]:
 
 @contextmanager
 def _progress_bar(loop: Loop) -> Iterator[None]:
-    """Drawn by the bar's own thread, so that a step pays nothing for it."""
+    """Drawn by a thread, so that a step pays nothing for it. tqdm, unlike Rich, needs no widgets in a notebook."""
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    ended = threading.Event()
+    with tqdm(total=loop.total_steps, initial=loop.step, unit="step", disable=not is_watched) as bar:
 
-    class Bar(Progress):
-        def get_renderables(self) -> Any:
-            for task in self.task_ids:
-                self.update(task, completed=loop.step, description=_headline({**loop.recorder.latest, **loop.scores}))
-            return super().get_renderables()
+        def draw() -> None:
+            while not ended.wait(0.5):
+                show()
 
-    console = Console(stderr=True)
-    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False))
-    hidden = not (console.is_terminal or console.is_jupyter)
-    with Bar(*columns, console=console, refresh_per_second=2, redirect_stdout=False, disable=hidden) as bar:
-        bar.add_task("", total=loop.total_steps, completed=loop.step)
-        yield
+        def show() -> None:
+            bar.set_postfix_str(_headline({**loop.recorder.latest, **loop.scores}), refresh=False)
+            bar.update(loop.step - bar.n)
+
+        drawing = threading.Thread(target=draw, daemon=True)
+        drawing.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            drawing.join()
+            show()
 
 
 def _headline(values: Mapping[str, float]) -> str:

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PAGE := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser chaos docs
+.PHONY: demo test lint web browser chaos docs test-frameworks
 
 demo: $(PAGE)
 	$(BIN)/stoker demo
@@ -46,3 +46,20 @@ browser: .venv/installed
 	command -v chromium || command -v chromium-browser \
 		|| (apt-get update -qq && apt-get install -qq --no-install-recommends chromium) \
 		|| $(BIN)/playwright install --with-deps --only-shell chromium
+
+test-frameworks: .venv-frameworks/installed .venv-tensorflow/installed
+	.venv-frameworks/bin/python -m pytest -n 2 --dist loadfile tests/integrations/frameworks
+
+# It sees .venv's packages at their versions, so that there is one copy of torch.
+.venv-frameworks/installed: tests/integrations/frameworks/requirements.txt .venv/installed
+	$(BIN)/python -m venv $(@D)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/stoker-venv.pth"
+	$(BIN)/pip freeze --exclude-editable > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt --requirement $<
+	touch $@
+
+.venv-tensorflow/installed: tests/integrations/frameworks/requirements-tensorflow.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@

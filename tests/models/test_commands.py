@@ -112,6 +112,7 @@ def test_mistakes_name_the_fix(shared_lab, learned, shapes):
         "cannot be read as an image": lambda: client.inspect(run, torn),
         "ends in .onnx or .safetensors": lambda: client.export(run, shared_lab.work / "model.pt"),
         "no file .*gone.safetensors": lambda: client.predict(shared_lab.work / "gone.safetensors", image),
+        "size: has no effect": lambda: client.evaluate(run, shapes, size=32),
         "split: expected 'train'": lambda: client.evaluate(run, split="dev"),
         "no folder, file or dataset named 'nothing'": lambda: client.evaluate(run, "nothing"),
     }.items():

@@ -7,16 +7,8 @@ from stoker.spec.model import ModelSpec
 from stoker.vision import recipes
 from tests.vision.studio import write_shapes
 
-EVERY_CHANGE = {
-    "flip": "both",
-    "turns": True,
-    "rotate": 10,
-    "shift": 2,
-    "crop": 0.7,
-    "color": 0.2,
-    "noise": 0.05,
-    "mixup": 0.4,
-}
+GEOMETRY = {"flip": "both", "turns": True, "rotate": 10, "shift": 2, "crop": 0.7}
+EVERY_CHANGE = {**GEOMETRY, "color": 0.2, "noise": 0.05, "mixup": 0.4}
 
 
 def same(first, second):

@@ -27,6 +27,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
     classes, (low, high) = evaluation["classes"], evaluation["accuracy_interval"]
     images = count(evaluation["images"], "image" if evaluation["split"] == "all" else f"{evaluation['split']} image")
     result(images + (f", with the weights of step {evaluation['step']:,}" if evaluation["step"] else ""), "bold")
+    if evaluation["split"] in ("all", "train"):
+        say("Any of these images that the model was trained on make it look better than it is.", "dim")
     figures = [
         ("Accuracy", percent(evaluation["accuracy"]), f"95% interval: {percent(low)} to {percent(high)}"),
         ("Balanced accuracy", percent(evaluation["balanced_accuracy"]), "the mean recall of the classes"),

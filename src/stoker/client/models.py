@@ -38,7 +38,7 @@ class ModelCalls(Connection):
     ) -> Evaluation:
         """On the run's own test split, or on `data`. `options` are the keys of a spec's `data` that read a list."""
         request = {"model": _reference(model), "split": split, "data": None}
-        if data is not None:
+        if data is not None or options:
             from stoker.client.specs import absolute_paths
 
             request["data"] = absolute_paths("data", {"path": data, **options}, Path.cwd())

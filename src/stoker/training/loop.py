@@ -42,6 +42,7 @@ class Loop:
         self.scores: dict[str, float] = {}
         if run.restored:
             self._restore(run.restored)
+        self.recorder.stopwatch.switch("compute")
         for callback in self.callbacks:
             callback.on_start(self.trial)
         self._saved = (self.step, self.validated_step)

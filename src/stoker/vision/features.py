@@ -11,7 +11,7 @@ from stoker.vision.inputs import full_precision
 from stoker.vision.samples import Samples
 
 MAX_FEATURE_BYTES = 2**31
-_NOTICE_SECONDS = 15
+_PROGRESS_SECONDS = 1
 
 
 class CacheFeatures(Callback):
@@ -23,26 +23,27 @@ class CacheFeatures(Callback):
         self._head, self._sets, self._to_inputs, self._batch_size = head, sets, to_inputs, batch_size
 
     def on_start(self, trial: Trial) -> None:
-        total, done, noticed = sum(map(len, self._sets)), 0, time.monotonic()
-        trial.run.notice(
-            f"The backbone is frozen, so each of the {total:,} images goes through it once, before step 1."
-        )
-        found: list[Tensor] = []
-        hook = self._head.register_forward_pre_hook(
-            lambda _, inputs: found.append(inputs[0].to("cpu", torch.float32, copy=True))
-        )
+        total, done, told = sum(map(len, self._sets)), 0, 0.0
+        trial.run.notice(f"The backbone is frozen, so each of the {total:,} images goes through it only once.")
         trial.model.eval()
         for samples in self._sets:
-            precision = trial.strategy.autocast() if samples.split.name == "train" else full_precision(trial.device)
-            with torch.no_grad(), precision:
-                for pixels, _ in samples.in_order(self._batch_size):
-                    trial.model(self._to_inputs(pixels.to(trial.device)))
-                    done += len(pixels)
-                    trial.run.event("progress", done=done, total=total)
-                    if time.monotonic() - noticed > _NOTICE_SECONDS:
-                        print(f"stoker: {done:,} of {total:,} images are through the backbone.", flush=True)
-                        noticed = time.monotonic()
-            samples.features = torch.cat(found)
-            found.clear()
-        hook.remove()
+            features = []
+            for pixels, _ in samples.in_order(self._batch_size):
+                if time.monotonic() - told > _PROGRESS_SECONDS:
+                    told = time.monotonic()
+                    trial.run.event("phase", name=f"features {done / total:.0%}")
+                    # A sign of life. Before the first step, a stop needs no answer: the worker just leaves.
+                    trial.run.should_stop()
+                is_scored = samples.split.name != "train"
+                with full_precision(trial.device) if is_scored else trial.strategy.autocast():
+                    features.append(self._features(trial.model, self._to_inputs(pixels.to(trial.device))))
+                done += len(pixels)
+            samples.features = torch.cat(features)
         trial.model.train()
+
+    def _features(self, model: nn.Module, inputs: Tensor) -> Tensor:
+        given: list[Tensor] = []
+        with torch.no_grad(), self._head.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])):
+            model(inputs)
+        # A copy, since a class token is a view that would keep all other tokens alive.
+        return given[-1].to("cpu", torch.float32, copy=True)

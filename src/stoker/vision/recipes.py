@@ -20,8 +20,8 @@ Regime = Literal["scratch", "tune", "head"]
 _UNBALANCED = 1.5
 # With fewer validation images, accuracy moves in steps too coarse to tell checkpoints apart.
 _ENOUGH_FOR_ACCURACY = 1000
-# Multiplications for one image, below which a CPU spends more on converting to bfloat16 than it saves.
-_WORTH_BFLOAT16 = 10_000_000
+# Multiplications for one image, below which a CPU gains little from bfloat16. See benchmarks/precision.py.
+_WORTH_BFLOAT16 = 3_000_000
 _MOST_VALIDATIONS = 10
 
 

@@ -33,6 +33,7 @@ from stoker.spec.data import DataSpec
 from stoker.store.find import find_dataset, find_job
 
 MAX_IMAGE_BYTES = 64 << 20
+_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column")
 _TAKES_AN_IMAGE = {
     "requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 }
@@ -83,7 +84,12 @@ def start_evaluation(request: EvaluationRequest, control: Controlling) -> JobVie
     with control.edit() as edit:
         model = find_model(control.home, edit.session, request["model"])
         data = DataSpec.parse(request.get("data")) if request.get("data") else None
-        dataset = None if data and data.path.startswith(("/", "s3://")) else _imported(edit, model, data)
+        is_source = data is not None and data.path.startswith(("/", "s3://"))
+        if data and (idle := sorted(data.dump().keys() - {"path", *(_LIST_KEYS if is_source else ())})):
+            raise StokerError(
+                f"{idle[0]}: has no effect here, since images are prepared as the model's were. Remove it."
+            )
+        dataset = None if is_source else _imported(edit, model, data)
         work = {"model": model.dump(), "dataset": dataset, "data": data and data.dump(), "split": request.get("split")}
         job = jobs.add(edit, "evaluate", work, run=model.run, dataset=dataset)
     return job_view(control, job)

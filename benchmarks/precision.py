@@ -1,0 +1,48 @@
+"""What bfloat16 gains over float32 in a training step on this CPU, by the network's size.
+
+    python benchmarks/precision.py
+
+The two take turns and are timed in CPU seconds, so the ratio holds on a busy machine. It is the ground for the
+threshold in vision/recipes.py.
+"""
+
+import time
+from statistics import median
+
+import torch
+
+from stoker.vision import networks
+from stoker.vision.anatomy import examine
+from stoker.vision.card import Network
+from stoker.vision.inputs import laid_out
+
+BATCH, CLASSES, TURNS = 64, 10, 12
+CASES = [("convnet", 8), ("lenet", 28), ("convnet", 16), ("convnet", 28), ("lenet", 64), ("convnet", 48)]
+
+
+def compare(name: str, size: int) -> str:
+    network = Network(name, size, [0.0], [1.0])
+    model = networks.build(network, CLASSES, None).to(memory_format=torch.channels_last)
+    cost = examine(model, network, CLASSES).cost
+    optimizer = torch.optim.AdamW(model.train().parameters(), fused=True)
+    images = laid_out(torch.randn(BATCH, 1, size, size), torch.channels_last)
+    labels = torch.randint(CLASSES, (BATCH,))
+
+    def step(half: bool) -> float:
+        began = time.process_time()
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+            loss = torch.nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+        return time.process_time() - began
+
+    full, half = map(median, zip(*[(step(False), step(True)) for _ in range(TURNS)], strict=True))
+    return (
+        f"{name:8} {size:3} px {cost / 1e6:6.1f}M multiplications  {full * 1000:5.0f} ms  bfloat16 x{full / half:.2f}"
+    )
+
+
+if __name__ == "__main__":
+    for case in CASES:
+        print(compare(*case), flush=True)

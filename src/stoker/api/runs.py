@@ -152,6 +152,8 @@ class RunChange(TypedDict, total=False):
     priority: Annotated[int, Field(ge=-1000, le=1000)]
     notes: Annotated[str, Field(max_length=100_000)]
     tags: Annotated[list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=100)]
+    # For the attempts to come, of a run that is not running.
+    workers: Annotated[int, Field(ge=1, le=256)]
 
 
 class Upload(TypedDict):

@@ -20,8 +20,15 @@ def pause(runs: RunNames, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def resume(runs: RunNames, as_json: AsJson = False) -> None:
+def resume(
+    runs: RunNames,
+    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Go on with this many workers or GPUs.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Queue a paused, failed or cancelled run again. It goes on from its newest checkpoint."""
+    if workers:
+        for run in runs:
+            Client().change(run, workers=workers)
     _steer(runs, Client.resume, as_json)
 
 

@@ -162,7 +162,7 @@ class RunCalls(Connection):
         return self._steer(run, "cancel")
 
     def change(self, run: str, **changes: Unpack[RunChange]) -> RunView:
-        """Set its name, priority, notes or tags."""
+        """Set its name, priority, notes or tags, or the workers that it goes on with."""
         view: RunView = _with_floats(self.call("PATCH", f"/runs/{segment(run)}", json=changes))
         return view
 

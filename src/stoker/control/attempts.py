@@ -71,13 +71,15 @@ def _plan(folder: RunFolder, start: Start) -> Plan:
         program, *rest = arguments(line, spec.params or {})
         return [python if program in ("python", "python3") and not is_pythons_own_path else program, *rest]
 
+    team = spec.team
     return Plan(
         arguments=words(spec.command) if spec.command else [python, *WORKER],
         folder=str(folder.code),
         environment=variables | (spec.env or {}),
         setup=words(spec.setup) if spec.setup else None,
         gpus=list(start.gpus),
-        threads=start.threads,
+        ranks=team.ranks if team else None,
+        threads=max(1, start.threads // (team.workers or 1)) if team else start.threads,
         lend_stoker=spec.kind == "command",
         will_listen=spec.kind != "command",
         stop_grace=parse_seconds(spec.stop_grace or "30 seconds"),

@@ -27,10 +27,12 @@ def update_diagnosis(edit: Edit, run: RunRow) -> None:
     percents = np.concatenate([np.empty(0), *(points[:, VALUE] for points in cards)])
     seconds: Counter[str] = Counter()
     for spent in edit.session.scalars(select(AttemptRow.seconds).where(AttemptRow.run == run.id)):
-        seconds.update(spent)
+        seconds.update({name: each for name, each in spent.items() if not name.startswith("rank/")})
     keys = ("loader_workers", "batch_size", "validate_every", "checkpoint_every")
-    settings = Settings(**{key: run.spec.get(key) for key in keys}, cpus=run.cpus)
-    if verdict := diagnose(run.kind, seconds, settings, float(percents.mean()) if len(percents) else None):
+    workers = run.spec.get("parallel", {}).get("workers", 1)
+    settings = Settings(**{key: run.spec.get(key) for key in keys}, cpus=run.cpus and max(1, run.cpus // workers))
+    work = [busy for name, busy in attempt.seconds.items() if name.startswith("rank/")]
+    if verdict := diagnose(run.kind, seconds, settings, float(percents.mean()) if len(percents) else None, work):
         run.diagnosis = {
             "bottleneck": verdict.bottleneck,
             "evidence": verdict.evidence,

@@ -1,11 +1,15 @@
 """What a user can do to a run."""
 
+from dataclasses import replace
+
 from sqlalchemy import select
 
 from stoker.api.runs import RunChange
 from stoker.control import attempts
 from stoker.control.edit import Edit
-from stoker.runtime.errors import ConflictError
+from stoker.control.scheduler import as_machines, request_of
+from stoker.policy.queue import refusal
+from stoker.runtime.errors import ConflictError, StokerError
 from stoker.runtime.files import sync
 from stoker.runtime.folders import RunFolder, RunRecord
 from stoker.spec.run import Spec
@@ -74,8 +78,29 @@ def resume(edit: Edit, run: RunRow) -> None:
 
 def change(edit: Edit, run: RunRow, changes: RunChange) -> None:
     for key, value in changes.items():
-        setattr(run, key, value)
+        if key != "workers":
+            setattr(run, key, value)
+    if "workers" in changes:
+        _set_workers(edit, run, changes["workers"])
     edit.reschedule = True
+
+
+def _set_workers(edit: Edit, run: RunRow, workers: int) -> None:
+    """A run on GPUs asks for one for each worker from now on."""
+    if run.state in ("queued", "running", "finished") or run.standalone:
+        what = "was started outside the queue" if run.standalone else f"is {run.state}"
+        raise ConflictError(f"Run {run.id} {what}, and only a paused, failed or cancelled run changes workers.")
+    if run.kind == "command" and "parallel" not in run.spec:
+        raise ConflictError(f"Run {run.id} is a command that starts once. Submit it again with parallel.workers.")
+    folder = edit.home.run(run.id)
+    record = folder.read_record()
+    resources = record.spec["resources"] | ({"gpus": workers} if record.spec["resources"]["gpus"] else {})
+    changed = {"resources": resources, "parallel": record.spec.get("parallel", {}) | {"workers": workers}}
+    run.spec = Spec.parse(run.spec | changed).dump()
+    if problem := refusal(request_of(run.spec), as_machines(edit.launcher.machines(), set())):
+        raise StokerError(problem)
+    run.cpus = None
+    folder.write_record(replace(record, spec=record.spec | changed))
 
 
 def remove(edit: Edit, run: RunRow) -> None:

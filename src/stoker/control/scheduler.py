@@ -33,7 +33,7 @@ def request_of(spec: Mapping[str, Any], cpus_before: int | None = None) -> Reque
     resources = spec.get("resources", {})
     gpus = resources.get("gpus", 0)
     # A resumed run keeps its thread count, without which it would not be exact.
-    cpus = resources.get("cpus") or (1 if "command" in spec else cpus_before)
+    cpus = resources.get("cpus") or (1 if "command" in spec and "parallel" not in spec else cpus_before)
     return Request(tuple(gpus) if isinstance(gpus, list) else gpus, parse_bytes(resources.get("gpu_memory")), cpus)
 
 

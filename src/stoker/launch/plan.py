@@ -15,6 +15,9 @@ class Plan:
     environment: dict[str, str] = field(default_factory=dict)
     setup: list[str] | None = None
     gpus: list[str] = field(default_factory=list)
+    # None starts the program once, and tells it nothing of ranks.
+    ranks: int | None = None
+    # For each rank.
     threads: int | None = None
     # Put `stoker.init` on the path of an environment that may not have it.
     lend_stoker: bool = False

@@ -9,13 +9,16 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from stoker.launch import disk, processes
 from stoker.launch.environment import environment_for
 from stoker.launch.plan import Plan
+from stoker.launch.ranks import STORE_HOST, Roll, open_meeting_point, rank_variables, with_first_error
 from stoker.launch.sampler import Sampler
 from stoker.runtime.exits import Cause, Exit
 from stoker.runtime.folders import AttemptFolder, Flag
@@ -34,6 +37,8 @@ class Supervisor:
         self.sampler = Sampler(attempt, self.plan)
         # Set when the supervisor itself ends the program.
         self.cause: Cause | None = None
+        # Kept, or subprocess would collect their statuses before this does.
+        self.children: list[subprocess.Popen[bytes]] = []
         self.is_interrupted = False
         self.stop_stage: str | None = None
         self.kill_at: float | None = None
@@ -47,37 +52,64 @@ class Supervisor:
                 return Exit("setup_failed", ending.time, ending.code)
             if ending.cause != "exited":
                 return ending
-        return self._run(self.plan.arguments, "starting")
+        return with_first_error(self.attempt, self._run(self.plan.arguments, "starting"))
 
     def _run(self, arguments: list[str], phase: str) -> Exit:
         if self._asked_to_stop():
             return self._ending("not_begun")
         oom_kills = processes.oom_kills()
         try:
-            child = subprocess.Popen(
-                arguments,
-                cwd=self.plan.folder,
-                env=self.environment,
-                start_new_session=True,
-                preexec_fn=partial(_prepare_child, os.getpid()),
-            )
+            ranks = self._start_ranks() if self.plan.ranks and phase != "setup" else {self._start(arguments, {}): 0}
         except OSError as error:
+            _end_descendants()
             return Exit("cannot_start", time.time(), detail=f"{error.filename or arguments[0]}: {error.strerror}")
-        self.sampler.start(phase, [child.pid])
-        while (code := _wait_for(child.pid, _POLL_SECONDS)) is None:
+        self.sampler.start(phase, list(ranks))
+        roll = Roll(ranks)
+        while True:
+            roll.note(_collect(_POLL_SECONDS))
+            if roll.is_over:
+                break
             self._pass_on_stop(is_setup=phase == "setup")
             self._end_hang()
             if self.kill_at and time.monotonic() > self.kill_at:
                 self.cause = self.cause or "killed"
                 _signal_all(signal.SIGKILL)
-        child.returncode = code
+        rank, code = roll.culprit
+        if self.cause == "hung" and len(ranks) > 1:
+            # The other ranks may still be printing their stacks.
+            time.sleep(_TIDY_SECONDS)
         _end_descendants()
         self.sampler.stop()
         if code in (-signal.SIGKILL, 128 + signal.SIGKILL) and processes.oom_kills() > oom_kills:
             self.cause = self.cause or "out_of_memory"
         if code and disk.is_full(self.attempt.path):
             self.attempt.flag(Flag.DISK_FULL).touch()
-        return self._ending(self.cause or "exited", code)
+        ending = self._ending(self.cause or "exited", code)
+        return replace(ending, rank=rank) if len(ranks) > 1 and ending.cause in ("exited", "out_of_memory") else ending
+
+    def _start_ranks(self) -> dict[int, int]:
+        """The rank of each pid."""
+        if self.plan.will_listen:
+            # Stoker's own worker meets through a file.
+            variables = rank_variables(self.attempt, self.plan, None)
+        else:
+            with open_meeting_point() as listener:
+                self._start([*STORE_HOST, str(listener.fileno())], None, keep=[listener.fileno()])
+                variables = rank_variables(self.attempt, self.plan, listener)
+        return {self._start(self.plan.arguments, each): int(each["RANK"]) for each in variables}
+
+    def _start(self, arguments: list[str], variables: dict[str, str] | None, keep: Sequence[int] = ()) -> int:
+        """With no `variables`, it is a program of Stoker's own and gets the supervisor's environment."""
+        child = subprocess.Popen(
+            arguments,
+            cwd=self.plan.folder,
+            env=None if variables is None else self.environment | variables,
+            start_new_session=True,
+            pass_fds=keep,
+            preexec_fn=partial(_prepare_child, os.getpid()),
+        )
+        self.children.append(child)
+        return child.pid
 
     def _ending(self, cause: Cause, code: int | None = None) -> Exit:
         ended_by_itself = cause == "exited" and code == 0 and not self._has(Flag.ACKNOWLEDGED)
@@ -129,14 +161,14 @@ def _prepare_child(supervisor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
-def _wait_for(pid: int, seconds: float) -> int | None:
-    """Collect every child that has ended, adopted ones too. The status of `pid`, if it was among them."""
+def _collect(seconds: float) -> dict[int, int]:
+    """The status of every child that has ended, adopted ones too, by pid."""
     signal.sigtimedwait([signal.SIGCHLD], seconds)
-    code = None
+    codes = {}
     with suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            code = os.waitstatus_to_exitcode(ended[1]) if ended[0] == pid else code
-    return code
+            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    return codes
 
 
 def _signal_all(number: int) -> None:
@@ -148,7 +180,7 @@ def _end_descendants() -> None:
     kill_at = time.monotonic() + _TIDY_SECONDS
     _signal_all(signal.SIGTERM)
     while _has_children():
-        _wait_for(0, _POLL_SECONDS)
+        _collect(_POLL_SECONDS)
         if time.monotonic() > kill_at:
             _signal_all(signal.SIGKILL)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Literal
 
 Phase = Literal["data", "compute", "sync", "validation", "checkpoint"]
@@ -11,6 +12,7 @@ IDLE_SPAN = 300.0
 _IDLE_PERCENT = 5
 _BUSY_PERCENT = 70
 _WORTH_FIXING = 0.2
+_STRAGGLING = 1.4
 _ACTIVITIES: dict[Phase, str] = {
     "compute": "computing",
     "data": "waiting for data",
@@ -42,13 +44,22 @@ class Diagnosis:
 
 
 def diagnose(
-    kind: RunKind, seconds: Mapping[str, float] | None, settings: Settings, utilization: float | None = None
+    kind: RunKind,
+    seconds: Mapping[str, float] | None,
+    settings: Settings,
+    utilization: float | None = None,
+    work: Sequence[float] = (),
 ) -> Diagnosis | None:
-    """`seconds` holds wall time by phase, and `utilization` is the GPUs' mean percent. None if neither is known."""
+    """`seconds` holds wall time by phase, and `utilization` is the GPUs' mean percent. None if neither is known.
+
+    `work` holds the seconds that each rank spent loading and computing, where they step together.
+    """
     spent = {phase: (seconds or {}).get(phase, 0) for phase in _ACTIVITIES}
     total = sum(spent.values())
     if not total > 0:
         return None if utilization is None else _from_utilization(utilization)
+    if spent["sync"] / total >= _WORTH_FIXING and (straggler := _straggler(work, spent["sync"] / total)):
+        return straggler
     bottleneck, second, *_ = sorted(spent, key=lambda phase: -spent[phase])
     evidence = f"{spent[bottleneck] / total:.0%} of the time went on {_ACTIVITIES[bottleneck]}"
     advice, setting = _advise(bottleneck, kind, settings, utilization)
@@ -73,6 +84,16 @@ def is_idle(readings: Sequence[tuple[float, float | None]], now: float) -> bool:
     if not known or known[-1][0] - known[0][0] < IDLE_SPAN / 2:
         return False
     return sum(value for _, value in known) / len(known) < _IDLE_PERCENT
+
+
+def _straggler(work: Sequence[float], waited: float) -> Diagnosis | None:
+    *others, slowest = sorted(work) or [0]
+    if not others or not slowest > _STRAGGLING * median(others) > 0:
+        return None
+    rank, ratio = work.index(slowest), slowest / median(others)
+    evidence = f"Rank {rank} took {ratio:.1f} times as long over its share, and others waited {waited:.0%} of the time."
+    advice = f"Rank {rank} holds the others up. See whether its card is slower, throttled or shared, and leave it out."
+    return Diagnosis("sync", evidence, advice, "resources.gpus")
 
 
 def _from_utilization(utilization: float) -> Diagnosis:

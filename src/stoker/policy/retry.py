@@ -97,6 +97,10 @@ def conclude(ending: Ending) -> Outcome:
 
 
 def describe(ending: Ending) -> str:
+    return _what_happened(ending) if ending.exit.rank is None else f"Rank {ending.exit.rank}: {_what_happened(ending)}"
+
+
+def _what_happened(ending: Ending) -> str:
     code = ending.exit.code or 0
     by_cause = {
         "hung": "It hung: there was no progress within hang_timeout. Its stacks are in the log.",

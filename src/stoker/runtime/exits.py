@@ -30,6 +30,8 @@ class Exit:
     # An exit status, or minus the number of a signal.
     code: int | None = None
     detail: str = ""
+    # The one that failed first, where there were several.
+    rank: int | None = None
 
     def write(self, attempt: AttemptFolder) -> None:
         write_json(attempt.exit_file, {"format": RUN_FORMAT, **asdict(self)})

@@ -55,7 +55,7 @@ class Home:
 
 @dataclass(frozen=True)
 class RunRecord:
-    """What was asked for. Written once."""
+    """What was asked for. Only the number of workers ever changes."""
 
     name: str
     spec: dict[str, Any]
@@ -133,3 +133,4 @@ class Flag:
     ACKNOWLEDGED = "acknowledged"
     DISK_FULL = "disk-full"
     HEARTBEAT = "heartbeat"
+    LEFT_EARLY = "left-early"

@@ -22,6 +22,7 @@ from stoker.runtime.files import is_disk_full
 from stoker.runtime.folders import AttemptFolder, Flag, new_id
 from stoker.runtime.images import encode_image
 from stoker.runtime.journal import Journal
+from stoker.runtime.ranks import RankError, StopVote
 from stoker.runtime.values import flatten
 
 _FLUSH_SECONDS = 0.1
@@ -31,8 +32,9 @@ _SYNC_SECONDS = 10
 class Run:
     """Made by `stoker.init()`. Of a run's processes, only the first to call it records; the others only read."""
 
-    def __init__(self, attempt: AttemptFolder, writer_lock: IO[bytes] | None) -> None:
+    def __init__(self, attempt: AttemptFolder, writer_lock: IO[bytes] | None, rank: int = 0, ranks: int = 1) -> None:
         self.attempt = attempt
+        self.rank, self.ranks = rank, ranks
         self.record = attempt.run.read_record()
         self.id = attempt.run.id
         self.params: dict[str, Any] = self.record.spec.get("params", {})
@@ -53,6 +55,7 @@ class Run:
         self._last_scored: tuple[int, float] | None = None
         self._stop_requested = self._listening = self._acknowledged = self._progressed = self._starts_over = False
         self._phase = "running"
+        self._vote = StopVote(attempt, rank, ranks) if ranks > 1 else None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._tend, name="stoker", daemon=True)
         self._thread.start()
@@ -74,16 +77,20 @@ class Run:
             path.write_bytes(data)
             self.event("image", name=str(name), step=self.step if step is None else _whole(step), file=path.name)
 
-    def should_stop(self) -> bool:
-        """True after a pause, a preemption or a cancel. Save a checkpoint, then exit."""
+    def should_stop(self, *, together: bool = False) -> bool:
+        """True after a pause, a preemption or a cancel. Save a checkpoint, then exit.
+
+        With `together`, it turns true at the same call on every rank. All of them must then call it equally often.
+        """
+        stop = self._vote.is_time() if together and self._vote else self._stop_requested
         if not self._listening:
             self._listening = True
             self._raise_flag(Flag.LISTENING)
-        if self._stop_requested and not self._acknowledged:
+        if stop and not self._acknowledged:
             self._acknowledged = True
             self._raise_flag(Flag.ACKNOWLEDGED)
         self._progressed = True
-        return self._stop_requested
+        return stop
 
     @contextmanager
     def checkpoint(self, step: int) -> Iterator[Path]:
@@ -127,12 +134,15 @@ class Run:
         self.closed = True
         self._closing.set()
         self._thread.join()
+        if self._vote and error is None:
+            with suppress(OSError):
+                self._vote.leave()
         if is_disk_full(error):
             self._raise_flag(Flag.DISK_FULL)
         elif isinstance(error, Exception):
             fixable = isinstance(error, StokerError)
             message = str(error) if fixable else traceback.format_exception_only(type(error), error)[-1].strip()
-            self.event("error", message=message[:4000], retry=not fixable)
+            self._report_error(message[:4000], retry=not fixable)
         try:
             if self._journal:
                 with self._disk_may_be_full():
@@ -159,9 +169,10 @@ class Run:
     def event(self, kind: str, **fields: Any) -> int:
         return self._journal.event(kind, **fields) if self._journal else 0
 
-    def notice(self, message: str) -> None:
-        """Tell the user something, in the log and on the run's page."""
-        print(f"stoker: {message}", file=sys.stderr, flush=True)
+    def notice(self, message: str, *, from_any_rank: bool = False) -> None:
+        """Tell the user something, in the log and on the run's page. Of several ranks, only the first is heard."""
+        if from_any_rank or not self.rank:
+            print(f"stoker: {f'rank {self.rank}: ' if self.rank else ''}{message}", file=sys.stderr, flush=True)
         self.event("notice", message=message)
 
     def restore(self) -> None:
@@ -198,6 +209,13 @@ class Run:
         self._phase = name
         self.event("phase", name=name)
 
+    def _report_error(self, message: str, *, retry: bool) -> None:
+        if self.ranks == 1:
+            self.event("error", message=message, retry=retry)
+        else:
+            with suppress(OSError):
+                RankError(self.rank, time.time(), message, retry).write(self.attempt)
+
     def _raise_flag(self, name: str) -> None:
         with suppress(OSError):
             self.attempt.flag(name).touch()
@@ -230,6 +248,9 @@ class Run:
                 self._stop_requested = True
                 if self.on_stop:
                     self.on_stop()
+            with suppress(OSError):
+                if self._vote and (self._stop_requested or self._vote.has_begun()):
+                    self._vote.cast()
 
 
 def as_cost(score: float, goal: str | None) -> float | None:

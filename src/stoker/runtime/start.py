@@ -80,11 +80,12 @@ def open_run(name: str, spec: Mapping[str, Any], resume: str | None = None) -> R
 
 def join_attempt() -> Run:
     attempt = AttemptFolder(Path(os.environ[ATTEMPT_VARIABLE]))
-    is_first_rank = os.environ.get("RANK", "0") == "0"
+    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    is_first_rank = rank == 0
     writer_lock = try_lock(attempt.writer_lock) if is_first_rank else None
     if is_first_rank and not writer_lock:
         print("stoker: another process of this run is recording, so this one's metrics are not kept.", file=sys.stderr)
-    return _restored(Run(attempt, writer_lock))
+    return _restored(Run(attempt, writer_lock, rank, max(ranks, rank + 1)))
 
 
 def new_seed() -> int:

@@ -97,12 +97,11 @@ def with_resources(control: Control, spec: Spec) -> Spec:
     machines = as_machines(control.machines(), set())
     values = spec.dump()
     resources = values.setdefault("resources", {})
-    resources.setdefault("gpus", int("gpu_memory" in resources or any(machine.gpus for machine in machines)))
+    wants_gpus = "gpu_memory" in resources or any(machine.gpus for machine in machines)
+    resources.setdefault("gpus", values.get("parallel", {}).get("workers", 1) if wants_gpus else 0)
     request = request_of(values)
     if problem := refusal(request, machines):
         raise StokerError(problem)
-    if request.gpu_count > 1 and spec.kind != "command":
-        raise StokerError(f"resources.gpus: Stoker's loop trains on one GPU, but {request.gpu_count} were asked for.")
     return Spec.parse(values)
 
 

@@ -30,6 +30,10 @@ class ResourcesSpec(Section):
     cpus: Count | None = None
     """CPU slots. Thread counts are set to match."""
 
+    @property
+    def gpu_count(self) -> int:
+        return len(self.gpus) if isinstance(self.gpus, list) else self.gpus or 0
+
     @model_validator(mode="after")
     def _memory_needs_a_card(self) -> Self:
         if self.gpu_memory and self.gpus == 0:

@@ -15,6 +15,7 @@ from stoker.spec.command import CommandLine
 from stoker.spec.data import DataSpec
 from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import OptimizerSpec
+from stoker.spec.parallel import ParallelSpec
 from stoker.spec.resources import ResourcesSpec
 from stoker.spec.schedule import ScheduleSpec
 from stoker.spec.search import SearchSpec
@@ -113,6 +114,8 @@ class Spec(Section):
 
     resources: ResourcesSpec | None = None
     """GPUs and CPU slots."""
+    parallel: ParallelSpec | None = None
+    """Train in several processes. Default: ddp for Stoker's loop on several GPUs; a command starts once."""
     priority: Annotated[Whole, Field(ge=-1000, le=1000)] | None = None
     """Higher goes first, and may preempt lower. Default: 0."""
     after: Text | None = None
@@ -129,6 +132,14 @@ class Spec(Section):
     @property
     def kind(self) -> Kind:
         return "data" if self.data else "trial" if self.trial else "command"
+
+    @property
+    def team(self) -> ParallelSpec | None:
+        """`parallel` with every choice made. None for a run of one plain process."""
+        gpus = self.resources.gpu_count if self.resources else 0
+        if self.parallel is None and (self.command or gpus < 2):
+            return None
+        return (self.parallel or ParallelSpec()).completed(workers=max(1, gpus))
 
     @classmethod
     def section(cls, key: str) -> type[Section] | None:
@@ -198,4 +209,21 @@ class Spec(Section):
             raise KeyProblem("best.patience", "has no effect, since it counts the validations of Stoker's loop")
         if "CUDA_VISIBLE_DEVICES" in (self.env or {}):
             raise KeyProblem("env.CUDA_VISIBLE_DEVICES", "the queue sets this. Choose cards with resources.gpus")
+        return self
+
+    @model_validator(mode="after")
+    def _workers_fit(self) -> Self:
+        if self.command or not (team := self.team):
+            return self
+        workers, gpus = team.workers or 1, self.resources.gpu_count if self.resources else 0
+        if gpus and workers != gpus:
+            raise KeyProblem(
+                "parallel.workers",
+                f"each worker takes one GPU, but there are {workers} workers for {gpus}. Give only one of the two",
+            )
+        if self.batch_size and self.batch_size < workers:
+            raise KeyProblem(
+                "batch_size",
+                f"counts the samples of all workers together, so {self.batch_size} is too few for {workers}",
+            )
         return self

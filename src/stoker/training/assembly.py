@@ -17,9 +17,11 @@ from stoker.spec.defaults import with_defaults
 from stoker.spec.run import Spec
 from stoker.spec.units import parse_interval
 from stoker.training.data import Data, read_data
+from stoker.training.ddp import DataParallel
 from stoker.training.feeds import Feed, Loading, is_stream, open_feed
 from stoker.training.seeds import seed_all
-from stoker.training.strategy import SingleDevice
+from stoker.training.strategy import Strategy
+from stoker.training.team import Ranks, Team
 from stoker.training.trial import Trial
 from stoker.training.weights import whole_model
 
@@ -34,8 +36,12 @@ class Parts:
     total_steps: int | None
 
 
-def assemble(trial_class: type[Trial], asked: Spec, run: Run) -> Parts:
-    device = choose_device(run)
+def join_team(run: Run) -> tuple[Team, type[Strategy]]:
+    device = choose_device(run, int(os.environ.get("LOCAL_RANK", 0)) if run.ranks > 1 else None)
+    return (Ranks(run, device), DataParallel) if run.ranks > 1 else (Team(run, device), Strategy)
+
+
+def _settle(trial_class: type[Trial], asked: Spec, run: Run, device: torch.device) -> tuple[Trial, Data]:
     settings_file = run.attempt.run.settings_file
     is_settled = settings_file.exists()
     seed_all(run.seed, device)
@@ -51,6 +57,15 @@ def assemble(trial_class: type[Trial], asked: Spec, run: Run) -> Parts:
         if data.validation:
             trial.spec = with_defaults(trial.spec, {"best": {"metric": f"{next(iter(data.validation))}loss"}})
         write_json(settings_file, trial.spec.dump())
+    # A resume may change these two.
+    trial.spec = trial.spec.model_copy(update={"resources": asked.resources, "parallel": asked.team})
+    return trial, data
+
+
+def assemble(trial_class: type[Trial], asked: Spec, team: Team, strategy: type[Strategy]) -> Parts:
+    run, device = team.run, team.device
+    with team.leader_first():
+        trial, data = _settle(trial_class, asked, run, device)
     spec = trial.spec
     run.event("settings", spec=spec.dump())
     loading = Loading(
@@ -60,6 +75,8 @@ def assemble(trial_class: type[Trial], asked: Spec, run: Run) -> Parts:
         bool(spec.shuffle),
         spec.loader_workers or 0,
         device.type == "cuda",
+        team.rank,
+        team.size,
     )
     feed = open_feed(data.train, loading, spec.accumulate or 1)
     total_steps = spec.steps
@@ -74,16 +91,23 @@ def assemble(trial_class: type[Trial], asked: Spec, run: Run) -> Parts:
     if run.warm_start and not run.restored:
         trial.warm_start(trial.model, run.warm_start)
     optimizers = trial.build_optimizers(trial.model)
-    trial.strategy = SingleDevice(model, _listed(optimizers), spec, device)
+    trial.strategy = strategy(model, _listed(optimizers), spec, team)
     trial.metrics = dict(trial.build_metrics().items())
     for metric in trial.metrics.values():
         if isinstance(metric, nn.Module):
             metric.to(device)
+            for part in metric.modules():
+                # Each rank's metric gets all samples, so torchmetrics must not add the ranks' states together.
+                if hasattr(part, "sync_on_compute"):
+                    vars(part).update(sync_on_compute=False, _to_sync=False)
     return Parts(trial, data, feed, optimizers, total_steps)
 
 
-def choose_device(run: Run) -> torch.device:
+def choose_device(run: Run, place: int | None = None) -> torch.device:
+    """`place` counts the workers on this machine, which take its cards in turn."""
     if torch.cuda.is_available():
+        if place is not None:
+            torch.cuda.set_device(place % torch.cuda.device_count())
         torch.cuda.init()
         return torch.device("cuda", torch.cuda.current_device())
     if os.environ.get("CUDA_VISIBLE_DEVICES"):

@@ -45,3 +45,12 @@ def to_device(value: Any, device: torch.device) -> Any:
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
         return dataclasses.replace(value, **to_device(fields, device))
     return value
+
+
+def to_cpu(value: Any) -> Any:
+    """A deep copy whose tensors go straight to the CPU, so that it takes no GPU memory."""
+    if isinstance(value, Tensor):
+        return value.detach().to("cpu", copy=True)
+    if type(value) is dict:
+        return {key: to_cpu(item) for key, item in value.items()}
+    return [to_cpu(item) for item in value] if type(value) is list else copy.deepcopy(value)

@@ -27,6 +27,9 @@ class Loading:
     shuffle: bool
     workers: int
     pin_memory: bool
+    # Each batch is shared out among the ranks.
+    rank: int = 0
+    ranks: int = 1
 
 
 class Feed(ABC):
@@ -39,6 +42,12 @@ class Feed(ABC):
         # Whole epochs done, and batches taken since.
         self.epoch = 0
         self.taken = 0
+        # In the last batch, over all ranks.
+        self.samples = 0
+
+    @property
+    def own_samples(self) -> int:
+        return len(self._share(self.samples))
 
     @property
     def epochs_done(self) -> float:
@@ -46,7 +55,7 @@ class Feed(ABC):
 
     @abstractmethod
     def take(self) -> list[Piece]:
-        """The next batch. It is empty when a stream's epoch turns out to have ended."""
+        """This rank's share of the next batch. It is empty when a stream's epoch turns out to have ended."""
 
     @abstractmethod
     def retake(self, accumulate: int) -> list[Piece]:
@@ -64,9 +73,17 @@ class Feed(ABC):
     def _seeds(self, epoch: int, indices: Indices) -> Indices:
         return derive_each(derive(self.loading.seed, Use.SAMPLE, epoch), indices)
 
+    def _share(self, count: int) -> range:
+        """Rounded up, so that rank 0, whose buffers are kept, is never left with nothing."""
+        rank, ranks = self.loading.rank, self.loading.ranks
+        return range(-(-count * rank // ranks), -(-count * (rank + 1) // ranks))
+
     def _cuts(self, count: int) -> list[slice]:
-        pieces = min(self.accumulate, count)
-        return [slice(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
+        # A rank with no samples goes through the motions with the others' few, and what it gets counts for nothing.
+        share = self._share(count) or range(count)
+        pieces = min(self.accumulate, len(share))
+        edges = [share.start + len(share) * piece // pieces for piece in range(pieces)]
+        return list(itertools.starmap(slice, itertools.pairwise([*edges, share.stop])))
 
 
 class IndexedFeed(Feed, Dataset[list[Piece]]):
@@ -85,6 +102,7 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
             self._batches = self._start()
         pieces = next(self._batches)
         self._last = (self.epoch, self.taken)
+        self.samples = min(self.loading.batch_size, (self.size or 0) - self.taken * self.loading.batch_size)
         self.taken += 1
         if self.taken == self.batches_per_epoch:
             self.epoch, self.taken = self.epoch + 1, 0
@@ -172,6 +190,7 @@ class StreamFeed(Feed):
     def retake(self, accumulate: int) -> list[Piece]:
         self.accumulate = accumulate
         samples, seeds = self._last
+        self.samples = len(samples)
         pieces = []
         for cut in self._cuts(len(samples)):
             seed_cpu(int(seeds[cut.start]) + 1)

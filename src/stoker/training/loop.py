@@ -8,34 +8,32 @@ from typing import Any
 import torch
 
 from stoker.runtime.errors import StokerError
-from stoker.runtime.run import Run
 from stoker.spec.best import BestSpec
 from stoker.spec.run import Spec
 from stoker.spec.schedule import ScheduleSpec
-from stoker.training.assembly import assemble, device_name
+from stoker.training.assembly import Parts, device_name
 from stoker.training.cadence import Cadence
 from stoker.training.judge import Judge
 from stoker.training.recorder import Recorder
 from stoker.training.saver import Saver
 from stoker.training.seeds import Use, derive, seed_all
 from stoker.training.stepper import Stepper, StopRequested
-from stoker.training.trial import Trial
 
 
 class Loop:
-    def __init__(self, trial_class: type[Trial], asked: Spec, run: Run) -> None:
-        parts = assemble(trial_class, asked, run)
+    def __init__(self, parts: Parts, asked: Spec) -> None:
         self.trial, self.data, self.feed, self.total_steps = parts.trial, parts.data, parts.feed, parts.total_steps
         spec = self.trial.spec
-        self.run = run
+        self.team = team = self.trial.strategy.team
+        self.run = run = team.run
         self.callbacks = list(self.trial.build_callbacks())
         self.stepper = Stepper(self.trial, parts.optimizers, self.feed)
-        self.recorder = Recorder(run, self.trial.device)
+        self.recorder = Recorder(team)
         self.saver = Saver(run, self.trial.strategy)
         self.judge = Judge(spec.best or BestSpec(), required=asked.best is not None)
         self.rate_factor = (spec.schedule or ScheduleSpec()).curve(self.total_steps)
-        self.validations = Cadence(spec.validate_every if self.data.validation or asked.best else None)
-        self.checkpoints = Cadence(spec.checkpoint_every)
+        self.validations = Cadence(spec.validate_every if self.data.validation or asked.best else None, team.clock)
+        self.checkpoints = Cadence(spec.checkpoint_every, team.clock)
         self.step = self.validated_step = 0
         self.validation_is_owed = False
         # The newest value of each validation and test metric.
@@ -45,6 +43,7 @@ class Loop:
         self.recorder.stopwatch.switch("compute")
         for callback in self.callbacks:
             callback.on_start(self.trial)
+        self._agree()
         self._saved = (self.step, self.validated_step)
         self._epoch_began = time.time()
 
@@ -54,20 +53,22 @@ class Loop:
         with closing(self.feed), closing(self.saver):
             try:
                 while not self._settle():
-                    if self.run.should_stop():
+                    if self.team.should_stop():
                         raise StopRequested
                     self._update()
                 self._conclude()
+                finished = True
             except StopRequested:
                 self._save()
                 self.recorder.report_speed(now=True)
-                return False
+                finished = False
             except torch.OutOfMemoryError as error:
                 raise StokerError(
                     f"Out of GPU memory at step {self.run.step}, where cutting the batch into more pieces cannot help. "
                     f"Use a smaller batch_size or model, or precision=bfloat16. PyTorch said: {error!s:.300}"
                 ) from error
-        return True
+        self.team.leave()
+        return finished
 
     def _settle(self) -> bool:
         """Validate and save as due after the last step, and say whether that was the final one."""
@@ -89,6 +90,10 @@ class Loop:
             or (epochs and self.feed.epoch >= epochs)
         )
 
+    def _agree(self) -> None:
+        """After the trial's code has run: if it stopped the run on one rank, it has on all."""
+        self.trial.stop_reason = next(filter(None, self.team.meet(self.trial.stop_reason)), None)
+
     def _update(self) -> None:
         self.saver.raise_if_failed()
         self.recorder.stopwatch.switch("data")
@@ -101,9 +106,10 @@ class Loop:
             rate = self.trial.strategy.scale_rates(self.rate_factor(step, epoch + 1))
             values = self.stepper.update(step, pieces)
             self.step = step
-            self.recorder.add(step, sum(piece.size for piece in pieces), {"train/lr": rate, **values})
+            self.recorder.add(step, self.feed.own_samples, {"train/lr": rate, **values})
             for callback in self.callbacks:
                 callback.on_step(self.trial, step)
+            self._agree()
         if self.feed.epoch > epoch:
             self.run.event("span", name="epoch", number=epoch + 1, step=self.step, began=self._epoch_began)
             self._epoch_began = time.time()
@@ -123,6 +129,7 @@ class Loop:
             self.trial.stop(self.judge.reason_to_stop)
         for callback in self.callbacks:
             callback.on_validation(self.trial, self.step, values)
+        self._agree()
         self.run.event("phase", name="training")
         return new_best
 
@@ -148,6 +155,8 @@ class Loop:
     def _conclude(self) -> None:
         self.saver.wait()
         self.recorder.stopwatch.switch("validation")
+        # The other ranks may look at the checkpoints only when rank 0 has written the last.
+        self.team.meet()
         self.recorder.report_speed(now=True)
         chosen = self.run.checkpoints.select("best")
         if damage := chosen.damage():
@@ -157,7 +166,7 @@ class Loop:
         if self.data.test:
             self._evaluate("test", self.data.test)
         seed_all(derive(self.run.seed, Use.STEP, self.step + 1), self.trial.device)
-        for callback in self.callbacks:
+        for callback in () if self.team.rank else self.callbacks:
             callback.on_end(self.trial)
         self.run.event("finished", reason=self.trial.stop_reason)
 
@@ -174,9 +183,15 @@ class Loop:
             "latest": self.recorder.latest,
             "scores": self.scores,
             "judge": (self.judge.lowest, self.judge.since_best),
-            "feed": self.feed.state_dict(),
             "sizes": self.data.sizes,
             "platform": self._platform(),
+            "other_ranks": self.saver.of_other_ranks(self._own_state),
+            **self._own_state(),
+        }
+
+    def _own_state(self) -> dict[str, Any]:
+        return {
+            "feed": self.feed.state_dict(),
             "trial": self.trial.state_dict(),
             "callbacks": [callback.state_dict() for callback in self.callbacks],
         }
@@ -186,20 +201,21 @@ class Loop:
         self.data.require_sizes(state["sizes"])
         self.saver.load_weights(folder, state)
         self.trial.strategy.load_state_dict(state["strategy"])
-        self.feed.load_state_dict(state["feed"])
+        own = self.saver.own_part(state)
+        self.feed.load_state_dict(own["feed"])
         self.step, self.validated_step = state["step"], state["validated_step"]
         self.validation_is_owed, self.trial.stop_reason = state["validation_is_owed"], state["stop_reason"]
         self.recorder.latest, self.scores = state["latest"], state["scores"]
         self.judge.lowest, self.judge.since_best = state["judge"]
-        self.trial.load_state_dict(state["trial"])
-        for callback, saved in zip(self.callbacks, state["callbacks"], strict=True):
+        self.trial.load_state_dict(own["trial"])
+        for callback, saved in zip(self.callbacks, own["callbacks"], strict=True):
             callback.load_state_dict(saved)
         self.validations.restart(*self._position)
         self.checkpoints.restart(*self._position)
         changes = [
             f"{key} went from {was} to {now}"
             for key, now in self._platform().items()
-            if (was := state["platform"][key]) != now
+            if (was := state["platform"].get(key, now)) != now
         ]
         if self.trial.device.type == "cuda" and not self.trial.spec.deterministic:
             changes.append("GPU kernels may vary without deterministic: true")
@@ -207,5 +223,9 @@ class Loop:
 
     def _platform(self) -> dict[str, Any]:
         """What must stay the same for the arithmetic to."""
-        device = device_name(self.trial.device)
-        return {"PyTorch": str(torch.__version__), "the device": device, "the thread count": torch.get_num_threads()}
+        return {
+            "PyTorch": str(torch.__version__),
+            "the device": device_name(self.trial.device),
+            "the thread count": torch.get_num_threads(),
+            "the number of ranks": self.team.size,
+        }

@@ -6,13 +6,12 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from stoker.runtime.errors import StokerError
-from stoker.runtime.run import Run
 from stoker.runtime.values import flatten
-from stoker.training.timing import Stamp, Stopwatch
+from stoker.training.team import Team
+from stoker.training.timing import Stamp
 
 # How far the host may run ahead of the device before it waits.
 _MOST_IN_FLIGHT = 512
@@ -34,13 +33,23 @@ class _Row(NamedTuple):
     copied: Stamp
 
 
+class Result(NamedTuple):
+    step: int
+    samples: int
+    values: dict[str, float]
+
+
 class Recorder:
-    def __init__(self, run: Run, device: torch.device) -> None:
-        self.stopwatch = Stopwatch(device)
+    def __init__(self, team: Team) -> None:
+        self.stopwatch = team.stopwatch
         self.latest: dict[str, float] = {}
-        self._run = run
-        self._device = device
+        self._team = team
+        self._run = team.run
+        self._device = team.device
         self._rows: deque[_Row] = deque()
+        # By rank: results that wait for those of the other ranks, and where the time has gone.
+        self._results: list[deque[Result]] = [deque() for _ in range(team.size)]
+        self._seconds: list[Mapping[Any, float]] = [self.stopwatch.seconds]
         self._step = self._samples = 0
         self._reported_seconds = 0.0
         self._reported_at = time.monotonic()
@@ -52,13 +61,11 @@ class Recorder:
             for name, value in values.items()
         }
         self._rows.append(_Row(step, samples, copies, Stamp(self._device)))
-        while self._rows and (self._rows[0].copied.has_passed() or len(self._rows) > _MOST_IN_FLIGHT):
-            self._write(self._rows.popleft())
+        self._pass_on(keep_at_most=_MOST_IN_FLIGHT)
 
     def drain(self) -> None:
         """Wait for every step so far. Nothing is validated or saved before its loss is known to be finite."""
-        while self._rows:
-            self._write(self._rows.popleft())
+        self._pass_on(keep_at_most=0)
 
     def report_speed(self, *, now: bool = False) -> None:
         if not now and time.monotonic() - self._reported_at < _REPORT_SECONDS:
@@ -68,12 +75,31 @@ class Recorder:
         if self._samples and training > self._reported_seconds:
             self._run.points({"speed/samples_per_s": self._samples / (training - self._reported_seconds)}, self._step)
             self._samples, self._reported_seconds = 0, training
-        self._run.event("timing", seconds=seconds)
+        self._run.event("timing", seconds=self._timing())
         self._reported_at = time.monotonic()
 
-    def _write(self, row: _Row) -> None:
-        row.copied.wait()
-        self.latest = flatten(row.values)
+    def _timing(self) -> dict[str, float]:
+        """That of the rank which waits the most, with how long each one worked."""
+        if len(self._seconds) == 1:
+            return dict(self._seconds[0])
+        work = {f"rank/{rank}": each["data"] + each["compute"] for rank, each in enumerate(self._seconds)}
+        return {**max(self._seconds, key=lambda each: each["sync"]), **work}
+
+    def _pass_on(self, keep_at_most: int) -> None:
+        arrived = []
+        while self._rows and (self._rows[0].copied.has_passed() or len(self._rows) > keep_at_most):
+            row = self._rows.popleft()
+            row.copied.wait()
+            arrived.append(Result(row.step, row.samples, flatten(row.values)))
+        notes = self._team.meet((arrived, self.stopwatch.seconds))
+        self._seconds = [seconds for _, seconds in notes]
+        for waiting, (results, _) in zip(self._results, notes, strict=True):
+            waiting.extend(results)
+        while all(self._results):
+            self.write(_merged([waiting.popleft() for waiting in self._results]))
+
+    def write(self, row: Result) -> None:
+        self.latest = row.values
         self._run.points(self.latest, row.step)
         self._step = row.step
         self._samples += row.samples
@@ -81,3 +107,18 @@ class Recorder:
         for name in losses:
             if not math.isfinite(loss := self.latest[name]):
                 raise Diverged(f"{name} became {'NaN' if math.isnan(loss) else 'infinite'} at step {row.step}")
+
+
+def _merged(results: list[Result]) -> Result:
+    """The mean over the ranks' samples."""
+    if len(results) == 1:
+        return results[0]
+    means: dict[str, float] = {}
+    seen: dict[str, int] = {}
+    for _, samples, values in results:
+        for name, value in values.items() if samples else ():
+            seen[name] = seen.get(name, 0) + samples
+            # In this form, a value on which all ranks agree, such as the rate, keeps every bit.
+            mean = means.setdefault(name, value)
+            means[name] = mean if value == mean else mean + (value - mean) * samples / seen[name]
+    return Result(results[0].step, sum(result.samples for result in results), means)

@@ -1,6 +1,7 @@
 """Checkpoints of the loop: the state is copied at once, then checked and written while training goes on."""
 
 import copy
+import io
 import shutil
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,15 +14,16 @@ from torch import Tensor
 
 from stoker.runtime.checkpoints import WEIGHTS, Mark
 from stoker.runtime.run import Run
+from stoker.training.batches import to_cpu
 from stoker.training.recorder import Diverged
-from stoker.training.strategy import SingleDevice
+from stoker.training.strategy import Strategy
 from stoker.training.weights import copy_weights, non_finite, some
 
 STATE = "state.pt"
 
 
 class Saver:
-    def __init__(self, run: Run, strategy: SingleDevice) -> None:
+    def __init__(self, run: Run, strategy: Strategy) -> None:
         self._run = run
         self._strategy = strategy
         self._model = model = strategy.model
@@ -33,13 +35,18 @@ class Saver:
     def save(
         self, step: int, cost: float | None, add_files: Callable[[Path], None], state: Callable[[], dict[str, Any]]
     ) -> None:
+        if self._strategy.team.rank:
+            # Rank 0 writes, and these are where it asks the others for their parts.
+            state()
+            self._strategy.state_dict()
+            return
         # One at a time, which bounds the memory that copies take.
         self.wait()
         scratch = self._run.checkpoints.scratch()
         try:
             add_files(scratch)
             weights, rest = copy_weights(self._model)
-            copied = copy.deepcopy({**state(), "model": rest}) | {"strategy": _to_cpu(self._strategy.state_dict())}
+            copied = copy.deepcopy({**state(), "model": rest}) | {"strategy": to_cpu(self._strategy.state_dict())}
         except BaseException:
             shutil.rmtree(scratch, ignore_errors=True)
             raise
@@ -60,8 +67,28 @@ class Saver:
 
     def read(self, folder: Path) -> dict[str, Any]:
         # A pickle, since a trial's own state may be anything. Only the run that wrote it ever reads it.
-        location = None if torch.cuda.is_available() else "cpu"
-        state: dict[str, Any] = torch.load(folder / STATE, map_location=location, weights_only=False)
+        return self._load(folder / STATE)
+
+    def of_other_ranks(self, own: Callable[[], dict[str, Any]]) -> list[bytes]:
+        """What each rank after the first has to save of its own."""
+        team, packed = self._strategy.team, io.BytesIO()
+        if team.rank:
+            torch.save(own(), packed)
+        return team.meet(packed.getvalue())[1:]
+
+    def own_part(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A rank that the checkpoint did not have starts from rank 0's."""
+        rank, others = self._strategy.team.rank, state.get("other_ranks", [])
+        return self._load(io.BytesIO(others[rank - 1])) if 0 < rank <= len(others) else state
+
+    def _load(self, source: Path | io.BytesIO) -> dict[str, Any]:
+        device = self._strategy.team.device
+
+        def place(storage: Any, saved_on: str) -> Any:
+            """What was on a GPU goes to this rank's, and never to that of the rank that saved it."""
+            return storage.cuda(device.index) if saved_on != "cpu" and device.type == "cuda" else storage
+
+        state: dict[str, Any] = torch.load(source, map_location=place, weights_only=False)
         return state
 
     def load_weights(self, folder: Path, state: dict[str, Any]) -> None:
@@ -78,12 +105,3 @@ class Saver:
             self._run.commit(scratch, mark)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _to_cpu(value: Any) -> Any:
-    """A deep copy whose tensors go straight to the CPU, so that it takes no GPU memory."""
-    if isinstance(value, Tensor):
-        return value.detach().to("cpu", copy=True)
-    if type(value) is dict:
-        return {key: _to_cpu(item) for key, item in value.items()}
-    return [_to_cpu(item) for item in value] if type(value) is list else copy.deepcopy(value)

@@ -11,11 +11,14 @@ from torch import Tensor
 
 from stoker.runtime.errors import StokerError
 from stoker.runtime.values import flatten
-from stoker.training.batches import Piece, to_device
+from stoker.training.batches import Piece, to_cpu, to_device
 from stoker.training.feeds import Feed, open_feed
 from stoker.training.means import METRIC_INPUTS, Means, as_values
 from stoker.training.seeds import Use, derive, seed_all
 from stoker.training.trial import Trial
+
+# What `step` returned for a piece, and the piece's size.
+_Result = tuple[Mapping[str, Any], int]
 
 
 class StopRequested(Exception):
@@ -26,13 +29,15 @@ class Stepper:
     def __init__(self, trial: Trial, optimizers: Any, feed: Feed) -> None:
         self._trial = trial
         self._strategy = trial.strategy
+        self._team = trial.strategy.team
         self._optimizers = optimizers
         self._feed = feed
         self._updates_itself = trial.overrides("update")
 
     def update(self, step: int, pieces: list[Piece]) -> dict[str, Any]:
+        self._strategy.begin(self._feed.own_samples / self._feed.samples)
         while True:
-            seed_all(derive(self._feed.loading.seed, Use.STEP, step), self._trial.device)
+            seed_all(derive(self._feed.loading.seed, Use.STEP, step) ^ self._team.rank, self._trial.device)
             try:
                 values = self._own_update(pieces) if self._updates_itself else self._backward(pieces)
                 break
@@ -44,11 +49,13 @@ class Stepper:
             accumulate = self._more_pieces(len(pieces))
             self._trial.run.event("accumulate", pieces=accumulate)
             self._trial.run.notice(
-                f"Out of GPU memory at step {step}. Going on with accumulate={accumulate} and the same batch size."
+                f"Out of GPU memory at step {step}. Going on with accumulate={accumulate} and the same batch size.",
+                from_any_rank=True,
             )
             pieces = self._feed.retake(accumulate)
         if not self._updates_itself:
             self._strategy.step(self._strategy.optimizers)
+        self._strategy.end()
         return values
 
     def evaluate(self, sets: Mapping[str, Any]) -> dict[str, float]:
@@ -72,7 +79,9 @@ class Stepper:
                 raise StokerError(
                     f'step should return the batch\'s mean "loss" as one tensor with a gradient, but gave {loss!r:.80}.'
                 )
-            self._strategy.backward(loss if piece.size == samples else loss * (piece.size / samples))
+            self._strategy.backward(
+                loss if piece.size == samples else loss * (piece.size / samples), is_last=piece is pieces[-1]
+            )
             means.add(values, piece.size)
         return means.result()
 
@@ -93,9 +102,9 @@ class Stepper:
         loading = replace(self._feed.loading, shuffle=False)
         with closing(open_feed(dataset, loading, self._feed.accumulate, epochs=1)) as feed:
             while feed.epoch == 0:
-                if self._trial.run.should_stop():
+                if self._team.should_stop():
                     raise StopRequested
-                for values, size in self._infer(feed):
+                for values, size in self._pooled(self._infer(feed), feed):
                     means.add(values, size)
                     if all(key in values for key in METRIC_INPUTS):
                         for metric in metrics.values():
@@ -105,8 +114,15 @@ class Stepper:
                 raise StokerError(f'The metric {name!r} got no values. Return "preds" and "target" from step.')
         return flatten(means.result()) | flatten({name: metric.compute() for name, metric in metrics.items()}, prefix)
 
-    def _infer(self, feed: Feed) -> list[tuple[Mapping[str, Any], int]]:
-        seed = derive(feed.loading.seed, Use.EVALUATION, feed.taken)
+    def _pooled(self, results: list[_Result], feed: Feed) -> list[_Result]:
+        """Every rank gets every piece's values, in the set's order, so any metric sees each sample just once."""
+        if self._team.size == 1:
+            return results
+        own = [(to_cpu(dict(values)), size) for values, size in results if feed.own_samples]
+        return [(to_device(values, self._trial.device), size) for each in self._team.meet(own) for values, size in each]
+
+    def _infer(self, feed: Feed) -> list[_Result]:
+        seed = derive(feed.loading.seed, Use.EVALUATION, feed.taken) ^ self._team.rank
         pieces = feed.take()
         while True:
             seed_all(seed, self._trial.device)

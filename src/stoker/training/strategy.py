@@ -9,13 +9,17 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from stoker.spec.run import Spec
+from stoker.training.team import Team
 
 
-class SingleDevice:
-    def __init__(self, model: nn.Module, optimizers: Sequence[Optimizer], spec: Spec, device: torch.device) -> None:
+class Strategy:
+    """That of one process on one device, which the others build on."""
+
+    def __init__(self, model: nn.Module, optimizers: Sequence[Optimizer], spec: Spec, team: Team) -> None:
+        self.team = team
         self.model = model
         self.optimizers = optimizers
-        self._device = device
+        self._device = device = team.device
         self._dtype = getattr(torch, spec.precision or "float32")
         self._clip = spec.clip_grad_norm
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._dtype is torch.float16)
@@ -31,11 +35,18 @@ class SingleDevice:
             group["lr"] = rate * factor
         return self._base_rates[0] * factor
 
+    def begin(self, share: float) -> None:
+        """Before an update, with the part of the batch's samples that this rank has."""
+
+    def end(self) -> None:
+        """After an update."""
+
     def clear_gradients(self) -> None:
         for optimizer in self.optimizers:
             optimizer.zero_grad()
 
-    def backward(self, loss: Tensor) -> None:
+    def backward(self, loss: Tensor, *, is_last: bool = False) -> None:
+        """`is_last` promises that the next thing to happen is a step of all optimizers."""
         self._scaler.scale(loss).backward()
 
     def step(self, optimizers: Sequence[Optimizer]) -> None:

@@ -2,6 +2,8 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -44,3 +46,13 @@ class Stopwatch:
         while len(self._switches) > 1 and self._switches[1][1].has_passed():
             ended, start = self._switches.popleft()
             self.seconds[ended] += self._switches[0][1].seconds_since(start)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Time spent on other ranks. Within a validation or a checkpoint, it counts toward that."""
+        is_stepping = bool(self._switches) and self._switches[-1][0] == "compute"
+        if is_stepping:
+            self.switch("sync")
+        yield
+        if is_stepping:
+            self.switch("compute")

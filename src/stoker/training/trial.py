@@ -14,7 +14,7 @@ from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
 from stoker.spec.run import Spec
 from stoker.training.optimizers import make_optimizer
-from stoker.training.strategy import SingleDevice
+from stoker.training.strategy import Strategy
 from stoker.training.weights import load_matching, whole_model
 
 
@@ -27,7 +27,10 @@ class Metric(Protocol):
 
 
 class Callback:
-    """Override any of these. What `state_dict` returns is saved with each checkpoint."""
+    """Override any of these. What `state_dict` returns is saved with each checkpoint.
+
+    Of several ranks, each has its own callbacks, and only rank 0 gets `on_checkpoint` and `on_end`.
+    """
 
     def on_start(self, trial: "Trial") -> None:
         """Before each attempt's first step, with its first or restored weights in the model."""
@@ -62,7 +65,7 @@ class Trial:
     # Set once they are built.
     model: Any
     metrics: Mapping[str, Metric]
-    strategy: SingleDevice
+    strategy: Strategy
     # False while validating and testing.
     training = True
     stop_reason: str | None = None

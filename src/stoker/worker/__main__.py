@@ -6,6 +6,7 @@ import traceback
 
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full
+from stoker.runtime.folders import Flag
 from stoker.runtime.run import Run
 from stoker.runtime.start import init
 
@@ -28,11 +29,12 @@ def _work(run: Run) -> None:
     # Nothing is lost by leaving before the first step, and imports or a download may outlast the grace period.
     def leave() -> None:
         run.should_stop()
+        run.attempt.flag(Flag.LEFT_EARLY).touch()
         os._exit(0)
 
     run.on_stop = leave
     if run.should_stop():
-        return
+        leave()
     if "job" in run.record.spec:
         from stoker.worker.jobs import do_job
 
@@ -40,10 +42,20 @@ def _work(run: Run) -> None:
     else:
         from stoker.worker.train import prepare_loop
 
-        loop = prepare_loop(run)
-        run.on_stop = None
-        loop.train()
+        try:
+            loop = prepare_loop(run)
+            run.on_stop = None
+            loop.train()
+        except RuntimeError:
+            # The rank that this one has lost did not fail: it saw a stop first.
+            if run.attempt.flag(Flag.LEFT_EARLY).exists():
+                leave()
+            raise
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    status = main()
+    if status and "RANK" in os.environ:
+        # An orderly exit may wait for a collective that will never end, and the other ranks with it.
+        os._exit(status)
+    sys.exit(status)

@@ -20,11 +20,12 @@ from stoker.runtime.run import Run
 from stoker.runtime.start import open_run
 from stoker.spec.run import Spec
 from stoker.spec.text import apply_overrides
+from stoker.training.assembly import assemble, join_team
 from stoker.training.loop import Loop
 from stoker.training.trial import Trial
 
 _QUEUE_KEYS = {
-    *("python", "setup", "env", "resources", "priority", "after"),
+    *("python", "setup", "env", "resources", "parallel", "priority", "after"),
     *("time_limit", "max_restarts", "hang_timeout", "stop_grace", "search"),
 }
 
@@ -57,7 +58,8 @@ def fit(trial: type[Trial], *, resume: str | None = None, **settings: Any) -> Fi
     with open_run(spec.name or trial.__name__, spec.dump(), resume) as run:
         run.warm_start = run.warm_start or first_weights
         try:
-            loop = Loop(trial, _spec_to_follow(spec, run, resumed=resume is not None), run)
+            spec = _spec_to_follow(spec, run, resumed=resume is not None)
+            loop = Loop(assemble(trial, spec, *join_team(run)), spec)
             with _interrupt_pauses(run), _progress_bar(loop):
                 finished = loop.train()
         finally:

@@ -3,6 +3,7 @@
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
 from stoker.spec.run import Spec
+from stoker.training.assembly import assemble, join_team
 from stoker.training.loop import Loop
 from stoker.training.trial import Trial
 from stoker.training.user_code import load_object
@@ -10,7 +11,7 @@ from stoker.training.user_code import load_object
 
 def prepare_loop(run: Run) -> Loop:
     spec = Spec.parse(run.record.spec)
-    return Loop(_trial_class(spec), spec, run)
+    return Loop(assemble(_trial_class(spec), spec, *join_team(run)), spec)
 
 
 def _trial_class(spec: Spec) -> type[Trial]:

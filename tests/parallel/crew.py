@@ -69,7 +69,7 @@ def failure(run_id, ranks=None):
                 break
             wait(running)
         codes = [each.exitcode for each in processes]
-        return (RankError.first(folder) or codes) if any(codes) else None
+        return (RankError.first(folder, range(len(codes))) or codes) if any(codes) else None
     finally:
         end(processes)
 

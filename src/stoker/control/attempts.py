@@ -79,6 +79,7 @@ def _plan(folder: RunFolder, start: Start) -> Plan:
         setup=words(spec.setup) if spec.setup else None,
         gpus=list(start.gpus),
         ranks=team.ranks if team else None,
+        elastic=bool(team and team.is_elastic),
         threads=max(1, start.threads // (team.workers or 1)) if team else start.threads,
         lend_stoker=spec.kind == "command",
         will_listen=spec.kind != "command",

@@ -17,6 +17,8 @@ class Plan:
     gpus: list[str] = field(default_factory=list)
     # None starts the program once, and tells it nothing of ranks.
     ranks: int | None = None
+    # The attempt lasts as long as rank 0 and any one other rank do.
+    elastic: bool = False
     # For each rank.
     threads: int | None = None
     # Put `stoker.init` on the path of an environment that may not have it.

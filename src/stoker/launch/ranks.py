@@ -2,6 +2,7 @@
 
 import socket
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -41,7 +42,9 @@ def rank_variables(attempt: AttemptFolder, plan: Plan, meeting_point: socket.soc
 class Roll:
     """Which ranks have ended, and how."""
 
-    def __init__(self, ranks: dict[int, int]) -> None:
+    def __init__(self, ranks: dict[int, int], *, elastic: bool = False) -> None:
+        self._elastic = elastic
+        self._size = len(ranks)
         # By pid.
         self._running = dict(ranks)
         self._failures: dict[int, int] = {}
@@ -53,17 +56,26 @@ class Roll:
 
     @property
     def is_over(self) -> bool:
+        if self._elastic:
+            return 0 not in self._running.values() or self.suspects != {0}
         return bool(self._failures) or not self._running
+
+    @property
+    def suspects(self) -> set[int]:
+        """The ranks whose failure would explain the attempt's. Elastic workers do so only when all have failed."""
+        has_workers = len(self._failures.keys() - {0}) < self._size - 1
+        return {0} if self._elastic and has_workers else set(range(self._size))
 
     @property
     def culprit(self) -> tuple[int | None, int]:
         """A rank and its status. One that a signal ended did not fail for want of another, so it comes first."""
-        return min(self._failures.items(), key=lambda failure: failure[1] > 0, default=(None, 0))
+        failures = [(rank, code) for rank, code in self._failures.items() if rank in self.suspects]
+        return min(failures, key=lambda failure: failure[1] > 0, default=(None, 0))
 
 
-def with_first_error(attempt: AttemptFolder, ending: Exit) -> Exit:
+def with_first_error(attempt: AttemptFolder, ending: Exit, suspects: Iterable[int]) -> Exit:
     """Put the error that began it all into the journal, which no rank is writing any more."""
-    error = RankError.first(attempt)
+    error = RankError.first(attempt, suspects)
     if error is None or ending.cause != "exited" or (ending.code or 0) <= 0:
         return ending
     with suppress(OSError):

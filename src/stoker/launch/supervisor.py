@@ -27,6 +27,7 @@ _POLL_SECONDS = 0.1
 _STACK_DUMP_SECONDS = 2.0
 # How long processes that outlive the main one get to tidy up.
 _TIDY_SECONDS = 1.0
+_MOST_RANKS = 256
 
 
 class Supervisor:
@@ -52,7 +53,7 @@ class Supervisor:
                 return Exit("setup_failed", ending.time, ending.code)
             if ending.cause != "exited":
                 return ending
-        return with_first_error(self.attempt, self._run(self.plan.arguments, "starting"))
+        return self._run(self.plan.arguments, "starting")
 
     def _run(self, arguments: list[str], phase: str) -> Exit:
         if self._asked_to_stop():
@@ -64,7 +65,7 @@ class Supervisor:
             _end_descendants()
             return Exit("cannot_start", time.time(), detail=f"{error.filename or arguments[0]}: {error.strerror}")
         self.sampler.start(phase, list(ranks))
-        roll = Roll(ranks)
+        roll = Roll(ranks, elastic=self.plan.elastic and phase != "setup")
         while True:
             roll.note(_collect(_POLL_SECONDS))
             if roll.is_over:
@@ -85,7 +86,10 @@ class Supervisor:
         if code and disk.is_full(self.attempt.path):
             self.attempt.flag(Flag.DISK_FULL).touch()
         ending = self._ending(self.cause or "exited", code)
-        return replace(ending, rank=rank) if len(ranks) > 1 and ending.cause in ("exited", "out_of_memory") else ending
+        if len(ranks) > 1 and ending.cause in ("exited", "out_of_memory"):
+            ending = replace(ending, rank=rank)
+        # A command may also start ranks of its own, as torchrun does.
+        return with_first_error(self.attempt, ending, roll.suspects if self.plan.ranks else range(_MOST_RANKS))
 
     def _start_ranks(self) -> dict[int, int]:
         """The rank of each pid."""

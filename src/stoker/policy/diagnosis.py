@@ -92,8 +92,11 @@ def _straggler(work: Sequence[float], waited: float) -> Diagnosis | None:
         return None
     rank, ratio = work.index(slowest), slowest / median(others)
     evidence = f"Rank {rank} took {ratio:.1f} times as long over its share, and others waited {waited:.0%} of the time."
-    advice = f"Rank {rank} holds the others up. See whether its card is slower, throttled or shared, and leave it out."
-    return Diagnosis("sync", evidence, advice, "resources.gpus")
+    advice = (
+        f"Rank {rank} holds the others up. See whether its card is throttled or shared. "
+        "If it is just slower, parallel.strategy=easgd lets each go at its own pace."
+    )
+    return Diagnosis("sync", evidence, advice, "parallel.strategy")
 
 
 def _from_utilization(utilization: float) -> Diagnosis:

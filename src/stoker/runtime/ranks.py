@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -75,6 +76,7 @@ class RankError:
         return attempt.path / f"error-{rank}.json"
 
     @staticmethod
-    def first(attempt: AttemptFolder) -> RankError | None:
-        errors = [RankError(**read_json(path)) for path in attempt.path.glob("error-*.json")]
+    def first(attempt: AttemptFolder, ranks: Iterable[int]) -> RankError | None:
+        files = (RankError.file(attempt, rank) for rank in ranks)
+        errors = [RankError(**read_json(path)) for path in files if path.exists()]
         return min(errors, key=lambda error: error.time, default=None)

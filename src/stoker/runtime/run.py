@@ -156,6 +156,11 @@ class Run:
 
     # What follows is for Stoker's own loop and jobs.
 
+    @property
+    def stop_is_requested(self) -> bool:
+        """Unlike `should_stop`, this neither answers the request nor counts as progress."""
+        return self._stop_requested
+
     def points(self, values: Mapping[str, float], step: int, at: float | None = None) -> None:
         if self._starts_over:
             # A program may keep checkpoints of its own, so only its first step tells how much it is doing again.

@@ -213,7 +213,12 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _workers_fit(self) -> Self:
-        if self.command or not (team := self.team):
+        team = self.team
+        if self.command and team and team.strategy != "ddp":
+            raise KeyProblem(
+                "parallel.strategy", f"{team.strategy} needs Stoker's loop. For a command, give only workers"
+            )
+        if self.command or not team:
             return self
         workers, gpus = team.workers or 1, self.resources.gpu_count if self.resources else 0
         if gpus and workers != gpus:
@@ -221,7 +226,7 @@ class Spec(Section):
                 "parallel.workers",
                 f"each worker takes one GPU, but there are {workers} workers for {gpus}. Give only one of the two",
             )
-        if self.batch_size and self.batch_size < workers:
+        if self.batch_size and self.batch_size < workers and not team.is_elastic:
             raise KeyProblem(
                 "batch_size",
                 f"counts the samples of all workers together, so {self.batch_size} is too few for {workers}",

@@ -37,7 +37,7 @@ class Parts:
 
 
 def join_team(run: Run) -> tuple[Team, type[Strategy]]:
-    device = choose_device(run, int(os.environ.get("LOCAL_RANK", 0)) if run.ranks > 1 else None)
+    device = choose_device(run)
     return (Ranks(run, device), DataParallel) if run.ranks > 1 else (Team(run, device), Strategy)
 
 
@@ -103,11 +103,11 @@ def assemble(trial_class: type[Trial], asked: Spec, team: Team, strategy: type[S
     return Parts(trial, data, feed, optimizers, total_steps)
 
 
-def choose_device(run: Run, place: int | None = None) -> torch.device:
-    """`place` counts the workers on this machine, which take its cards in turn."""
+def choose_device(run: Run) -> torch.device:
     if torch.cuda.is_available():
-        if place is not None:
-            torch.cuda.set_device(place % torch.cuda.device_count())
+        if run.ranks > 1:
+            # Where one more rank keeps a centre, it shares a card with the last worker.
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
         torch.cuda.init()
         return torch.device("cuda", torch.cuda.current_device())
     if os.environ.get("CUDA_VISIBLE_DEVICES"):
@@ -156,6 +156,8 @@ def _require_possible(trial: Trial, asked: Spec, data: Data, feed: Feed, total_s
         raise StokerError("best: there is no validation data to judge by. Add some, or remove best.")
     if not is_stream(data.train):
         return
+    if spec.parallel and spec.parallel.is_elastic:
+        raise StokerError("parallel.strategy: easgd hands out batches by index, so the dataset needs __getitem__.")
     if asked.loader_workers or asked.shuffle:
         raise StokerError("loader_workers and shuffle have no effect on an iterable dataset, which sets its own order.")
     if total_steps is None and spec.schedule and spec.schedule.needs_length:

@@ -25,8 +25,7 @@ class DataParallel(Strategy):
     def __init__(self, model: nn.Module, optimizers: Sequence[Optimizer], spec: Spec, team: Team) -> None:
         super().__init__(model, optimizers, spec, team)
         self._buffers = Buffers(model)
-        copy_from_leader(model.parameters())
-        self._buffers.follow_leader()
+        copy_from_leader([*model.parameters(), *self._buffers.tensors()])
         self._sums: dict[tuple[int, ...], _GradientSum] = {}
         self._share = 1.0
         self._is_stepping = False
@@ -53,8 +52,9 @@ class DataParallel(Strategy):
         self._is_stepping = False
 
     def end(self) -> None:
+        """Every rank takes rank 0's buffers, so that a checkpoint stands for them all."""
         with self.team.stopwatch.waiting():
-            self._buffers.follow_leader()
+            copy_from_leader(self._buffers.tensors())
 
     def _before_own_step(self, optimizer: Optimizer, *_: Any) -> None:
         """A trial's `update` may call `optimizer.step()` itself."""
@@ -148,7 +148,7 @@ class _GradientSum:
 
 
 class Buffers:
-    """Such as batch statistics. Every rank takes rank 0's after each step, so a checkpoint stands for them all."""
+    """Those that are saved with a model, such as batch statistics. A module may replace them as it runs."""
 
     def __init__(self, model: nn.Module) -> None:
         self._names = [
@@ -158,8 +158,8 @@ class Buffers:
             if name not in module._non_persistent_buffers_set
         ]
 
-    def follow_leader(self) -> None:
-        copy_from_leader(getattr(module, name) for module, name in self._names)
+    def tensors(self) -> list[Tensor]:
+        return [getattr(module, name) for module, name in self._names]
 
 
 @torch.no_grad()

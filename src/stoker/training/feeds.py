@@ -1,9 +1,10 @@
 """Batches from a dataset, in an order and with random draws that depend only on the seed and the position."""
 
+import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -130,10 +131,13 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
         return Piece(self.loading.collate(samples), torch.from_numpy(seeds))
 
     def _start(self) -> Iterator[list[Piece]]:
-        requests = _requests(self.loading, self.size or 0, self.epoch, self.taken, self._epochs)
+        requests = batch_requests(self.loading, self.size or 0, self.epoch, self.taken, self._epochs)
         if not self.loading.workers and not self.loading.pin_memory:
             return map(self.__getitem__, requests)
-        loader: Iterable[list[Piece]] = DataLoader(
+        return iter(self._loader(requests))
+
+    def _loader(self, requests: Any, *, persistent: bool = False) -> Any:
+        return DataLoader(
             self,
             sampler=requests,
             batch_size=None,
@@ -141,23 +145,26 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
             num_workers=self.loading.workers,
             pin_memory=self.loading.pin_memory,
             multiprocessing_context="fork" if self.loading.workers else None,
+            persistent_workers=persistent,
         )
-        return iter(loader)
 
     def close(self) -> None:
         # Dropping the loader's iterator is what ends its workers.
         self._batches = None
 
 
-def _requests(loading: Loading, size: int, first_epoch: int, taken: int, epochs: int | None) -> Iterator[Any]:
+def batch_requests(loading: Loading, size: int, first_epoch: int, taken: int, epochs: int | None) -> Iterator[Any]:
     """One stream across epochs, so that workers stay busy over an epoch's end."""
     for epoch in itertools.islice(itertools.count(first_epoch), epochs):
-        order = np.arange(size, dtype=np.int64)
-        if loading.shuffle:
-            order = np.argsort(derive_each(derive(loading.seed, Use.ORDER, epoch), order))
+        order = _shuffled(loading.seed, size, epoch) if loading.shuffle else np.arange(size, dtype=np.int64)
         for start in range(taken * loading.batch_size, size, loading.batch_size):
             yield epoch, order[start : start + loading.batch_size]
         taken = 0
+
+
+@functools.lru_cache(maxsize=1)
+def _shuffled(seed: int, size: int, epoch: int) -> Indices:
+    return np.argsort(derive_each(derive(seed, Use.ORDER, epoch), np.arange(size, dtype=np.int64)))
 
 
 class StreamFeed(Feed):

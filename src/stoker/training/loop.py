@@ -39,7 +39,7 @@ class Loop:
         # The newest value of each validation and test metric.
         self.scores: dict[str, float] = {}
         if run.restored:
-            self._restore(run.restored)
+            self._restore(run.restored, self.saver.read(run.restored))
         self.recorder.stopwatch.switch("compute")
         for callback in self.callbacks:
             callback.on_start(self.trial)
@@ -111,8 +111,11 @@ class Loop:
                 callback.on_step(self.trial, step)
             self._agree()
         if self.feed.epoch > epoch:
-            self.run.event("span", name="epoch", number=epoch + 1, step=self.step, began=self._epoch_began)
-            self._epoch_began = time.time()
+            self._end_epoch()
+
+    def _end_epoch(self) -> None:
+        self.run.event("span", name="epoch", number=self.feed.epoch, step=self.step, began=self._epoch_began)
+        self._epoch_began = time.time()
 
     def _validate_if_due(self) -> float | None:
         """The cost of a new best, if this made one."""
@@ -121,7 +124,7 @@ class Loop:
             self.validations.restart(*self._position)
         if not self.validation_is_owed:
             return None
-        values = self._evaluate("validation", self.data.validation)
+        values = self._validate()
         self.validated_step, self.validation_is_owed = self.step, False
         self.validations.restart(*self._position)
         new_best = self.judge.judge({**self.recorder.latest, **values})
@@ -132,6 +135,9 @@ class Loop:
         self._agree()
         self.run.event("phase", name="training")
         return new_best
+
+    def _validate(self) -> dict[str, float]:
+        return self._evaluate("validation", self.data.validation)
 
     def _evaluate(self, phase: str, sets: dict[str, Any]) -> dict[str, float]:
         self.recorder.stopwatch.switch("validation")
@@ -196,8 +202,7 @@ class Loop:
             "callbacks": [callback.state_dict() for callback in self.callbacks],
         }
 
-    def _restore(self, folder: Path) -> None:
-        state = self.saver.read(folder)
+    def _restore(self, folder: Path, state: dict[str, Any]) -> None:
         self.data.require_sizes(state["sizes"])
         self.saver.load_weights(folder, state)
         self.trial.strategy.load_state_dict(state["strategy"])
@@ -212,6 +217,10 @@ class Loop:
             callback.load_state_dict(saved)
         self.validations.restart(*self._position)
         self.checkpoints.restart(*self._position)
+        changes = self._why_inexact(state)
+        self.run.event("resumed", exact=not changes, because="; ".join(changes))
+
+    def _why_inexact(self, state: dict[str, Any]) -> list[str]:
         changes = [
             f"{key} went from {was} to {now}"
             for key, now in self._platform().items()
@@ -219,7 +228,7 @@ class Loop:
         ]
         if self.trial.device.type == "cuda" and not self.trial.spec.deterministic:
             changes.append("GPU kernels may vary without deterministic: true")
-        self.run.event("resumed", exact=not changes, because="; ".join(changes))
+        return changes
 
     def _platform(self) -> dict[str, Any]:
         """What must stay the same for the arithmetic to."""

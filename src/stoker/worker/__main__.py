@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import traceback
 
 from stoker.runtime.errors import StokerError
@@ -55,7 +56,8 @@ def _work(run: Run) -> None:
 
 if __name__ == "__main__":
     status = main()
-    if status and "RANK" in os.environ:
-        # An orderly exit may wait for a collective that will never end, and the other ranks with it.
+    is_linked = any(thread.name.startswith("stoker-link") for thread in threading.enumerate())
+    if is_linked or (status and "RANK" in os.environ):
+        # An orderly exit would wait for, or abort in, an exchange with another rank that will never end.
         os._exit(status)
     sys.exit(status)

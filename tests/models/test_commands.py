@@ -104,7 +104,7 @@ def test_mistakes_name_the_fix(shared_lab, learned, shapes):
     torn = shared_lab.write("torn.png", "torn")
     script = shared_lab.script("pass")
     for message, call in {
-        "no run 'nobody'": lambda: client.predict("nobody", image),
+        "no run .*'nobody'": lambda: client.predict("nobody", image),
         "no checkpoint @999": lambda: client.evaluate(f"{run}@999"),
         "is a command run": lambda: client.predict(script, image),
         "gone.png does not exist": lambda: client.predict(run, shared_lab.work / "gone.png"),

@@ -7,8 +7,10 @@ import warnings
 from collections.abc import Iterable, Iterator, Sized
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import dill
 from avalanche.checkpointing import maybe_load_checkpoint, save_checkpoint
 from avalanche.evaluation import GenericPluginMetric, Metric
 from avalanche.evaluation.metric_results import AlternativeValues, TensorImage
@@ -152,4 +154,13 @@ def resumable(strategy: Any, experiences: Iterable[Any]) -> Iterator[Any]:
         done += 1
         position.begin_pass()
         with link.checkpoint({"experiences": done, "position": position.state()}, strategy.model.parameters()) as to:
-            save_checkpoint(strategy, to / _FILE)
+            _save(strategy, to / _FILE)
+
+
+def _save(strategy: Any, path: Path) -> None:
+    # dill cannot find the modules of torch's optimizers, and fails when it tries to copy their classes instead.
+    before, dill.settings["byref"] = dill.settings["byref"], True
+    try:
+        save_checkpoint(strategy, path)
+    finally:
+        dill.settings["byref"] = before

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ class StokerCallback(keras.callbacks.Callback):
         self._resumes_mid_epoch = keras.backend.backend() == "torch"
         self._to_load: dict[str, Any] | None = None
         self._was_done = self._is_fitting = False
-        self._epoch = self._steps_before = 0
+        self._epoch = self._shuffles = self._steps_before = 0
         self._logs: dict[str, Any] = {}
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -47,6 +48,8 @@ class StokerCallback(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
         self._position.begin_pass()
+        adapter = _data_adapter()
+        self._shuffles = adapter._epoch = self._to_load["shuffles"] if self._to_load else getattr(adapter, "_epoch", 0)
         if saved := self._to_load:
             self._position.rewind(saved["position"])
             if self._position.batches:
@@ -103,6 +106,7 @@ class StokerCallback(keras.callbacks.Callback):
             "fit": self._link.trainings,
             "done": done,
             "epoch": self._epoch,
+            "shuffles": self._shuffles,
             "position": self._position.state(),
             "logs": self._logs,
             "variables": [variable.numpy() for variable in self._unsaved_variables()],
@@ -127,3 +131,9 @@ class StokerCallback(keras.callbacks.Callback):
         """The seeds of dropout and the like, and the epoch's running metrics."""
         weights = {id(weight) for weight in self.model.weights}
         return [each for each in (*self.model.variables, *self.model.metrics_variables) if id(each) not in weights]
+
+
+def _data_adapter() -> Any:
+    """It seeds each shuffle with its own count of epochs, which ignores `initial_epoch`. Only `fit` holds it."""
+    fit = next(frame for frame, _ in traceback.walk_stack(None) if "epoch_iterator" in frame.f_code.co_varnames)
+    return fit.f_locals["epoch_iterator"].data_adapter

@@ -1,0 +1,2 @@
+command: python train.py
+env: {KERAS_BACKEND: torch}

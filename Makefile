@@ -44,8 +44,9 @@ $(PAGE): web/node_modules/installed web/index.html web/vite.config.ts $(shell fi
 
 browser: .venv/installed
 	command -v chromium || command -v chromium-browser \
-		|| (apt-get update -qq && apt-get install -qq --no-install-recommends chromium) \
-		|| $(BIN)/playwright install --with-deps --only-shell chromium
+		|| (grep -qx ID=debian /etc/os-release && apt-get update -qq && apt-get install -qq --no-install-recommends chromium) \
+		|| $(BIN)/playwright install --with-deps --only-shell chromium \
+		|| $(BIN)/playwright install --only-shell chromium
 
 test-frameworks: .venv-frameworks/installed .venv-tensorflow/installed
 	.venv-frameworks/bin/python -m pytest -n 2 --dist loadfile tests/integrations/frameworks

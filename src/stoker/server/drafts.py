@@ -1,6 +1,7 @@
 """A spec that is being written, as fields and as YAML, with its mistakes and what can be foreseen of it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -16,6 +17,7 @@ from stoker.spec.sweep import fold_comma_lists, settle
 from stoker.spec.text import Choices, apply_overrides, parse_overrides, parse_spec_text, to_yaml
 
 _PREVIEW_STEPS = 200
+_PLAIN_NAME = re.compile(r"[\w/-]+(\.[\w/-]+)*")
 
 
 def draft(request: DraftRequest) -> Draft:
@@ -141,7 +143,7 @@ def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _mapping_text(key: str, mapping: Any) -> str:
     if isinstance(mapping, dict):
         lines = [f"{name}={_text(f'{key}.{name}', value)}" for name, value in mapping.items()]
-        if all(line.isprintable() for line in lines) and not any("=" in name for name in mapping):
+        if all(line.isprintable() for line in lines) and all(map(_PLAIN_NAME.fullmatch, mapping)):
             return "\n".join(lines)
     return _spelled(mapping)
 

@@ -11,7 +11,6 @@ interface Props extends Look {
   label: string;
   lines: Line[];
   height: number;
-  inSeconds?: boolean;
   range?: Range | null;
   onZoom?: (range: Range | null) => void;
 }
@@ -37,7 +36,7 @@ export function Chart(props: Props) {
       padding: [8, 18, 0, 0],
       legend: { show: false },
       series: seriesOf(lines),
-      axes: axesOf(() => latest.current, isDark, inSeconds),
+      axes: axesOf(() => latest.current, isDark),
       scales: {
         x: {
           time: props.clock ?? false,

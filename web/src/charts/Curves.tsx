@@ -10,6 +10,8 @@ import type { Range } from "./Chart";
 import { type Axis, MetricChart } from "./MetricChart";
 
 const CHARTS_AT_FIRST = 24;
+// Noisy curves would hide each other.
+const OVERLAY_SMOOTHING = 0.3;
 
 /** A chart for each metric of these runs. They share one axis, zoom and smoothing. */
 export function Curves({ runs }: { runs: Run[] }) {
@@ -17,7 +19,10 @@ export function Curves({ runs }: { runs: Run[] }) {
   const [most, setMost] = useState(CHARTS_AT_FIRST);
   const axes: Axis[] = runs.some((run) => run.steps_per_epoch) ? ["step", "epoch", "time"] : ["step", "time"];
   const axis = axes.find((each) => each === params.get("axis")) ?? "step";
-  const smoothing = Math.min(1, Math.max(0, Number(params.get("smooth")) || 0));
+  const smoothing = Math.min(
+    1,
+    Math.max(0, Number(params.get("smooth") ?? (runs.length > 1 ? OVERLAY_SMOOTHING : 0)) || 0),
+  );
   const [start = NaN, end = NaN] = params.getAll("zoom").map(Number);
   const range: Range | null = start < end ? [start, end] : null;
   const log = params.has("log");
@@ -65,7 +70,7 @@ export function Curves({ runs }: { runs: Run[] }) {
             step={0.05}
             thumbLabel="Smoothing"
             value={smoothing}
-            onChange={(smooth) => change({ smooth })}
+            onChange={(smooth) => change({ smooth: String(smooth) })}
           />
         </Group>
         <Switch size="xs" label="Log scale" checked={log} onChange={() => change({ log: log ? null : 1 })} />

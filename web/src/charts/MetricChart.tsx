@@ -5,7 +5,7 @@ import { Maximize2, Minimize2 } from "lucide-react";
 import { useMemo } from "react";
 import { answer, api, type Run } from "../api/client";
 import { Loaded, Panel } from "../components/layout";
-import { count, duration, metric, number } from "../lib/format";
+import { count, duration, isMemory, metric, number } from "../lib/format";
 import { Chart, type Range } from "./Chart";
 import { colorAt } from "./colors";
 import { smooth } from "./smoothing";
@@ -22,17 +22,19 @@ interface Props {
   onZoom?: (range: Range | null) => void;
   isWide?: boolean;
   onWiden?: () => void;
+  /** Only the plot, and small. */
+  isBare?: boolean;
 }
 
 /** Thinned points of one metric. Only a chart that is on screen asks for them. */
-export function MetricChart({ runs, name, axis, smoothing = 0, log, range, onZoom, isWide, onWiden }: Props) {
+export function MetricChart({ runs, name, axis, smoothing = 0, log, range, onZoom, isWide, onWiden, isBare }: Props) {
   const { ref, entry } = useIntersection<HTMLDivElement>();
-  const points = runs.length > 12 ? 300 : isWide ? 2400 : 1000;
+  const points = runs.length > 12 || isBare ? 300 : isWide ? 2400 : 1000;
   const query = { run: runs.map((run) => run.id), name, axis, start: range?.[0], end: range?.[1], points };
   const curves = useQuery({
     queryKey: ["curves", query],
     queryFn: () => answer(api.GET("/api/curves", { params: { query } })),
-    meta: { follows: runs.map((run) => `run ${run.id}` as const) },
+    meta: { follows: runs.map((run) => `run ${run.id}` as const), pace: isBare ? 2000 : undefined },
     placeholderData: keepPreviousData,
     enabled: entry?.isIntersecting ?? false,
   });
@@ -49,7 +51,7 @@ export function MetricChart({ runs, name, axis, smoothing = 0, log, range, onZoo
     });
   }, [curves.data, names, smoothing]);
 
-  const height = isWide ? 440 : 220;
+  const height = isBare ? 130 : isWide ? 440 : 220;
   const total = (curves.data ?? []).reduce((points, curve) => points + curve.points, 0);
   const hasGaps = curves.data?.some((curve) => curve.value.some((value) => typeof value === "string"));
   const Icon = isWide ? Minimize2 : Maximize2;
@@ -78,20 +80,25 @@ export function MetricChart({ runs, name, axis, smoothing = 0, log, range, onZoo
       )}
     </Group>
   );
+  const plot = (
+    <Loaded query={curves} height={height}>
+      {() => (
+        <Chart
+          label={`${name} by ${axis}: ${count(total, "point")} of ${count(lines.length, "run")}`}
+          {...{ lines, height, log, range, onZoom }}
+          inSeconds={axis === "time"}
+          inBytes={isMemory(name)}
+          formatX={axis === "time" ? duration : number}
+          formatY={(value) => metric(name, Number.isFinite(value) ? value : (String(value) as "NaN"))}
+        />
+      )}
+    </Loaded>
+  );
+  if (isBare) return <div ref={ref}>{plot}</div>;
   return (
     <div ref={ref} style={{ minWidth: 0, gridColumn: isWide ? "1 / -1" : undefined }}>
       <Panel title={name} actions={actions}>
-        <Loaded query={curves} height={height}>
-          {() => (
-            <Chart
-              label={`${name} by ${axis}: ${count(total, "point")} of ${count(lines.length, "run")}`}
-              {...{ lines, height, log, range, onZoom }}
-              inSeconds={axis === "time"}
-              formatX={axis === "time" ? duration : number}
-              formatY={(value) => metric(name, Number.isFinite(value) ? value : (String(value) as "NaN"))}
-            />
-          )}
-        </Loaded>
+        {plot}
       </Panel>
     </div>
   );

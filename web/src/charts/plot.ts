@@ -12,6 +12,8 @@ export interface Line {
 
 export interface Look {
   log?: boolean;
+  inSeconds?: boolean;
+  inBytes?: boolean;
   /** `x` is in seconds since 1970. */
   clock?: boolean;
   /** The values' axis runs from zero to at least this. */
@@ -22,6 +24,8 @@ export interface Look {
 
 const FONT = "11px 'Inter Variable', system-ui, sans-serif";
 const FEW_POINTS = 40;
+const DENSE_POINTS = 400;
+const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 const TIME_STEPS = [
   0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 604800,
 ];
@@ -37,16 +41,16 @@ export function seriesOf(lines: Line[]): uPlot.Series[] {
   const faint = lines
     .filter((line) => line.raw)
     .map(({ color }) => ({ stroke: color, width: 1, alpha: 0.2, points: { show: false } }));
-  const strong = lines.map(({ color, x }) => ({
+  const strong = lines.map(({ color, x, raw }) => ({
     stroke: color,
-    // Lines wider than a pixel cost many times more to draw, which tells only when there are many.
-    width: lines.length > 12 ? 1 : 1.6,
-    points: { show: x.length <= FEW_POINTS, size: 5, fill: color },
+    // A jagged line that is wider than a pixel costs many times more to draw, and turns into a blot.
+    width: lines.length > 12 || (x.length > DENSE_POINTS && !raw) ? 1 : 1.6,
+    points: { show: x.length <= FEW_POINTS / lines.length + 1, size: 5, fill: color },
   }));
   return [{}, ...faint, ...strong];
 }
 
-export function axesOf(look: () => Look, isDark: boolean, inSeconds: boolean): uPlot.Axis[] {
+export function axesOf(look: () => Look, isDark: boolean): uPlot.Axis[] {
   const shared = { font: FONT, stroke: isDark ? "#9fa4ad" : "#5f6672", ticks: { show: false } };
   const labels = (format: "formatX" | "formatY") => (_: uPlot, splits: (number | null)[]) =>
     splits.map((split) => (split === null ? "" : look()[format](split)));
@@ -57,7 +61,7 @@ export function axesOf(look: () => Look, isDark: boolean, inSeconds: boolean): u
       space: 80,
       grid: { show: false },
       values: labels("formatX"),
-      ...(inSeconds && { incrs: TIME_STEPS }),
+      ...(look().inSeconds && { incrs: TIME_STEPS }),
     },
     {
       ...shared,
@@ -65,6 +69,7 @@ export function axesOf(look: () => Look, isDark: boolean, inSeconds: boolean): u
       size: (_, texts: string[] | null) => 16 + 6.4 * Math.max(3, ...(texts ?? []).map((text) => text.length)),
       grid: { stroke: isDark ? "#272a30" : "#eeeff2", width: 1 },
       values: labels("formatY"),
+      ...(look().inBytes && { incrs: BYTE_STEPS }),
       ...(look().log && { splits: logSplits, filter: (_, splits) => splits }),
     },
   ];

@@ -1,6 +1,6 @@
 import { ActionIcon, Button, Code, Group, useComputedColorScheme, useMantineColorScheme } from "@mantine/core";
 import { Compass, KeyRound, Moon, Plus, Sun, TriangleAlert } from "lucide-react";
-import { Link, NavLink, Outlet, useRouteError } from "react-router";
+import { Link, NavLink, Outlet, ScrollRestoration, useRouteError } from "react-router";
 import { useConnection } from "../api/live";
 import logo from "../logo.svg";
 import { Empty, Note, Page } from "./layout";
@@ -59,6 +59,7 @@ export function Shell() {
         )}
         {connection === "signed out" ? <SignIn /> : <Outlet />}
       </main>
+      <ScrollRestoration />
     </>
   );
 }

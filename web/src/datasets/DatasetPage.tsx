@@ -22,8 +22,8 @@ export function DatasetPage() {
   const { reference: dataset = "" } = useParams();
   const [params] = useAddress();
   const navigate = useNavigate();
-  const job = useJob(params.get("job")).data;
-  const isImporting = params.has("job") && job?.state !== "finished";
+  const { data: job, error: isForgotten } = useJob(params.get("job"));
+  const isImporting = params.has("job") && !isForgotten && job?.state !== "finished";
   const query = useQuery({
     queryKey: ["dataset", dataset],
     queryFn: () => answer(api.GET("/api/datasets/{dataset}", { params: { path: { dataset } } })),

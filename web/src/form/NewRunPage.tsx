@@ -28,8 +28,12 @@ export function NewRunPage() {
   const location = useLocation();
   // The form writes to the address as it is filled in. Only a link to this page starts it anew.
   const [visit, setVisit] = useState(location);
-  if (location.key !== visit.key && location.state !== "typed") setVisit(location);
-  const start = useQuery({ queryKey: ["start", visit.key], queryFn: () => startFrom(visit.search), gcTime: 0 });
+  if (location.key !== visit.key && !location.state) setVisit(location);
+  const start = useQuery({
+    queryKey: ["start", visit.key],
+    queryFn: () => (visit.state as Start | null) ?? startFrom(visit.search),
+    gcTime: 0,
+  });
   const fields = useFormFields();
   return (
     <Page title="New run">

@@ -1,7 +1,7 @@
 import { Button, Group, SegmentedControl, Stack, Text } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
 import { Play } from "lucide-react";
-import { useEffect, useState } from "react";
+import { useEffect, useMemo, useState } from "react";
 import { useNavigate } from "react-router";
 import { Note, Panel } from "../components/layout";
 import { LazyEditor } from "../components/LazyEditor";
@@ -30,6 +30,7 @@ export interface Start {
   code: Code;
 }
 
+const KEEP_AFTER_MS = 400;
 const KINDS: Record<Kind, { label: string; about: string }> = {
   data: {
     label: "Images",
@@ -41,16 +42,24 @@ const KINDS: Record<Kind, { label: string; about: string }> = {
 
 export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
   const navigate = useNavigate();
-  const [typed, setTyped] = useState(start.typed);
+  const [everything, setTyped] = useState(start.typed);
   const [kind, setKind] = useState(kindOf(start.typed));
+  const typed = useMemo(() => withoutHidden(everything, all, kind), [everything, all, kind]);
   const [code, setCode] = useState(start.code);
   // While the YAML is being edited, it is the spec, and the fields wait.
   const [yaml, setYaml] = useState<string | null>(null);
   const request = yaml === null ? { fields: typed } : { yaml };
   const draft = useDraft(request);
 
-  const search = new URLSearchParams({ ...typed, ...(code.base && { clone: code.base }) }).toString();
-  useEffect(() => void navigate({ search }, { replace: true, state: "typed" }), [navigate, search]);
+  useEffect(() => {
+    // The environment may hold secrets, so like the code it outlives a reload without being in the address.
+    const search = new URLSearchParams({ ...typed, ...(code.base && { clone: code.base }) });
+    search.delete("env");
+    const state: Start = { typed, code };
+    const keep = () => navigate({ search: search.toString() }, { replace: true, preventScrollReset: true, state });
+    const timer = setTimeout(keep, KEEP_AFTER_MS);
+    return () => clearTimeout(timer);
+  }, [navigate, typed, code]);
 
   const run = useMutation({
     meta: { quiet: true },
@@ -66,12 +75,12 @@ export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
     },
   });
 
-  const set = (changes: Typed, nextKind = kind) => {
+  const set = (changes: Typed) => {
     run.reset();
-    setTyped((before) => withoutHidden({ ...before, ...changes }, all, nextKind));
+    setTyped((before) => ({ ...before, ...changes }));
   };
   const takeExample = (of: Kind) => {
-    set(EXAMPLES[of].typed, of);
+    set(EXAMPLES[of].typed);
     setCode({ ...code, files: { ...EXAMPLES[of].files, ...code.files } });
   };
   const changeKind = (next: Kind) => {
@@ -82,9 +91,8 @@ export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
           .filter((key) => key.startsWith("model."))
           .map((key) => [key, ""]),
       ),
-      next,
     );
-    if (next !== "data") takeExample(next);
+    if (next !== "data" && !everything[next]) takeExample(next);
   };
 
   const isBegun = yaml !== null || Boolean(typed[KIND_KEYS[kind]]);

@@ -28,12 +28,17 @@ const OUTSIDE_GROUPS = ["name", "data.path", "trial", "command", "params"];
 const groupOf = (key: string) =>
   Object.keys(GROUPS).find((group) => GROUPS[group]?.includes(sectionOf(key))) ?? "Other";
 
+const rank = (group: string, key: string) => GROUPS[group]?.indexOf(sectionOf(key)) ?? 0;
+
 /** `code` is the editor, when the network is the user's own. */
 export function Settings({ form, code, onWrite }: { form: Form; code: ReactNode; onWrite: () => void }) {
   const keys = form.fields.map(({ key }) => key).filter((key) => !OUTSIDE_GROUPS.includes(key));
   const [opened, setOpened] = useState<string[]>([]);
   const groups = [...Object.keys(GROUPS), "Other"]
-    .map((title) => ({ title, keys: keys.filter((key) => groupOf(key) === title) }))
+    .map((title) => ({
+      title,
+      keys: keys.filter((key) => groupOf(key) === title).sort((a, b) => rank(title, a) - rank(title, b)),
+    }))
     .filter((group) => group.keys.length);
 
   const contents = (title: string, inside: string[]) => {
@@ -76,10 +81,11 @@ export function Settings({ form, code, onWrite }: { form: Form; code: ReactNode;
         const given = Object.entries(form.typed).filter(
           ([key]) => groupOf(key) === title && !OUTSIDE_GROUPS.includes(key),
         );
+        const id = title.replaceAll(" ", "-");
         const problem = inside.map(form.problem).find(Boolean);
         const summary = given.map(([key, text]) => `${labelOf(key)} ${text}`).join(" · ");
         return (
-          <Accordion.Item key={title} value={title}>
+          <Accordion.Item key={title} value={id}>
             <Accordion.Control>
               <Text span fw={550} style={{ whiteSpace: "nowrap" }}>
                 {title}
@@ -88,9 +94,7 @@ export function Settings({ form, code, onWrite }: { form: Form; code: ReactNode;
                 {problem ? "Has a mistake" : summary || "Defaults"}
               </Text>
             </Accordion.Control>
-            <Accordion.Panel>
-              {opened.includes(title) && <Stack pb="xs">{contents(title, inside)}</Stack>}
-            </Accordion.Panel>
+            <Accordion.Panel>{opened.includes(id) && <Stack pb="xs">{contents(title, inside)}</Stack>}</Accordion.Panel>
           </Accordion.Item>
         );
       })}

@@ -45,7 +45,7 @@ export function applies({ key, kinds, only_for }: FormField, kind: Kind, typed: 
   return kinds.includes(kind) && (!only_for || names.every((name) => only_for.includes(name)));
 }
 
-/** After a choice such as another optimizer, what it has hidden must not hold up the run. */
+/** After a choice such as another optimizer, what it has hidden is kept, but is no part of the run. */
 export function withoutHidden(typed: Typed, all: FormField[], kind: Kind): Typed {
   const isHidden = (key: string) => {
     const fields = all.filter((field) => field.key === key || sectionOf(field.key) === key);

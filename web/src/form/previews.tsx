@@ -43,7 +43,7 @@ export function SchedulePreview({ form }: { form: Form }) {
         label={`The schedule, which ends at ${percent(schedule.factor.at(-1))} of the rate`}
         lines={lines}
         height={160}
-        ceiling={0}
+        ceiling={rate ?? 1}
         formatX={(x) => `${number(x)}%`}
         formatY={rate ? number : (y) => percent(y, 0)}
       />

@@ -5,6 +5,7 @@ import { Fragment } from "react";
 import { Link, useNavigate } from "react-router";
 import { answer, api, type Run, type Schemas } from "../api/client";
 import { useOverview, useRuns } from "../api/queries";
+import { MetricChart } from "../charts/MetricChart";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
 import { Ago, RunLink, RunProgress, StateBadge } from "../components/run";
 import { AddDataset } from "../datasets/AddDataset";
@@ -37,14 +38,14 @@ export function HomePage() {
                 {now.hold && <Note tone="failed">{now.hold}</Note>}
                 {isEmpty && <Welcome />}
                 {now.running.length > 0 && (
-                  <Tiles fit={now.running.length > 1}>
+                  <Tiles fit>
                     {now.running.map((run) => (
                       <Running key={run.id} run={run} />
                     ))}
                   </Tiles>
                 )}
                 {now.queued > 0 && <Queue overview={now} />}
-                <Tiles width={270}>
+                <Tiles fit width={270}>
                   {now.machines.map((machine) => (
                     <Fragment key={machine.name}>
                       {machine.gpus.map((card) => (
@@ -77,6 +78,7 @@ export function HomePage() {
 }
 
 function Running({ run }: { run: Run }) {
+  const names = headlines([run], 3);
   return (
     <Panel>
       <Stack gap="sm" h="100%" justify="space-between">
@@ -89,7 +91,8 @@ function Running({ run }: { run: Run }) {
           </Text>
           <StateBadge of={run} />
         </Group>
-        <Figures of={headlines([run], 3).map((name) => [name, metric(name, run.summary[name])])} />
+        <Figures of={names.map((name) => [name, metric(name, run.summary[name])])} />
+        {names[0] && <MetricChart isBare runs={[run]} name={names[0]} axis="step" />}
         {(run.reason || run.idle_gpu) && (
           <Text size="xs" c="var(--paused)">
             {run.reason ?? "Its GPU is idle."}

@@ -26,9 +26,11 @@ export function bytes(amount: Maybe<number>): string {
   return `${number(amount / 1024 ** power, 3)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
+export const isMemory = (name: string) => /^(cpu|gpu\/\d+)\/memory$/.test(name);
+
 export function metric(name: string, value: Maybe<Value>): string {
   if (typeof value !== "number") return number(value);
-  if (/^(cpu|gpu\/\d+)\/memory$/.test(name)) return bytes(value);
+  if (isMemory(name)) return bytes(value);
   if (/^(cpu\/percent|gpu\/\d+\/utilization)$/.test(name)) return measured(value, "%");
   if (/^gpu\/\d+\/power$/.test(name)) return measured(value, " W");
   if (/^gpu\/\d+\/temperature$/.test(name)) return measured(value, " °C");

@@ -13,7 +13,7 @@ export function useAddress() {
       next.delete(key);
       for (const each of [value].flat()) if (each) next.append(key, String(each));
     }
-    void navigate({ search: next.toString() }, { replace: true });
+    void navigate({ search: next.toString() }, { replace: true, preventScrollReset: true });
   };
   return [params, change] as const;
 }

@@ -36,11 +36,22 @@ export function setting(value: unknown): string {
   return text === "{}" ? "none" : text;
 }
 
-/** The spec keys of these runs, and those among them on which the runs disagree. */
+/** The spec keys of these runs, those on which they disagree, and those that best tell them apart. */
 export function specKeys(runs: Run[]) {
   const specs = runs.map((run) => settings(run.spec));
   const all = [...new Set(specs.flatMap((spec) => [...spec.keys()]))].filter((key) => key !== "name");
-  return { all, differing: all.filter((key) => new Set(specs.map((spec) => setting(spec.get(key)))).size > 1) };
+  // How many different values the runs that have a key give it.
+  const variety = (key: string) =>
+    new Set(specs.filter((spec) => spec.has(key)).map((spec) => setting(spec.get(key)))).size;
+  const telling = all
+    .map((key) => ({ key, values: variety(key) }))
+    .filter(({ values }) => values > 1)
+    .sort((a, b) => b.values - a.values);
+  return {
+    all,
+    telling: telling.map(({ key }) => key),
+    differing: all.filter((key) => new Set(specs.map((spec) => setting(spec.get(key)))).size > 1),
+  };
 }
 
 export const elapsed = (run: Run, now: number) =>

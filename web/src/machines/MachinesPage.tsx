@@ -125,6 +125,7 @@ function Readings({
               clock
               ceiling={ceiling ?? ceilings[name] ?? 0}
               formatX={clock}
+              inBytes={format === bytes}
               formatY={format}
             />
           </div>

@@ -1,7 +1,7 @@
 import { Anchor, Button, Group, Stack, Tabs } from "@mantine/core";
 import { Copy } from "lucide-react";
 import type { ComponentType } from "react";
-import { Link, useNavigate, useParams } from "react-router";
+import { Link, Navigate, useLocation, useNavigate, useParams } from "react-router";
 import type { RunDetail } from "../api/client";
 import { useRun } from "../api/queries";
 import { Curves } from "../charts/Curves";
@@ -30,7 +30,19 @@ const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
 
 export function RunPage() {
   const { id = "", tab = "curves" } = useParams();
-  return <Loaded query={useRun(id)}>{(run) => <RunView key={run.id} run={run} tab={tab} />}</Loaded>;
+  const { search } = useLocation();
+  // A run can also be asked for by its name, but changes are announced by id.
+  return (
+    <Loaded query={useRun(id)}>
+      {(run) =>
+        run.id === id ? (
+          <RunView key={id} run={run} tab={tab} />
+        ) : (
+          <Navigate replace to={`/runs/${run.id}/${tab}${search}`} />
+        )
+      }
+    </Loaded>
+  );
 }
 
 function RunView({ run, tab }: { run: RunDetail; tab: string }) {
@@ -50,6 +62,11 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
             </Button>
           )}
           <RunActions runs={[run]} onDeleted={() => void navigate("/runs")} />
+          {run.kind === "data" && run.state === "finished" && shown !== "results" && (
+            <Button component={Link} to={`/runs/${run.id}/results`}>
+              See the results
+            </Button>
+          )}
         </>
       }
     >
@@ -64,8 +81,13 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
         </Note>
       )}
       {run.idle_gpu && <Note tone="paused">This run holds a GPU that it is not using.</Note>}
+      {run.state === "running" && run.diagnosis && run.diagnosis.bottleneck !== "compute" && shown !== "hardware" && (
+        <Note tone="running">
+          {run.diagnosis.evidence} {run.diagnosis.advice}
+        </Note>
+      )}
       {run.attempts > 0 && <Summary run={run} />}
-      <Tabs value={shown} onChange={(next) => void navigate(`/runs/${run.id}/${next}`)}>
+      <Tabs value={shown} onChange={(next) => void navigate(`/runs/${run.id}/${next}`, { preventScrollReset: true })}>
         <Tabs.List mb="md" className="tabs">
           {tabs.map(([name]) => (
             <Tabs.Tab key={name} value={name} tt="capitalize" fw={500}>

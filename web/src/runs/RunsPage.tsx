@@ -17,7 +17,7 @@ const PAGE = 50;
 const STATES: State[] = ["running", "queued", "paused", "finished", "failed", "cancelled"];
 const FIELDS = ["dataset", "user", "state", "kind", "sweep", "name"];
 // These tell runs apart without saying anything about them.
-const DULL = /^(seed|python|command|data\..*|resources\..*)$/;
+const DULL = /^(seed|python|command|best\..*|data\..*|resources\..*)$/;
 
 export function RunsPage() {
   const [params, change] = useAddress();
@@ -30,7 +30,7 @@ export function RunsPage() {
   const found = useRuns({ filter, state, sort, offset: (page - 1) * PAGE, limit: PAGE });
   const runs = found.data?.runs ?? [];
   const keys = specKeys(runs);
-  const usual = [...headlines(runs, 4), ...keys.differing.filter((key) => !DULL.test(key)).slice(0, 3)];
+  const usual = [...headlines(runs, 4), ...keys.telling.filter((key) => !DULL.test(key)).slice(0, 3)];
   const columns = params.has("column") ? params.getAll("column") : usual;
 
   return (

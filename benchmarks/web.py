@@ -1,0 +1,123 @@
+"""How soon the page shows a new point, a long list, a long curve and many curves. Each should take under a second.
+
+Run `make web browser`, then `python -m benchmarks.web`, on a machine with nothing else to do.
+"""
+
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from tests.lab import Lab, isolate_environment
+from tests.web.browser import chromium, new_context
+from tests.web.filling import add_runs
+
+TIMES = 3
+LISTED, LONG, OVERLAID, EACH = 10_000, 1_000_000, 50, 100_000
+LOGGED = 12
+
+LOGGER = f"""
+import pathlib, time, stoker
+
+with stoker.init() as run:
+    run.log({{"clock": time.time()}}, step=1)
+    while not pathlib.Path(run.params["go"]).exists():
+        time.sleep(0.05)
+    for step in range(2, {LOGGED + 2}):
+        # Out of step with every timer on the way.
+        time.sleep(1.037)
+        run.log({{"clock": time.time()}}, step=step)
+    time.sleep(2)
+"""
+
+# Resolves at the end of the first frame in which the element is there, with the time by the wall clock.
+SHOWN = """selector => new Promise(resolve => {
+    const look = () => document.querySelector(selector)
+        ? setTimeout(() => resolve(Date.now() / 1000))
+        : requestAnimationFrame(look);
+    requestAnimationFrame(look);
+})"""
+GO_TO = "path => (history.pushState(null, '', path), dispatchEvent(new PopStateEvent('popstate')), Date.now() / 1000)"
+
+
+def chart(points, runs=1):
+    return f'[aria-label*=": {points:,} points of {runs} run"] canvas'
+
+
+def fill(home):
+    random = np.random.default_rng(0)
+
+    def noisy(length):
+        losses = (0.2 + np.exp(-np.linspace(0, random.uniform(2, 8), length))) * random.lognormal(0, 0.2, length)
+        return {"curves": {"train/loss": losses.astype(np.float32)}}
+
+    def listed():
+        spec = {"trial": "a.py:B", "epochs": 10, "optimizer": {"name": "adamw", "lr": 10 ** random.uniform(-5, -1)}}
+        return {"spec": spec, "summary": {name: random.random() for name in ("train/loss", "val/loss", "val/accuracy")}}
+
+    # Runs of their own for each measurement, so that the server has nothing in its cache.
+    runs = [{"id": f"long{turn}", **noisy(LONG)} for turn in range(TIMES)]
+    runs += [{"id": f"over{turn}x{place}", **noisy(EACH)} for turn in range(TIMES) for place in range(OVERLAID)]
+    add_runs(home, runs + [{"id": f"run{place}", **listed()} for place in range(LISTED - len(runs))])
+
+
+def views(turn):
+    row = 'table[aria-label="Runs"] tbody tr'
+    overlaid = "&".join(f"run=over{turn}x{place}" for place in range(OVERLAID))
+    return {
+        f"the list of {LISTED:,} runs": ("/runs", row),
+        "the same, filtered and sorted by a metric": ("/runs?filter=optimizer.lr<0.01&sort=-val/accuracy", row),
+        f"a curve of {LONG:,} points": (f"/runs/long{turn}", chart(LONG)),
+        f"{OVERLAID} runs of {EACH:,} points, overlaid": (f"/compare?{overlaid}", chart(OVERLAID * EACH, OVERLAID)),
+    }
+
+
+def time_views(context):
+    """From following a link in the open page."""
+    seconds = {}
+    page = context.new_page()
+    for turn in range(TIMES):
+        for name, (path, selector) in views(turn).items():
+            page.goto("/sweeps")
+            page.get_by_text("No sweeps yet").wait_for()
+            began = page.evaluate(GO_TO, path)
+            seconds.setdefault(name, []).append(page.evaluate(SHOWN, selector) - began)
+    for _ in range(TIMES):
+        page.goto("about:blank")
+        began = time.time()
+        page.goto("/runs", wait_until="commit")
+        seconds.setdefault("the list, by loading its address", []).append(page.evaluate(SHOWN, "tbody tr") - began)
+    page.close()
+    return seconds
+
+
+def time_logging(context, lab):
+    go = lab.work / "go"
+    run = lab.script(LOGGER, params={"go": str(go)})
+    page = context.new_page()
+    page.goto(f"/runs/{run}")
+    page.locator("canvas").wait_for()
+    go.touch()
+    # A chart that is late may pass over a count, so any later one will do.
+    counts = range(2, LOGGED + 2)
+    shown = [page.evaluate(SHOWN, ", ".join(map(chart, counts[place:]))) for place in range(LOGGED)]
+    logged = lab.client.metrics(run)["clock"]["value"][1:]
+    return {"a logged point": [seen - made for seen, made in zip(shown, logged, strict=True)]}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        isolate_environment(folder)
+        with closing(Lab(Path(folder))) as lab, chromium() as browser:
+            fill(lab.home.create())
+            context = new_context(browser, lab.start())
+            print(f"{'seconds until on screen':45} median  worst")
+            for name, seconds in (time_views(context) | time_logging(context, lab)).items():
+                print(f"{name:45} {statistics.median(seconds):6.2f} {max(seconds):6.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""From a folder on a laptop to a downloaded model, in the browser alone."""
+
+import io
+import re
+import shutil
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.web.browser import serious_findings
+
+MARKUP = "<img src=x onerror=alert(1)>"
+SHADES = {"dark": 40, MARKUP: 210}
+
+
+def picture(shade, seed):
+    noise = np.random.default_rng(seed).integers(-30, 30, (16, 16))
+    Image.fromarray((shade + noise).astype(np.uint8)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def write_shades(folder):
+    """Easy to learn, but for one light image that is filed as dark."""
+    for number, (split, count) in enumerate({"train": 24, "val": 4, "test": 5}.items()):
+        for label, shade in SHADES.items():
+            (folder / split / label).mkdir(parents=True)
+            for index in range(count):
+                (folder / split / label / f"{index}.png").write_bytes(picture(shade, [number, shade, index]))
+    (folder / "test/dark/misfiled.png").write_bytes(picture(210, 0))
+    (folder / "train/dark/torn.png").write_bytes(b"\x89PNG")
+    shutil.copy(folder / "train/dark/0.png", folder / "train/dark/again.png")
+    return folder
+
+
+def choose(page, button, files):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name=button).click()
+    chooser.value.set_files(files)
+
+
+def test_the_whole_job(page, shared_lab):
+    page.goto("/")
+    expect(page.get_by_role("button", name="Run the demo")).to_be_visible()
+    assert serious_findings(page) == []
+
+    choose(page, "Choose a folder", write_shades(shared_lab.work / "shades"))
+    expect(page.get_by_role("table", name="Skipped files")).to_contain_text("torn.png")
+    expect(page.get_by_role("table", name="Duplicates")).to_contain_text("again.png")
+    expect(page.get_by_role("table", name="Class balance")).to_contain_text(MARKUP)
+    page.get_by_label("Split").get_by_text("test").click()
+    page.get_by_placeholder("All classes").click()
+    page.get_by_role("option", name="dark").click()
+    expect(page.get_by_text("6 images")).to_be_visible()
+    expect(page.get_by_alt_text("misfiled.png")).to_have_js_property("naturalWidth", 16)
+    assert serious_findings(page) == []
+
+    page.get_by_role("link", name="Train on it").click()
+    page.get_by_role("button", name="Augmentation").click()
+    page.get_by_text("Choose", exact=True).click()
+    page.get_by_role("textbox", name="Noise").fill("0.05")
+    expect(page.get_by_alt_text("Augmented")).to_have_count(15)
+    page.get_by_role("button", name="Learning-rate schedule").click()
+    page.get_by_role("combobox", name="Schedule").fill("step")
+    expect(page.get_by_role("img", name="The schedule, which ends at 0.1%")).to_be_visible()
+    page.get_by_role("button", name="Length and batch").click()
+    page.get_by_role("textbox", name="Batch size").fill("4")
+    page.get_by_role("textbox", name="Seed").fill("1")
+    page.get_by_role("textbox", name="Epochs").fill("-3")
+    expect(page.get_by_role("textbox", name="Epochs")).to_have_accessible_description(
+        re.compile("expected greater than 0")
+    )
+    assert serious_findings(page) == []
+    page.get_by_role("textbox", name="Epochs").fill("6")
+    page.get_by_role("button", name="Start training").click()
+
+    page.get_by_role("link", name="See the results").click()
+    (run,) = shared_lab.client.ls()
+    assert (run["step"], run["spec"]["augment"]) == (6 * 13, {"flip": "horizontal", "noise": 0.05})
+    page.get_by_role("button", name=f"1 image of dark taken for {MARKUP}").click()
+    page.get_by_role("dialog").get_by_alt_text("misfiled.png").click()
+    expect(page.get_by_alt_text(f"Grad-CAM for {MARKUP}")).to_be_visible()
+    expect(page.get_by_role("table", name="Each class").get_by_role("row", name="dark")).to_contain_text("83.3%")
+
+    drop = page.evaluate_handle(
+        """bytes => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([new Uint8Array(bytes)], "new.png"));
+            return transfer;
+        }""",
+        list(picture(40, 99)),
+    )
+    page.get_by_role("group", name="Drop an image").dispatch_event("drop", {"dataTransfer": drop})
+    expect(page.get_by_role("heading", name="dark, says the model")).to_be_visible()
+    expect(page.get_by_alt_text("The activations of conv1")).to_be_visible()
+    assert serious_findings(page) == []
+
+    page.get_by_role("button", name="Download the model").click()
+    with page.expect_download() as download:
+        page.get_by_role("menuitem", name="ONNX").click()
+    assert download.value.suggested_filename == "model.onnx"
+    assert onnxruntime.InferenceSession(download.value.path()).get_outputs()[0].shape[-1] == len(SHADES)
+
+
+def test_a_file_that_holds_no_dataset_is_refused_in_words(page, shared_lab, complaints):
+    page.goto("/datasets")
+    choose(page, "Choose an archive", shared_lab.write("notes.pdf", "no images"))
+    expect(page.get_by_role("alert")).to_contain_text("Give a folder of class folders, a zip or tar archive")
+    assert "422" in complaints.pop()

@@ -79,7 +79,8 @@ class RunCalls(Connection):
             if detail["state"] not in ACTIVE:
                 return
             run = detail["id"]
-            time.sleep(POLL_SECONDS)
+            # A sweep's answer holds all of its runs, and changes slowly.
+            time.sleep(POLL_SECONDS * (4 if detail["kind"] == "sweep" else 1))
 
     def wait(self, run: str, timeout: float | None = None) -> Detail:
         began = time.monotonic()

@@ -1,5 +1,6 @@
 """`python -m stoker.worker`: one attempt of a `data` or `trial` run, or of a job."""
 
+import gc
 import os
 import sys
 import threading
@@ -10,6 +11,8 @@ from stoker.runtime.files import is_disk_full
 from stoker.runtime.folders import Flag
 from stoker.runtime.run import Run
 from stoker.runtime.start import init
+
+_STARTUP_GC_THRESHOLD = 200_000
 
 
 def main() -> int:
@@ -41,10 +44,15 @@ def _work(run: Run) -> None:
 
         do_job(run)
     else:
+        # Loading torch makes many objects and no garbage, and collecting among them takes a fifth of start-up.
+        usual = gc.get_threshold()
+        gc.set_threshold(_STARTUP_GC_THRESHOLD)
         from stoker.worker.train import prepare_loop
 
+        gc.freeze()
         try:
             loop = prepare_loop(run)
+            gc.set_threshold(*usual)
             run.on_stop = None
             loop.train()
         except RuntimeError:

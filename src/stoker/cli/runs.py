@@ -10,7 +10,7 @@ import typer
 from stoker.cli import describe, sweeps
 from stoker.cli.output import AsJson, RunName, count, duration, metric, out, print_json, result, say, table
 from stoker.client import Client
-from stoker.client.runs import split_checkpoint
+from stoker.runtime.checkpoints import split_checkpoint
 from stoker.runtime.errors import StokerError
 
 app = typer.Typer()

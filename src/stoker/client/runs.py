@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import quote
 
 from stoker.client.connection import POLL_SECONDS, Connection, segment
+from stoker.runtime.checkpoints import split_checkpoint
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import new_id
 from stoker.spec.limits import SEARCH_PATHS
@@ -24,12 +25,6 @@ if TYPE_CHECKING:
     View = RunView | SweepView
 
 ACTIVE = ("queued", "running")
-
-
-def split_checkpoint(reference: str) -> tuple[str, str | None]:
-    """`RUN@last` and `RUN@STEP` as the run and the checkpoint."""
-    run, _, which = reference.rpartition("@")
-    return (run, which) if run and (which in ("best", "last") or which.isdecimal()) else (reference, None)
 
 
 class RunCalls(Connection):

@@ -135,6 +135,12 @@ class Checkpoints:
         return sorted(path for path in self.path.glob("[0-9]*-step-*") if path.suffix != _DAMAGED)
 
 
+def split_checkpoint(reference: str) -> tuple[str, str | None]:
+    """`RUN@best`, `RUN@last` and `RUN@STEP` as the run and the checkpoint. A name may hold an @ of its own."""
+    run, _, which = reference.rpartition("@")
+    return (run, which) if run and (which in ("best", "last") or which.isdecimal()) else (reference, None)
+
+
 def step_of(folder_name: str) -> int:
     return int(folder_name.rpartition("-")[2] or 0)
 

@@ -12,7 +12,7 @@ from stoker.control.edit import Edit
 from stoker.control.scheduler import as_machines, request_of
 from stoker.datasets.survey import survey
 from stoker.policy.queue import refusal
-from stoker.runtime.checkpoints import Checkpoint, Checkpoints
+from stoker.runtime.checkpoints import Checkpoint, Checkpoints, split_checkpoint
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder, new_id
 from stoker.runtime.start import new_seed
@@ -89,7 +89,7 @@ def stage(control: Control, folder: RunFolder, spec: Spec, submission: Submissio
             spec = spec.model_copy(update={"after": find_run(session, spec.after).id})
     if spec.model:
         warm_start = spec.model.warm_start
-        stage_weights(folder, spec.model.weight_files, checkpoint_of(control, warm_start)[1] if warm_start else None)
+        stage_weights(folder, spec.model.weight_files, _first_weights(control, warm_start) if warm_start else None)
     return spec
 
 
@@ -105,14 +105,11 @@ def with_resources(control: Control, spec: Spec) -> Spec:
     return Spec.parse(values)
 
 
-def checkpoint_of(control: Control, reference: str) -> tuple[RunRow, Checkpoint]:
-    """`RUN` for the best checkpoint, `RUN@last` or `RUN@STEP`. Its files are checked."""
-    name, _, which = reference.rpartition("@")
-    if not name or not (which in ("best", "last") or which.isdecimal()):
-        name, which = reference, "best"
+def _first_weights(control: Control, reference: str) -> Checkpoint:
+    name, which = split_checkpoint(reference)
     with control.database() as session:
         run = find_trained(session, name)
-    return run, Checkpoints(control.home.run(run.id).checkpoints).verified(which)
+    return Checkpoints(control.home.run(run.id).checkpoints).verified(which or "best")
 
 
 def default_name(spec: Spec) -> str:

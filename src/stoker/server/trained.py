@@ -1,14 +1,13 @@
 """From what a user types to a trained model that a child process can open."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.checkpoints import Checkpoints, split_checkpoint
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import Home
 from stoker.spec.model import BUNDLE_SUFFIX
@@ -34,8 +33,8 @@ def find_model(home: Home, session: Session, reference: str) -> ModelSource:
         if not os.path.isfile(reference):  # noqa: PTH113 (Path.is_file raises where access is denied)
             raise NotFoundError(f"There is no file {reference}. Give a run, or a file from `stoker export`.")
         return ModelSource(Path(reference))
-    pinned = re.fullmatch(r"(.+)@(best|last|\d+)", reference)
-    name, which = (pinned[1], pinned[2]) if pinned else (reference, "best")
+    name, pinned = split_checkpoint(reference)
+    which = pinned or "best"
     run = find_trained(session, name)
     if run.kind != "data":
         raise StokerError(

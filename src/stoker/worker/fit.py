@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.checkpoints import Checkpoints, split_checkpoint
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import ATTEMPT_VARIABLE, Flag, Home
 from stoker.runtime.run import Run
@@ -93,7 +93,7 @@ def _spec_to_follow(spec: Spec, run: Run, *, resumed: bool) -> Spec:
 def _first_weights(spec: Spec) -> Path | None:
     if not (spec.model and spec.model.warm_start):
         return None
-    run_id, _, which = spec.model.warm_start.partition("@")
+    run_id, which = split_checkpoint(spec.model.warm_start)
     return Checkpoints(Home().run(run_id).checkpoints).verified(which or "best").path
 
 

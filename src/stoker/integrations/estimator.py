@@ -35,7 +35,7 @@ class StokerHook(tf.train.SessionRunHook):
         self._global_step = tf.train.get_global_step()
         summaries = (each.op for each in tf.get_collection(tf.GraphKeys.SUMMARIES) if each.op.type == "ScalarSummary")
         # The Estimator adds one for the loss.
-        self._scalars = {f"train/{tf.get_static_value(op.inputs[0]).decode()}": op.inputs[1] for op in summaries}
+        self._scalars = {f"train/{_tag(op)}": op.inputs[1] for op in summaries}
         self._model_saver = tf.train.Saver(max_to_keep=None)
         # The input's place, with its shuffle buffer, is saved as tf.data's CheckpointInputPipelineHook does it.
         ignore_outside_state = tf.data.experimental.ExternalStatePolicy.IGNORE
@@ -78,3 +78,7 @@ class StokerHook(tf.train.SessionRunHook):
                     self._input_saver = None
                     reason = error.message.strip().splitlines()[-1]
                     self.run.notice(f"A resume starts the input again, since TensorFlow cannot save it: {reason}")
+
+
+def _tag(summary: Any) -> str:
+    return str(tf.get_static_value(summary.inputs[0]).item().decode())

@@ -1,5 +1,7 @@
 """A TensorFlow 2.15 Estimator with one added hook, in an environment of its own: `stoker train spec.yaml`."""
 
+import random
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
@@ -7,13 +9,15 @@ from stoker.integrations.estimator import StokerHook
 
 STEPS = 80
 
+# The first weights are seeded from here, not from tf_random_seed.
+random.seed(1)
 points = np.random.default_rng(1).normal(size=(800, 2)).astype("float32")
 is_outside_circle = (np.linalg.norm(points, axis=1) > 1.2).astype("int32")
 
 
 def train_input():
     samples = tf.data.Dataset.from_tensor_slices((points[:640], is_outside_circle[:640]))
-    return samples.shuffle(640).repeat().batch(32)
+    return samples.shuffle(640, seed=1).repeat().batch(32)
 
 
 def val_input():

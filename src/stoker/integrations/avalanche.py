@@ -161,6 +161,8 @@ def _save(strategy: Any, path: Path) -> None:
     # dill cannot find the modules of torch's optimizers, and fails when it tries to copy their classes instead.
     before, dill.settings["byref"] = dill.settings["byref"], True
     try:
-        save_checkpoint(strategy, path)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", dill.PicklingWarning)
+            save_checkpoint(strategy, path)
     finally:
         dill.settings["byref"] = before

@@ -32,6 +32,7 @@ class _StokerCallback(TrainerCallback):
     def __init__(self, link: Link) -> None:
         self._link = link
         self._is_training = self._has_asked = False
+        self._wanted_there: Path | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._link.begin_only_training()
@@ -73,7 +74,10 @@ class _StokerCallback(TrainerCallback):
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         source = Path(args.output_dir, f"checkpoint-{state.global_step}")
-        is_wanted_there = not self._has_asked or args.save_total_limit or state.best_model_checkpoint == str(source)
+        if not self._has_asked or args.save_total_limit or state.best_model_checkpoint == str(source):
+            self._wanted_there = source
+        # One step can be saved twice: for the script, and again at the epoch's end.
+        is_wanted_there = source == self._wanted_there
         self._has_asked = False
         ranks.wait_for_all()
         with self._link.checkpoint({}, kwargs["model"].parameters()) as folder:

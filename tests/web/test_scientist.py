@@ -64,7 +64,7 @@ def test_the_whole_job(page, shared_lab):
     page.get_by_role("button", name="Learning-rate schedule").click()
     page.get_by_role("combobox", name="Schedule").fill("step")
     expect(page.get_by_role("img", name="The schedule, which ends at 0.1%")).to_be_visible()
-    page.get_by_role("button", name="Length and batch").click()
+    page.get_by_role("button", name="Length, batch and seed").click()
     page.get_by_role("textbox", name="Batch size").fill("4")
     page.get_by_role("textbox", name="Seed").fill("1")
     page.get_by_role("textbox", name="Epochs").fill("-3")

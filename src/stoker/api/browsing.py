@@ -10,6 +10,8 @@ class GalleryImage(TypedDict):
     index: int
     label: str
     path: str
+    # A `data:` address.
+    thumbnail: str
 
 
 class Gallery(TypedDict):

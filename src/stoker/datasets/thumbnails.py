@@ -1,21 +1,21 @@
-"""A stored image as a file for a browser."""
+"""Stored images, small enough that a page of them comes in one answer."""
 
+from base64 import b64encode
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from stoker.datasets.packed import images_file
-from stoker.runtime.errors import NotFoundError
+_SIDE = 224
+# Up to here each pixel is drawn large, and so would JPEG's errors be.
+_LOSSLESS_SIDE = 64
 
 
-def thumbnail(folder: Path, split: str, index: int, side: int) -> bytes:
-    """A PNG of at most `side` pixels. At its stored size, it holds exactly the pixels that are trained on."""
-    images = np.load(images_file(folder, split), mmap_mode="r")
-    if not 0 <= index < len(images):
-        raise NotFoundError(f"The {split} split has {len(images):,} images, so there is no image {index}.")
-    image = Image.fromarray(images[index, ..., 0] if images.shape[-1] == 1 else images[index])
-    image.thumbnail((side, side))
-    image.save(file := BytesIO(), "PNG", compress_level=1)
-    return file.getvalue()
+def thumbnail(pixels: NDArray[np.uint8]) -> str:
+    """A `data:` address. `pixels` is (row, column, channel)."""
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    image.thumbnail((_SIDE, _SIDE))
+    kind = "png" if image.width <= _LOSSLESS_SIDE else "jpeg"
+    image.save(file := BytesIO(), kind, quality=85)
+    return f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"

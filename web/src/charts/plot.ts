@@ -58,7 +58,7 @@ export function axesOf(look: () => Look, isDark: boolean): uPlot.Axis[] {
     {
       ...shared,
       size: 28,
-      space: 80,
+      space: 60,
       grid: { show: false },
       values: labels("formatX"),
       ...(look().inSeconds && { incrs: TIME_STEPS }),

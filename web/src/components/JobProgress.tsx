@@ -1,19 +1,12 @@
 import { Button, Group, Loader, Progress, Stack, Text } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
+import type { ReactNode } from "react";
 import { answer, api } from "../api/client";
 import { useJob } from "../api/queries";
 import { whole } from "../lib/format";
 import { Note } from "./layout";
 
-export function Working({
-  doing,
-  share,
-  children,
-}: {
-  doing: string;
-  share: number | null;
-  children?: React.ReactNode;
-}) {
+export function Working({ doing, share, children }: { doing: string; share: number | null; children?: ReactNode }) {
   return (
     <Stack gap="xs">
       <Group gap="xs" wrap="nowrap">

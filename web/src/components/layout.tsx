@@ -1,5 +1,5 @@
 /** The few shapes that every page is made of. */
-import { Box, type BoxProps, Button, Group, Skeleton, Stack, Table, Text, ThemeIcon, Title } from "@mantine/core";
+import { Box, type BoxProps, Button, Group, Skeleton, Stack, Text, ThemeIcon, Title } from "@mantine/core";
 import { useDocumentTitle } from "@mantine/hooks";
 import type { UseQueryResult } from "@tanstack/react-query";
 import { CircleAlert, Info, type LucideIcon } from "lucide-react";
@@ -36,7 +36,7 @@ export function Panel(props: { title?: string; about?: ReactNode; actions?: Reac
     <section className={props.flush ? "panel flush" : "panel"}>
       {props.title && (
         <Group component="header" justify="space-between" align="flex-start" gap="xs" mb={props.flush ? 4 : "sm"}>
-          <Box flex="1 1 120px" miw={0}>
+          <Box flex="1 1 150px" miw={0}>
             <Title order={2}>{props.title}</Title>
             {props.about && (
               <Text size="xs" c="dimmed" mt={2}>
@@ -61,9 +61,9 @@ export function Tiles({ width, fit, children, ...box }: { width?: number; fit?: 
   );
 }
 
-export function Figures({ of, small }: { of: (readonly [string, ReactNode])[]; small?: boolean }) {
+export function Figures({ of }: { of: (readonly [string, ReactNode])[] }) {
   return (
-    <dl className={small ? "figures small" : "figures"}>
+    <dl className="figures">
       {of.map(([label, value], place) => (
         <div key={place}>
           <dt>{label}</dt>
@@ -83,27 +83,27 @@ export function Rows({
 }: { label: string; head: ReactNode[]; height?: number } & Children) {
   return (
     <Box className="scrolls" mah={height} role="group" aria-label={label} tabIndex={0}>
-      <Table aria-label={label} stickyHeader={height !== undefined}>
-        <Table.Thead>
-          <Table.Tr>
+      <table className="rows" aria-label={label}>
+        <thead>
+          <tr>
             {head.map((cell, place) => (
-              <Table.Th key={place}>{cell}</Table.Th>
+              <th key={place}>{cell}</th>
             ))}
-          </Table.Tr>
-        </Table.Thead>
-        <Table.Tbody>{children}</Table.Tbody>
-      </Table>
+          </tr>
+        </thead>
+        <tbody>{children}</tbody>
+      </table>
     </Box>
   );
 }
 
 export function Row({ cells }: { cells: ReactNode[] }) {
   return (
-    <Table.Tr>
+    <tr>
       {cells.map((cell, place) => (
-        <Table.Td key={place}>{cell}</Table.Td>
+        <td key={place}>{cell}</td>
       ))}
-    </Table.Tr>
+    </tr>
   );
 }
 

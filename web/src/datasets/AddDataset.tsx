@@ -11,7 +11,7 @@ import { Working } from "../components/JobProgress";
 import { Note, Tiles } from "../components/layout";
 import { askDraft, useFormFields } from "../form/draft";
 import { Field } from "../form/Field";
-import { type Picked, sharedFolder } from "../lib/files";
+import { type Picked, sharedFolder, withinFolder } from "../lib/files";
 import { count } from "../lib/format";
 import { FolderBrowser } from "./FolderBrowser";
 
@@ -24,7 +24,7 @@ async function send(picked: Picked[], report: Report) {
   const isArchive = picked.length === 1 && !first.path.includes("/");
   const name = isArchive ? first.path : `${sharedFolder(picked) ?? "images"}.zip`;
   function* members() {
-    for (const [place, { path, file }] of picked.entries()) {
+    for (const [place, { path, file }] of withinFolder(picked).entries()) {
       if (place % 100 === 0) report(`Reading ${count(picked.length, "file")}`, place / picked.length);
       yield { name: path, input: file };
     }

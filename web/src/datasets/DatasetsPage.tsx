@@ -7,7 +7,7 @@ import { Loaded, Page, Panel, Tiles } from "../components/layout";
 import { Ago } from "../components/run";
 import { count } from "../lib/format";
 import { AddDataset } from "./AddDataset";
-import { imageAddress, imagesIn, Picture, useGallery } from "./images";
+import { imagesIn, Picture, useGallery } from "./images";
 
 /** A failed import leaves no dataset, so the address names the job that can tell why. */
 export const datasetPage = ({ name, version, job }: Dataset) =>
@@ -49,9 +49,7 @@ export function Sample({ dataset, images = 4 }: { dataset: Dataset; images?: num
   return (
     <SimpleGrid cols={images} spacing={6} style={{ aspectRatio: images }}>
       {!gallery.isPlaceholderData &&
-        gallery.data?.images.map(({ index, label }) => (
-          <Picture key={index} src={imageAddress(dataset.id, "train", index, 224)} alt={label} />
-        ))}
+        gallery.data?.images.map(({ index, label, thumbnail }) => <Picture key={index} src={thumbnail} alt={label} />)}
     </SimpleGrid>
   );
 }

@@ -2,7 +2,7 @@
 import { Modal, Text, UnstyledButton } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
-import { address, answer, api, type Dataset } from "../api/client";
+import { address, answer, api, type Dataset, type Schemas } from "../api/client";
 import { Tiles } from "../components/layout";
 import type { operations } from "../generated/api";
 import { sum } from "../lib/format";
@@ -10,17 +10,14 @@ import { sum } from "../lib/format";
 export const SPLITS = ["train", "val", "test"] as const;
 export type Split = (typeof SPLITS)[number];
 
-export interface Shown {
-  index: number;
-  path: string;
-  caption: ReactNode;
-}
+export type Shown = Schemas["GalleryImage"] & { caption: ReactNode };
 
 export const imagesIn = (dataset: Dataset, splits: readonly Split[] = SPLITS) =>
   sum(splits.flatMap((split) => Object.values(dataset.counts[split] ?? {})));
 
-export const imageAddress = (dataset: string, split: Split, index: number, side = 2048) =>
-  address(["datasets", dataset, split, "images", index], { side: String(side) });
+/** At its stored size. */
+export const imageAddress = (dataset: string, split: Split, index: number) =>
+  address(["models", "datasets", dataset, "images", split, index]);
 
 export const useGallery = (
   dataset: string,
@@ -70,7 +67,7 @@ export function ImageGrid(props: {
             miw={0}
             onClick={() => (onChoose ?? setEnlarged)(image)}
           >
-            <Picture src={imageAddress(dataset, split, image.index, 224)} alt={image.path} />
+            <Picture src={image.thumbnail} alt={image.path} />
             <Text size="xs" c="dimmed" truncate mt={3} component="div">
               {image.caption}
             </Text>

@@ -6,20 +6,21 @@ import { answer, api, Refusal } from "../api/client";
 import { PickButton } from "../components/files";
 import { Loaded } from "../components/layout";
 import { LazyEditor } from "../components/LazyEditor";
-import { type Picked, sharedFolder } from "../lib/files";
+import { type Picked, withinFolder } from "../lib/files";
 import { count } from "../lib/format";
 import type { Code } from "./code";
 
 const MOST_BYTES = 2 ** 20;
 
 async function readTexts(picked: Picked[]) {
-  const top = sharedFolder(picked);
-  const texts = await Promise.all(picked.map(async ({ file }) => (file.size > MOST_BYTES ? "\0" : file.text())));
-  const named = picked.map(({ path }, place) => [top ? path.slice(top.length + 1) : path, texts[place] ?? ""] as const);
-  const [readable, others] = [false, true].map((isBinary) =>
-    named.filter(([, text]) => text.includes("\0") === isBinary),
-  );
-  return { files: Object.fromEntries(readable ?? []), left: (others ?? []).map(([name]) => name) };
+  const files: Code["files"] = {};
+  const left: string[] = [];
+  for (const { path, file } of withinFolder(picked)) {
+    const text = file.size > MOST_BYTES ? null : await file.text();
+    if (text === null || text.includes("\0")) left.push(path);
+    else files[path] = text;
+  }
+  return { files, left };
 }
 
 /** `focus` is text, such as the command, that names the file to show first. */

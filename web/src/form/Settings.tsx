@@ -11,7 +11,7 @@ import { NetworkField, NetworkSources } from "./Source";
 /** The spec's keys by theme. A key that is in none of these appears under Other. */
 const GROUPS: Record<string, string[]> = {
   Model: ["model"],
-  "Length and batch": ["epochs", "steps", "batch_size", "accumulate", "seed", "shuffle"],
+  "Length, batch and seed": ["epochs", "steps", "batch_size", "accumulate", "seed", "shuffle"],
   Optimizer: ["optimizer", "clip_grad_norm", "label_smoothing", "class_weights", "ema"],
   "Learning-rate schedule": ["schedule"],
   Augmentation: ["augment"],

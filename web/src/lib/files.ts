@@ -41,3 +41,8 @@ export function sharedFolder(picked: Picked[]) {
   const top = picked[0]?.path.split("/")[0];
   return top && picked.every(({ path }) => path.startsWith(`${top}/`)) ? top : null;
 }
+
+export function withinFolder(picked: Picked[]): Picked[] {
+  const top = sharedFolder(picked);
+  return top ? picked.map(({ path, file }) => ({ path: path.slice(top.length + 1), file })) : picked;
+}

@@ -4,7 +4,7 @@ import { useState } from "react";
 import type { RunDetail, Schemas } from "../api/client";
 import { JobProgress } from "../components/JobProgress";
 import { Empty, Figures, Loaded, Panel, Row, Rows, Tiles } from "../components/layout";
-import { imageAddress, ImageGrid, type Shown, type Split, SPLITS } from "../datasets/images";
+import { imageAddress, ImageGrid, type Shown, type Split, SPLITS, useGallery } from "../datasets/images";
 import { percent, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
 import { Confusion } from "./Confusion";
@@ -82,7 +82,9 @@ function Evaluated({
         )}
       </Loaded>
     );
-  return <Loaded query={result}>{(evaluation) => <Report of={evaluation} onChoose={onChoose} />}</Loaded>;
+  return (
+    <Loaded query={result}>{(evaluation) => <Report key={started.data} of={evaluation} onChoose={onChoose} />}</Loaded>
+  );
 }
 
 function Report({ of, onChoose }: { of: Schemas["Evaluation"]; onChoose: (subject: Subject) => void }) {
@@ -90,16 +92,24 @@ function Report({ of, onChoose }: { of: Schemas["Evaluation"]; onChoose: (subjec
   const source = { dataset: of.dataset as string, split: of.split as Split };
   const choose = ({ index, path }: Shown) =>
     onChoose({ name: path, src: imageAddress(source.dataset, source.split, index) });
-  const mistakes = of.mistakes.map((each) => ({
-    ...each,
-    caption: (
-      <>
-        <b>{each.label}</b> {percent(each.probability, 0)}
-        <br />
-        is {each.truth}
-      </>
-    ),
-  }));
+  const index = of.mistakes.map((each) => each.index);
+  // With no places named, the gallery answers with its first images, which are then not shown.
+  const gallery = useGallery(source.dataset, source.split, { index, limit: index.length || 1 }).data;
+  const mistakes = of.mistakes.flatMap(({ label, truth, probability }, place) => {
+    const image = gallery?.images[place];
+    return image
+      ? {
+          ...image,
+          caption: (
+            <>
+              <b>{label}</b> {percent(probability, 0)}
+              <br />
+              is {truth}
+            </>
+          ),
+        }
+      : [];
+  });
   return (
     <>
       <Panel>
@@ -139,7 +149,7 @@ function Report({ of, onChoose }: { of: Schemas["Evaluation"]; onChoose: (subjec
       <Panel
         title="Worst mistakes"
         about={
-          mistakes.length
+          of.mistakes.length
             ? "The wrong answers that it was surest of. Choose one to see what it looked at."
             : "It made none on these images."
         }

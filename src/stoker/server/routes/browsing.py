@@ -6,9 +6,9 @@ from typing import Annotated
 
 import anyio
 import numpy as np
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request
 
-from stoker.api.browsing import Gallery, Listing, StoredFile
+from stoker.api.browsing import Gallery, GalleryImage, Listing, StoredFile
 from stoker.api.models import SplitName
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.thumbnails import thumbnail
@@ -88,16 +88,13 @@ def list_dataset_images(
         raise NotFoundError(f"The dataset has no class {label!r}.")
     shown = places[offset:][:limit].tolist()
     paths = images.paths_at(shown)
-    return {
-        "total": len(places),
-        "images": [{"index": at, "label": dataset.classes[images.labels[at]], "path": paths[at]} for at in shown],
-    }
-
-
-@router.get("/datasets/{dataset}/{split}/images/{index}", response_class=Response)
-def get_thumbnail(
-    dataset: str, folder: Imported, split: SplitName, index: int, side: Annotated[int, Query(ge=1, le=2048)] = 2048
-) -> Response:
-    # An id means the same pixels for ever. A name moves on to newer versions.
-    caching = "private, max-age=31536000, immutable" if dataset == folder.name else "no-cache"
-    return Response(thumbnail(folder, split, index, side), media_type="image/png", headers={"Cache-Control": caching})
+    described: list[GalleryImage] = [
+        {
+            "index": at,
+            "label": dataset.classes[images.labels[at]],
+            "path": paths[at],
+            "thumbnail": thumbnail(images.images[at]),
+        }
+        for at in shown
+    ]
+    return {"total": len(places), "images": described}

@@ -10,7 +10,8 @@ from typing import Any
 
 from tests.lab import Lab, isolate_environment
 
-RATE = {"min": 1e-3, "max": 0.3, "log": True}
+# Above this rate LeNet diverges at once, and a run that fails costs either search almost nothing.
+RATE = {"min": 1e-3, "max": 0.1, "log": True}
 DECAY = {"min": 1e-5, "max": 1e-2, "log": True}
 SEARCHES = {
     "grid": {
@@ -26,7 +27,9 @@ SEARCHES = {
 }
 RUN = {
     "model": "lenet",
-    "epochs": 9,
+    "epochs": 8,
+    # The same for both searches, since more validations give more chances at a high score.
+    "validate_every": "0.5 epochs",
     "batch_size": 64,
     "optimizer": "sgd",
     "schedule": "cosine",

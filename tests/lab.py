@@ -108,7 +108,8 @@ class Lab:
         deadline = time.monotonic() + timeout
         while not condition(detail := self.client.show(run)):
             assert time.monotonic() < deadline, f"{detail}\n{self.client.logs(run)}\n{self.server_log}"
-            time.sleep(0.05)
+            # Asking costs the server, which shares two cores with the run, so a long wait asks less often.
+            time.sleep(min(0.25, 0.03 + (time.monotonic() - deadline + timeout) / 10))
         return detail
 
     def ends(self, run, state="finished"):

@@ -99,10 +99,10 @@ def test_tpe_closes_in_where_random_does_not_and_the_rate_is_seen_to_matter():
     assert shares["optimizer.lr"] > 2 * shares["clip_grad_norm"]
 
 
-def test_the_best_third_goes_on():
+def test_the_best_quarter_goes_on():
     assert goes_on(9, []) and goes_on(1, [1]) and goes_on(1, [None])
     assert not goes_on(2, [1]) and not goes_on(None, [])
-    assert goes_on(2, [1, 3, 4, 5, 6]) and not goes_on(3.5, [1, 3, 4, 5, 6])
+    assert goes_on(2, [1, 3, 4, 5, 6, 7, 8]) and not goes_on(3.5, [1, 3, 4, 5, 6, 7, 8])
 
 
 def test_a_sweep_is_hopeless_only_when_no_value_has_made_a_difference():

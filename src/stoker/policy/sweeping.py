@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from stoker.spec.search import Point, identity
 
-_KEEP_ONE_IN = 3
+_KEEP_ONE_IN = 4
 _FAILURES_TO_GIVE_UP = 5
 
 
 def goes_on(cost: float | None, earlier: Sequence[float | None]) -> bool:
-    """ASHA: a run passes a rung if it is in the best third of those that have reached it. It waits for nobody."""
+    """ASHA: a run passes a rung if it is in the best quarter of those that have reached it. It waits for nobody."""
     if cost is None:
         return False
     ahead = sum(other is not None and other < cost for other in earlier)

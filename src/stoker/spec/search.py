@@ -65,7 +65,7 @@ class SearchSpec(Section):
     runs: Runs | None = None
     """How many runs random and tpe make. Default: 20."""
     early_stop: Literal["asha", "none"] | None = None
-    """asha stops runs that are behind after a ninth and after a third of their length."""
+    """asha stops runs that are behind after a sixteenth and after a quarter of their length."""
     max_parallel: Runs | None = None
     """The most runs that wait or train at once."""
 

@@ -11,7 +11,7 @@ from stoker.spec.units import parse_interval
 
 DEFAULT_RUNS = 20
 # Where ASHA judges a run, as shares of its length.
-RUNGS = (1 / 9, 1 / 3)
+RUNGS = (1 / 16, 1 / 4)
 
 _SAME_RESULT = {
     *("name", "priority", "after", "max_restarts", "hang_timeout", "stop_grace"),
@@ -131,4 +131,6 @@ def _judging(spec: Spec, search: SearchSpec) -> dict[str, Any]:
     # Without a validation at the first rung, a poor run would go on to the next.
     if spec.steps:
         return {"validate_every": f"{max(1, round(spec.steps * RUNGS[0]))} steps"}
-    return {"validate_every": f"{spec.epochs * RUNGS[0]:.4f} epochs"} if spec.epochs and spec.epochs < 9 else {}
+    return (
+        {"validate_every": f"{spec.epochs * RUNGS[0]:.4f} epochs"} if spec.epochs and spec.epochs * RUNGS[0] < 1 else {}
+    )

@@ -1,5 +1,7 @@
 """How far a resume lands from an undisturbed run where it cannot be exact. Name this file to pytest, with -s."""
 
+import multiprocessing
+
 from tests.integrations.frameworks import (
     pausing,
     test_estimator,
@@ -18,7 +20,16 @@ def report(name, weights, others):
 
 
 def measure(name, train):
-    report(name, pausing.undisturbed(train)[0], pausing.paused_at_every_step(train)[0])
+    def attempt():
+        try:
+            return train()
+        finally:
+            # Persistent workers end with their process, and these attempts share one.
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+                worker.join()
+
+    report(name, pausing.undisturbed(attempt)[0], pausing.paused_at_every_step(attempt)[0])
 
 
 def test_persistent_workers():

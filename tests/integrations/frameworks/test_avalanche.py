@@ -23,6 +23,8 @@ def test_gpu_usage_has_avalanches_names_and_outlasts_a_checkpoint(new_lab, tmp_p
         from avalanche.training.plugins import EvaluationPlugin
         from stoker.integrations.avalanche import gpu_usage_metrics, resumable
 
+        # Avalanche saves each card's generator, and torch counts simulated cards that it cannot use.
+        torch.cuda.random.device_count = lambda: 0
         data = torch.utils.data.TensorDataset(torch.randn(8, 2), torch.arange(8) % 2)
         data.targets = data.tensors[1].tolist()
         benchmark, model = nc_benchmark(data, data, 2, task_labels=False), torch.nn.Linear(2, 2)

@@ -17,7 +17,7 @@ export const imagesIn = (dataset: Dataset, splits: readonly Split[] = SPLITS) =>
 
 /** At its stored size. */
 export const imageAddress = (dataset: string, split: Split, index: number) =>
-  address(["models", "datasets", dataset, "images", split, index]);
+  address(["datasets", dataset, "images", split, index]);
 
 export const useGallery = (
   dataset: string,

@@ -49,7 +49,9 @@ def read_spec(source: str | Path | Mapping[str, Any] | None, overrides: Mapping[
 
 
 def absolute_paths(key: str, value: Any, base: Path) -> Any:
-    def convert(key: str, text: str) -> str:
+    def convert(key: str, text: str) -> Any:
+        if key == "parallel.config":
+            return read_spec_file(Path(_absolute(text, base)))
         if text.startswith(_ON_SERVER) and (key in _DATA_KEYS or key.startswith("model")):
             return text.removeprefix(_ON_SERVER)
         if _is_code(key, text):
@@ -114,7 +116,7 @@ def _within(root: Path, values: Any) -> Any:
     return _map_text("", values, convert)
 
 
-def _map_text(key: str, value: Any, convert: Callable[[str, str], str]) -> Any:
+def _map_text(key: str, value: Any, convert: Callable[[str, str], Any]) -> Any:
     """Apply `convert(dotted key, text)` to all text in a spec, in a sweep's choices too."""
     key = key.removeprefix("search.space.")
     if isinstance(value, Mapping):

@@ -92,6 +92,8 @@ def _set_workers(edit: Edit, run: RunRow, workers: int) -> None:
         raise ConflictError(f"Run {run.id} {what}, and only a paused, failed or cancelled run changes workers.")
     if run.kind == "command" and "parallel" not in run.spec:
         raise ConflictError(f"Run {run.id} is a command that starts once. Submit it again with parallel.workers.")
+    if run.checkpoint and run.spec.get("parallel", {}).get("strategy") == "deepspeed":
+        raise ConflictError(f"Run {run.id} saved its optimizer in one part for each worker, so their number must stay.")
     folder = edit.home.run(run.id)
     record = folder.read_record()
     resources = record.spec["resources"] | ({"gpus": workers} if record.spec["resources"]["gpus"] else {})

@@ -2,7 +2,9 @@
 
 import getpass
 import shlex
+import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from stoker.api.runs import Submission
@@ -84,6 +86,9 @@ def stage(control: Control, folder: RunFolder, spec: Spec, submission: Submissio
     if spec.kind != "data":
         spec = spec.model_copy(update={"python": resolve_python(spec, variables)})
         check_programs(spec, folder.code, variables)
+    is_own_python = spec.python in (None, sys.executable) and not spec.setup
+    if spec.team and spec.team.strategy == "deepspeed" and is_own_python and not find_spec("deepspeed"):
+        raise StokerError("parallel.strategy: DeepSpeed is not installed. Add it with: pip install 'stoker[deepspeed]'")
     if spec.after:
         with control.database() as session:
             spec = spec.model_copy(update={"after": find_run(session, spec.after).id})

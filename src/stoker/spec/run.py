@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from stoker.runtime.errors import did_you_mean
 from stoker.spec.augment import AugmentSpec
-from stoker.spec.base import Count, KeyProblem, Number, Positive, Section, Whole
+from stoker.spec.base import Count, KeyProblem, Number, Positive, Section, SpecError, Whole
 from stoker.spec.best import BestSpec
 from stoker.spec.command import CommandLine
 from stoker.spec.data import DataSpec
@@ -226,9 +226,27 @@ class Spec(Section):
                 "parallel.workers",
                 f"each worker takes one GPU, but there are {workers} workers for {gpus}. Give only one of the two",
             )
+        for key, value in team.settings.items():
+            _require_agreement(key, getattr(self, key), value)
+        if team.strategy == "deepspeed" and self.precision == "float16":
+            raise KeyProblem("precision", "float16 is not supported with deepspeed. Use bfloat16 or float32")
         if self.batch_size and self.batch_size < workers and not team.is_elastic:
             raise KeyProblem(
                 "batch_size",
                 f"counts the samples of all workers together, so {self.batch_size} is too few for {workers}",
             )
         return self
+
+
+def _require_agreement(key: str, given: Any, configured: Any) -> None:
+    """`configured` is what DeepSpeed's config says of the same thing."""
+    try:
+        configured = Spec.parse({"trial": "a:b", key: configured}).dump()[key]
+    except SpecError as error:
+        raise KeyProblem("parallel.config", f"as a spec, it is not valid. {error}") from None
+    pairs = {key: (given, configured)}
+    if isinstance(given, Section):
+        pairs = {f"{key}.{name}": (given.dump().get(name), value) for name, value in configured.items()}
+    for name, (ours, theirs) in pairs.items():
+        if ours not in (None, theirs):
+            raise KeyProblem(name, f"is {ours}, but parallel.config makes it {theirs}. Give it in one place")

@@ -24,6 +24,7 @@ from stoker.training.strategy import Strategy
 from stoker.training.team import Ranks, Team
 from stoker.training.trial import Trial
 from stoker.training.weights import whole_model
+from stoker.training.zero import Zero
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ class Parts:
     total_steps: int | None
 
 
-def join_team(run: Run) -> tuple[Team, type[Strategy]]:
+def join_team(run: Run, spec: Spec) -> tuple[Team, type[Strategy]]:
     device = choose_device(run)
+    if spec.team and spec.team.strategy == "deepspeed":
+        return Ranks(run, device), Zero
     return (Ranks(run, device), DataParallel) if run.ranks > 1 else (Team(run, device), Strategy)
 
 
@@ -45,6 +48,8 @@ def _settle(trial_class: type[Trial], asked: Spec, run: Run, device: torch.devic
     settings_file = run.attempt.run.settings_file
     is_settled = settings_file.exists()
     seed_all(run.seed, device)
+    if asked.team and asked.team.settings:
+        asked = Spec.parse(_merged(asked.team.settings, asked.dump()))
     trial = trial_class.create(Spec.parse(read_json(settings_file)) if is_settled else asked, run, device)
     if not is_settled:
         trial.spec = with_defaults(asked, trial.defaults(), {"loader_workers": _default_workers(device)})
@@ -62,6 +67,12 @@ def _settle(trial_class: type[Trial], asked: Spec, run: Run, device: torch.devic
     return trial, data
 
 
+def _merged(configured: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """They were checked to agree wherever both speak."""
+    optimizer = configured.get("optimizer", {}) | given.get("optimizer", {})
+    return configured | given | ({"optimizer": optimizer} if optimizer else {})
+
+
 def assemble(trial_class: type[Trial], asked: Spec, team: Team, strategy: type[Strategy]) -> Parts:
     run, device = team.run, team.device
     with team.leader_first():
@@ -77,6 +88,7 @@ def assemble(trial_class: type[Trial], asked: Spec, team: Team, strategy: type[S
         device.type == "cuda",
         team.rank,
         team.size,
+        strategy.in_lockstep,
     )
     feed = open_feed(data.train, loading, spec.accumulate or 1)
     total_steps = spec.steps
@@ -152,6 +164,8 @@ def _require_possible(trial: Trial, asked: Spec, data: Data, feed: Feed, total_s
     spec = trial.spec
     if trial.overrides("update") and feed.accumulate > 1:
         raise StokerError("accumulate: has no effect, since this trial makes its own updates. Remove it.")
+    if trial.overrides("update") and feed.loading.in_lockstep:
+        raise StokerError("parallel.strategy: deepspeed makes the updates, so the trial cannot have its own. Use ddp.")
     if asked.best and not data.validation and not (asked.best.metric or "").startswith("train/"):
         raise StokerError("best: there is no validation data to judge by. Add some, or remove best.")
     if not is_stream(data.train):

@@ -31,6 +31,8 @@ class Loading:
     # Each batch is shared out among the ranks.
     rank: int = 0
     ranks: int = 1
+    # Whether all ranks must cut their shares into equally many pieces.
+    in_lockstep: bool = False
 
 
 class Feed(ABC):
@@ -82,7 +84,7 @@ class Feed(ABC):
     def _cuts(self, count: int) -> list[slice]:
         # A rank with no samples goes through the motions with the others' few, and what it gets counts for nothing.
         share = self._share(count) or range(count)
-        pieces = min(self.accumulate, len(share))
+        pieces = min(self.accumulate, max(1, count // self.loading.ranks) if self.loading.in_lockstep else len(share))
         edges = [share.start + len(share) * piece // pieces for piece in range(pieces)]
         return list(itertools.starmap(slice, itertools.pairwise([*edges, share.stop])))
 

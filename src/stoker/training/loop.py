@@ -205,7 +205,7 @@ class Loop:
     def _restore(self, folder: Path, state: dict[str, Any]) -> None:
         self.data.require_sizes(state["sizes"])
         self.saver.load_weights(folder, state)
-        self.trial.strategy.load_state_dict(state["strategy"])
+        self.trial.strategy.load(state["strategy"], folder)
         own = self.saver.own_part(state)
         self.feed.load_state_dict(own["feed"])
         self.step, self.validated_step = state["step"], state["validated_step"]

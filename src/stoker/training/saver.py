@@ -38,7 +38,7 @@ class Saver:
         if self._strategy.team.rank:
             # Rank 0 writes, and these are where it asks the others for their parts.
             state()
-            self._strategy.state_dict()
+            self._strategy.save(None)
             return
         # One at a time, which bounds the memory that copies take.
         self.wait()
@@ -46,7 +46,7 @@ class Saver:
         try:
             add_files(scratch)
             weights, rest = copy_weights(self._model)
-            copied = copy.deepcopy({**state(), "model": rest}) | {"strategy": to_cpu(self._strategy.state_dict())}
+            copied = copy.deepcopy({**state(), "model": rest}) | {"strategy": to_cpu(self._strategy.save(scratch))}
         except BaseException:
             shutil.rmtree(scratch, ignore_errors=True)
             raise

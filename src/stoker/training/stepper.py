@@ -43,7 +43,7 @@ class Stepper:
                 break
             except torch.OutOfMemoryError:
                 # Weights may be half updated when the trial steps its own optimizers.
-                if self._updates_itself or max(piece.size for piece in pieces) == 1:
+                if self._updates_itself or self._strategy.in_lockstep or max(piece.size for piece in pieces) == 1:
                     raise
             # Outside the handler, whose traceback holds on to the activations.
             accumulate = self._more_pieces(len(pieces))
@@ -99,7 +99,7 @@ class Stepper:
         for metric in metrics.values():
             metric.reset()
         means = Means(prefix)
-        loading = replace(self._feed.loading, shuffle=False)
+        loading = replace(self._feed.loading, shuffle=False, in_lockstep=False)
         with closing(open_feed(dataset, loading, self._feed.accumulate, epochs=1)) as feed:
             while feed.epoch == 0:
                 if self._team.should_stop():

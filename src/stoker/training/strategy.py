@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +15,9 @@ from stoker.training.team import Team
 
 class Strategy:
     """That of one process on one device, which the others build on."""
+
+    # Whether every backward pass is a collective, so that all ranks must make equally many.
+    in_lockstep = False
 
     def __init__(self, model: nn.Module, optimizers: Sequence[Optimizer], spec: Spec, team: Team) -> None:
         self.team = team
@@ -61,10 +65,11 @@ class Strategy:
         # Autocast would go on using its low-precision copies of the weights from before this step.
         torch.clear_autocast_cache()
 
-    def state_dict(self) -> dict[str, Any]:
+    def save(self, folder: Path | None) -> dict[str, Any]:
+        """Called on every rank. Rank 0 is given the checkpoint's folder, and what it returns is kept."""
         return {"optimizers": [each.state_dict() for each in self.optimizers], "scaler": self._scaler.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load(self, state: dict[str, Any], folder: Path) -> None:
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
         self._scaler.load_state_dict(state["scaler"])

@@ -59,7 +59,7 @@ def fit(trial: type[Trial], *, resume: str | None = None, **settings: Any) -> Fi
         run.warm_start = run.warm_start or first_weights
         try:
             spec = _spec_to_follow(spec, run, resumed=resume is not None)
-            loop = Loop(assemble(trial, spec, *join_team(run)), spec)
+            loop = Loop(assemble(trial, spec, *join_team(run, spec)), spec)
             with _interrupt_pauses(run), _progress_bar(loop):
                 finished = loop.train()
         finally:

@@ -18,7 +18,7 @@ def prepare_loop(run: Run) -> Loop | Worker:
     if spec.team and spec.team.is_elastic:
         parts = assemble(_trial_class(spec), spec, Apart(run, choose_device(run)), Strategy)
         return Worker(parts) if run.rank else Coordinator(parts, spec)
-    return Loop(assemble(_trial_class(spec), spec, *join_team(run)), spec)
+    return Loop(assemble(_trial_class(spec), spec, *join_team(run, spec)), spec)
 
 
 def _trial_class(spec: Spec) -> type[Trial]:

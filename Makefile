@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PAGE := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser chaos docs test-frameworks
+.PHONY: demo test lint web browser chaos docs test-frameworks test-cluster
 
 demo: $(PAGE)
 	$(BIN)/stoker demo
@@ -63,4 +63,16 @@ test-frameworks: .venv-frameworks/installed .venv-tensorflow/installed
 .venv-tensorflow/installed: tests/integrations/frameworks/requirements-tensorflow.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
+
+test-cluster: .venv-cluster/installed
+	command -v ip || (apt-get update -qq && apt-get install -qq --no-install-recommends iproute2)
+	.venv-cluster/bin/python -m pytest -n 2 --dist loadfile -rs tests/cluster/test_ray.py tests/cluster/test_deepspeed.py
+
+.venv-cluster/installed: .venv/installed
+	$(BIN)/python -m venv $(@D)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/stoker-venv.pth"
+	$(BIN)/pip freeze --exclude-editable > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt deepspeed ray
 	touch $@

@@ -6,6 +6,9 @@ from hypothesis import settings
 
 from tests.lab import Lab, isolate_environment
 
+# They need DeepSpeed and Ray, which `make test-cluster` installs.
+collect_ignore = ["cluster"]
+
 settings.register_profile("stoker", derandomize=True, deadline=None, database=None)
 settings.load_profile("stoker")
 

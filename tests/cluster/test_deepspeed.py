@@ -11,7 +11,7 @@ from tests.vision.studio import Studio, write_shapes
 
 os.environ["DS_ACCELERATOR"] = "cpu"
 # Once, for all the ranks that are forked from here.
-import deepspeed  # noqa: F401
+import deepspeed.runtime.zero.muon.muon_optimizer  # noqa: F401
 
 
 def zero(stage, workers=3, **config):

@@ -1,5 +1,6 @@
 """Real ranks of Stoker's worker, forked from this process so that PyTorch is imported once for all of them."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -38,6 +39,8 @@ def start(run_id, ranks=None):
     attempt.path.mkdir(parents=True)
 
     def be_rank(variables):
+        # A collection would copy every page that this process shares with its parent.
+        gc.freeze()
         os.environ.update(variables | {ATTEMPT_VARIABLE: str(attempt.path)})
         sys.exit(worker.main())
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import stoker
-from stoker.cli import data, models, runs, server, steer, submit, sweeps, top
+from stoker.cli import cluster, data, models, runs, server, steer, submit, sweeps, top
 from stoker.cli.output import print_json, say
 from stoker.runtime.errors import StokerError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 for module in (submit, runs, steer, sweeps, models, top, server):
     app.add_typer(module.app)
 app.add_typer(data.app, name="data")
+app.add_typer(cluster.app, name="cluster")
 
 
 def _print_version(asked: bool) -> None:

@@ -23,6 +23,8 @@ from stoker.spec.units import parse_seconds
 from stoker.store.tables import AttemptRow, RunRow
 
 WORKER = ["-P", "-m", "stoker.worker"]
+# Of an attempt that spans several. No host name has a comma in it.
+BETWEEN_MACHINES = ", "
 _STOPPING: dict[Intent, str] = {
     "pause": "Pausing.",
     "cancel": "Cancelling.",
@@ -43,7 +45,8 @@ def begin(edit: Edit, run: RunRow, start: Start) -> None:
     edit.move(run, "running")
     run.attempts += 1
     run.gpus, run.cpus, run.phase, run.started = list(start.gpus), start.cpus, "starting", run.started or edit.now
-    edit.session.add(AttemptRow(run=run.id, number=run.attempts, began=edit.now, machine=start.machine, gpus=run.gpus))
+    place = BETWEEN_MACHINES.join(start.machines)
+    edit.session.add(AttemptRow(run=run.id, number=run.attempts, began=edit.now, machine=place, gpus=run.gpus))
     attempt = edit.home.run(run.id).attempt(run.attempts)
 
     def launch() -> None:
@@ -77,10 +80,11 @@ def _plan(folder: RunFolder, start: Start) -> Plan:
         folder=str(folder.code),
         environment=variables | (spec.env or {}),
         setup=words(spec.setup) if spec.setup else None,
+        machines=list(start.machines),
         gpus=list(start.gpus),
         ranks=team.ranks if team else None,
         elastic=bool(team and team.is_elastic),
-        threads=max(1, start.threads // (team.workers or 1)) if team else start.threads,
+        threads=max(1, start.threads * len(start.machines) // (team.workers or 1)) if team else start.threads,
         lend_stoker=spec.kind == "command",
         will_listen=spec.kind != "command",
         stop_grace=parse_seconds(spec.stop_grace or "30 seconds"),

@@ -96,7 +96,9 @@ def _set_workers(edit: Edit, run: RunRow, workers: int) -> None:
         raise ConflictError(f"Run {run.id} saved its optimizer in one part for each worker, so their number must stay.")
     folder = edit.home.run(run.id)
     record = folder.read_record()
-    resources = record.spec["resources"] | ({"gpus": workers} if record.spec["resources"]["gpus"] else {})
+    resources = dict(record.spec["resources"])
+    if resources["gpus"]:
+        resources["gpus"] = max(1, workers // resources.get("machines", 1))
     changed = {"resources": resources, "parallel": record.spec.get("parallel", {}) | {"workers": workers}}
     run.spec = Spec.parse(run.spec | changed).dump()
     if problem := refusal(request_of(run.spec), as_machines(edit.launcher.machines(), set())):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import select
@@ -34,7 +34,8 @@ def request_of(spec: Mapping[str, Any], cpus_before: int | None = None) -> Reque
     gpus = resources.get("gpus", 0)
     # A resumed run keeps its thread count, without which it would not be exact.
     cpus = resources.get("cpus") or (1 if "command" in spec and "parallel" not in spec else cpus_before)
-    return Request(tuple(gpus) if isinstance(gpus, list) else gpus, parse_bytes(resources.get("gpu_memory")), cpus)
+    cards, memory = tuple(gpus) if isinstance(gpus, list) else gpus, parse_bytes(resources.get("gpu_memory"))
+    return Request(cards, memory, cpus, resources.get("machine"), resources.get("machines", 1))
 
 
 def as_machines(states: Sequence[MachineState], drained: set[str]) -> list[Machine]:
@@ -126,7 +127,9 @@ class Scheduler:
         return waiting, {run_id: terms for (run_id, _), terms in self._terms.items()}
 
     def _holding(self, edit: Edit) -> list[Running]:
-        return [_running(edit, run, attempt) for run, attempt in edit.running() if attempt.machine]
+        return [
+            part for run, attempt in edit.running() if attempt.machine for part in _parts(_running(edit, run, attempt))
+        ]
 
 
 def _terms_of(run: RunRow, most_cores: int) -> _Terms:
@@ -138,6 +141,13 @@ def _terms_of(run: RunRow, most_cores: int) -> _Terms:
         network = f"{run.dataset} {model} {(run.sweep or run.id) if '.' in model else ''}"
     request = request_of(spec, run.cpus and min(run.cpus, most_cores))
     return _Terms(request, parse_seconds(spec.get("time_limit")), spec.get("after"), network)
+
+
+def _parts(whole: Running) -> list[Running]:
+    """A run that spans machines is a tenant of each."""
+    names = whole.machine.split(attempts.BETWEEN_MACHINES)
+    each = len(whole.gpus) // len(names)
+    return [replace(whole, machine=name, gpus=whole.gpus[at * each : (at + 1) * each]) for at, name in enumerate(names)]
 
 
 def _running(edit: Edit, run: RunRow, attempt: AttemptRow) -> Running:

@@ -37,7 +37,7 @@ def environment_for(attempt: AttemptFolder, plan: Plan) -> dict[str, str]:
 
 def _lend(attempt: AttemptFolder) -> str:
     """A folder that holds Stoker's package alone, so that none of its dependencies shadows one of the user's."""
-    folder = attempt.path / "pythonpath"
+    folder = attempt.lent_package
     folder.mkdir()
     (folder / "stoker").symlink_to(Path(stoker.__file__).parent)
     return str(folder)

@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class LocalLauncher:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, environment: dict[str, str] | None = None) -> None:
+        self._environment = environment
         self._claims = CardClaims()
         self._supervisors: list[subprocess.Popen[bytes]] = []
         self._cards_in_use: Collection[str] | None = None
@@ -73,7 +74,8 @@ class LocalLauncher:
             return
         with alive, attempt.log.open("ab") as output:
             supervisor = subprocess.Popen(
-                [sys.executable, "-P", "-m", "stoker.launch.supervisor", str(attempt.path)],
+                [sys.executable, "-P", "-m", "stoker.launch.supervisor", str(attempt.path), str(attempt.part)],
+                env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

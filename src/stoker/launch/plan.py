@@ -30,6 +30,19 @@ class Plan:
     sample_hardware: bool = True
     # Within `folder`: where the program writes event files.
     tensorboard: str | None = None
+    # Where the queue has placed it. The workers are divided evenly among them.
+    machines: list[str] = field(default_factory=list)
+    # By which ranks reach this machine.
+    address: str = "127.0.0.1"
+    interface: str = "lo"
+
+    @property
+    def spans(self) -> bool:
+        return len(self.machines) > 1
+
+    def ranks_on(self, part: int) -> range:
+        each = ((self.ranks or 1) - self.elastic) // max(1, len(self.machines))
+        return range(part and self.elastic + part * each, self.elastic + (part + 1) * each)
 
     def write(self, attempt: AttemptFolder) -> None:
         write_json(attempt.launch_file, asdict(self))

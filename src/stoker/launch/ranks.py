@@ -1,6 +1,5 @@
 """The ranks of an attempt on one machine: what each is told, and what the end of one means for the rest."""
 
-import socket
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,36 +14,35 @@ from stoker.runtime.ranks import RankError
 STORE_HOST = [sys.executable, "-P", "-m", "stoker.worker.rendezvous"]
 
 
-def open_meeting_point() -> socket.socket:
-    return socket.create_server(("127.0.0.1", 0), backlog=1024)
-
-
-def rank_variables(attempt: AttemptFolder, plan: Plan, meeting_point: socket.socket | None) -> list[dict[str, str]]:
-    """torchrun's variables, for each rank."""
-    count = plan.ranks or 1
+def rank_variables(attempt: AttemptFolder, plan: Plan, meeting_point: tuple[str, int] | None) -> list[dict[str, str]]:
+    """torchrun's variables, for each rank on this machine."""
+    ranks = plan.ranks_on(attempt.part)
     shared: dict[str, object] = {
-        **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), count),
-        "GROUP_RANK": 0,
-        "GROUP_WORLD_SIZE": 1,
+        **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), plan.ranks or 1),
+        "LOCAL_WORLD_SIZE": len(ranks),
+        "GROUP_RANK": attempt.part,
+        "GROUP_WORLD_SIZE": max(1, len(plan.machines)),
         "ROLE_NAME": "default",
         "TORCHELASTIC_RUN_ID": attempt.run.id,
         "TORCHELASTIC_RESTART_COUNT": attempt.number - 1,
         # Both libraries would otherwise listen wherever the host's name leads.
-        **{name: plan.environment.get(name, "lo") for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")},
+        **{name: plan.environment.get(name, plan.interface) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")},
     }
     if meeting_point:
-        address, port = meeting_point.getsockname()
+        address, port = meeting_point
         shared |= {"MASTER_ADDR": address, "MASTER_PORT": port, "TORCHELASTIC_USE_AGENT_STORE": True}
-    each = ({**shared, "RANK": rank, "ROLE_RANK": rank, "LOCAL_RANK": rank} for rank in range(count))
+    each = ({**shared, "RANK": rank, "ROLE_RANK": rank, "LOCAL_RANK": place} for place, rank in enumerate(ranks))
     return [{name: str(value) for name, value in variables.items()} for variables in each]
 
 
 class Roll:
     """Which ranks have ended, and how."""
 
-    def __init__(self, ranks: dict[int, int], *, elastic: bool = False) -> None:
+    def __init__(self, ranks: dict[int, int], *, elastic: bool = False, size: int | None = None) -> None:
+        """`size` counts the ranks on all machines."""
         self._elastic = elastic
-        self._size = len(ranks)
+        self._size = size or len(ranks)
+        self._has_centre = 0 in ranks.values()
         # By pid.
         self._running = dict(ranks)
         self._failures: dict[int, int] = {}
@@ -56,6 +54,8 @@ class Roll:
 
     @property
     def is_over(self) -> bool:
+        if self._elastic and not self._has_centre:
+            return not self._running
         if self._elastic:
             return 0 not in self._running.values() or self.suspects != {0}
         return bool(self._failures) or not self._running

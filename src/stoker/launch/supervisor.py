@@ -1,4 +1,4 @@
-"""`python -m stoker.launch.supervisor ATTEMPT`: starts an attempt's programs, passes on stops, records the end.
+"""`python -m stoker.launch.supervisor ATTEMPT [PART]`: starts the programs, passes on stops, records the end.
 
 It outlives the server, holds no torch, and says that the attempt has ended only when its last process is gone.
 """
@@ -6,6 +6,7 @@ It outlives the server, holds no torch, and says that the attempt has ended only
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -18,9 +19,10 @@ from pathlib import Path
 from stoker.launch import disk, processes
 from stoker.launch.environment import environment_for
 from stoker.launch.plan import Plan
-from stoker.launch.ranks import STORE_HOST, Roll, open_meeting_point, rank_variables, with_first_error
+from stoker.launch.ranks import STORE_HOST, Roll, rank_variables, with_first_error
 from stoker.launch.sampler import Sampler
 from stoker.runtime.exits import Cause, Exit
+from stoker.runtime.files import read_json, write_json
 from stoker.runtime.folders import AttemptFolder, Flag
 
 _POLL_SECONDS = 0.1
@@ -56,23 +58,30 @@ class Supervisor:
         return self._run(self.plan.arguments, "starting")
 
     def _run(self, arguments: list[str], phase: str) -> Exit:
+        has_ranks = bool(self.plan.ranks) and phase != "setup"
+        if has_ranks and self.attempt.part and not self.plan.will_listen:
+            self._await_meeting_point()
+        if self._has(Flag.SUPERSEDED):
+            return self._ending("superseded")
         if self._asked_to_stop():
             return self._ending("not_begun")
         oom_kills = processes.oom_kills()
         try:
-            ranks = self._start_ranks() if self.plan.ranks and phase != "setup" else {self._start(arguments, {}): 0}
+            ranks = self._start_ranks() if has_ranks else {self._start(arguments, {}): 0}
         except OSError as error:
             _end_descendants()
             return Exit("cannot_start", time.time(), detail=f"{error.filename or arguments[0]}: {error.strerror}")
         self.sampler.start(phase, list(ranks))
-        roll = Roll(ranks, elastic=self.plan.elastic and phase != "setup")
+        roll = Roll(ranks, elastic=self.plan.elastic and has_ranks, size=self.plan.ranks)
         while True:
             roll.note(_collect(_POLL_SECONDS))
             if roll.is_over:
                 break
             self._pass_on_stop(is_setup=phase == "setup")
             self._end_hang()
-            if self.kill_at and time.monotonic() > self.kill_at:
+            if self._has(Flag.SUPERSEDED):
+                self.cause, self.kill_at = "superseded", time.monotonic()
+            if self.kill_at and time.monotonic() >= self.kill_at:
                 self.cause = self.cause or "killed"
                 _signal_all(signal.SIGKILL)
         rank, code = roll.culprit
@@ -86,8 +95,11 @@ class Supervisor:
         if code and disk.is_full(self.attempt.path):
             self.attempt.flag(Flag.DISK_FULL).touch()
         ending = self._ending(self.cause or "exited", code)
-        if len(ranks) > 1 and ending.cause in ("exited", "out_of_memory"):
+        if has_ranks and self.plan.ranks != 1 and ending.cause in ("exited", "out_of_memory"):
             ending = replace(ending, rank=rank)
+        if self.plan.spans:
+            # Rank 0 may still be writing the journal on another machine, so the launcher looks for the error.
+            return ending
         # A command may also start ranks of its own, as torchrun does.
         return with_first_error(self.attempt, ending, roll.suspects if self.plan.ranks else range(_MOST_RANKS))
 
@@ -96,11 +108,18 @@ class Supervisor:
         if self.plan.will_listen:
             # Stoker's own worker meets through a file.
             variables = rank_variables(self.attempt, self.plan, None)
+        elif self.attempt.part:
+            variables = rank_variables(self.attempt, self.plan, tuple(read_json(self.attempt.meeting_file)))
         else:
-            with open_meeting_point() as listener:
+            with socket.create_server((self.plan.address, 0), backlog=1024) as listener:
+                write_json(self.attempt.meeting_file, listener.getsockname())
                 self._start([*STORE_HOST, str(listener.fileno())], None, keep=[listener.fileno()])
-                variables = rank_variables(self.attempt, self.plan, listener)
+                variables = rank_variables(self.attempt, self.plan, listener.getsockname())
         return {self._start(self.plan.arguments, each): int(each["RANK"]) for each in variables}
+
+    def _await_meeting_point(self) -> None:
+        while not (self.attempt.meeting_file.exists() or self._asked_to_stop() or self._has(Flag.SUPERSEDED)):
+            time.sleep(_POLL_SECONDS)
 
     def _start(self, arguments: list[str], variables: dict[str, str] | None, keep: Sequence[int] = ()) -> int:
         """With no `variables`, it is a program of Stoker's own and gets the supervisor's environment."""
@@ -198,12 +217,12 @@ def _has_children() -> bool:
 
 
 def main() -> None:
-    attempt = AttemptFolder(Path(sys.argv[1]))
+    attempt = AttemptFolder(Path(sys.argv[1]), *map(int, sys.argv[2:]))
     processes.adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     # From here on the attempt counts as begun, and is never launched again.
     processes.remember(attempt, [])
-    if attempt.number > 1:
+    if attempt.number > 1 and not attempt.part:
         print(f"stoker: attempt {attempt.number}", flush=True)
     supervisor = Supervisor(attempt)
     signal.signal(signal.SIGTERM, supervisor.interrupt)

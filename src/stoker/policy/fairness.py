@@ -29,7 +29,7 @@ def line_up(waiting: Iterable[Waiting], running: Iterable[Running], usage: Mappi
 
     def take_turn(run: Waiting) -> tuple[int, float, float]:
         held, request = holdings[run.user], run.request
-        holdings[run.user] += _weight(request.gpu_count, request.gpu_memory, request.cpus or 1)
+        holdings[run.user] += _weight(request.gpu_count, request.gpu_memory, request.cpus or 1) * request.machines
         return -run.priority, held, usage.get(run.user, 0)
 
     line = sorted(waiting, key=attrgetter("id"))

@@ -37,6 +37,8 @@ class Request:
     cpus: int | None = 1
     """None leaves the number to the queue: its cards' share of the cores, or with no card the cores that are free."""
     machine: str | None = None
+    machines: int = 1
+    """It takes the cards and slots on each of this many."""
 
     @property
     def gpu_count(self) -> int:
@@ -82,6 +84,12 @@ class Start:
     machine: str
     gpus: tuple[str, ...]
     cpus: int
+    others: tuple[str, ...] = ()
+    """The further machines of a run that spans several. `gpus` lists each one's in turn, and `cpus` is for each."""
+
+    @property
+    def machines(self) -> tuple[str, ...]:
+        return self.machine, *self.others
 
     @property
     def threads(self) -> int:

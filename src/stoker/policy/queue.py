@@ -57,22 +57,31 @@ def decide(
     left: dict[str, str | None] = {}
     for run in line_up(ready, running, usage):
         found = searches[run.id].best(run, usage, now)
-        if found is None:
+        if not found:
             left[run.id] = None
             continue
-        node, offer = found
-        node.accept(run, offer, now)
-        preemptions += [Preemption(victim.id, run.id) for victim in offer.victims]
-        if offer.kind is Kind.START:
-            starts.append(Start(run.id, node.machine.name, offer.gpus, offer.cpus))
+        for node, offer in found:
+            node.accept(run, offer, now)
+        (node, worst), is_whole = found[-1], len(found) == run.request.machines
+        # Preempting on one machine is in vain while another has nothing to give.
+        if is_whole and worst.kind is not Kind.CLAIM:
+            preemptions += [Preemption(victim.id, run.id) for _, offer in found for victim in offer.victims]
+        if is_whole and worst.kind is Kind.START:
+            starts.append(_start(run, found))
         else:
-            left[run.id] = reasons.offered(run.request, node, offer)
+            left[run.id] = reasons.offered(run.request, node, worst) if is_whole else reasons.spanning(run.request)
     left |= {run.id: run.held for run in line_up(aside, running, usage)}
     waits = {
         run_id: Wait(place, reason or searches[run_id].reason(machines))
         for place, (run_id, reason) in enumerate(left.items(), start=1)
     }
     return Decision(tuple(starts), tuple(preemptions), waits)
+
+
+def _start(run: Waiting, found: Sequence[tuple[Node, Offer]]) -> Start:
+    first, *others = (node.machine.name for node, _ in found)
+    gpus = tuple(uuid for _, offer in found for uuid in offer.gpus)
+    return Start(run.id, first, gpus, min(offer.cpus for _, offer in found), tuple(others))
 
 
 @dataclass(slots=True)
@@ -95,30 +104,32 @@ class _Search:
     @classmethod
     def over(cls, nodes: Sequence[Node], request: Request) -> "_Search":
         places = [(node, need) for node in nodes if (need := Need.on(node.machine, request))]
+        places = places if len(places) >= request.machines else []
         return cls(request, places, places, places)
 
-    def best(self, run: Waiting, usage: Mapping[str, float], now: float) -> tuple[Node, Offer] | None:
+    def best(self, run: Waiting, usage: Mapping[str, float], now: float) -> list[tuple[Node, Offer]]:
+        """One offer for each machine that it needs, best first, or as many as there are."""
         if not self.hopeful:
-            return None
+            return []
         alike = (run.user, run.priority, run.preemptible)
         end = math.inf if run.time_limit is None else now + run.time_limit
         if alike in self.shortest_refused and end >= self.shortest_refused[alike]:
-            return None
+            return []
 
         def binding(node: Node) -> tuple[Claim, ...]:
             return tuple([c for c in node.claims if not _may_pass(run, end, c, usage)]) if node.claims else ()
 
         self.open = [(node, need) for node, need in self.open if node.start(need, ())]
         offers = [(node, offer) for node, need in self.open if (offer := node.start(need, binding(node)))]
-        if not offers:
+        if len(offers) < self.request.machines:
             self.hopeful = [(node, need) for node, need in self.hopeful if node.later(need, run.priority, ())]
-            offers = [
-                (node, offer) for node, need in self.hopeful if (offer := node.later(need, run.priority, binding(node)))
+            others = [(node, need) for node, need in self.hopeful if all(node is not taken for taken, _ in offers)]
+            offers += [
+                (node, offer) for node, need in others if (offer := node.later(need, run.priority, binding(node)))
             ]
         if not offers:
             self.shortest_refused[alike] = end
-            return None
-        return min(offers, key=lambda found: (found[1].kind, found[1].cost))
+        return sorted(offers, key=lambda found: (found[1].kind, found[1].cost))[: self.request.machines]
 
     def reason(self, machines: Sequence[Machine]) -> str:
         if self.sentence is None:

@@ -23,8 +23,11 @@ def refusal(request: Request, machines: Sequence[Machine]) -> str | None:
         return "No machine has joined this server, so nothing can run."
     if problem := _card_problem(request, machines):
         return problem
-    if any(could_hold(request, machine) for machine in machines):
-        return None
+    if fitting := [machine.name for machine in machines if could_hold(request, machine)]:
+        if len(fitting) >= request.machines:
+            return None
+        able = f"only {_listed(fitting)} can give {_wanted(request)}"
+        return f"resources.machines: asked for {request.machines}, but {able}. Ask for fewer."
     enough = [machine for machine in machines if len(suitable(request, machine)) >= request.gpu_count]
     largest = max(enough, key=lambda machine: machine.cores)
     return (
@@ -59,7 +62,8 @@ def _card_problem(request: Request, machines: Sequence[Machine]) -> str | None:
     if isinstance(request.gpus, int):
         return (
             f"resources.gpus: asked for {request.gpus}, but a run stays on one machine, and {largest.name} has "
-            f"{_count(len(largest.gpus), 'GPU')}. Ask for {len(largest.gpus)} or fewer."
+            f"{_count(len(largest.gpus), 'GPU')}. Ask for {len(largest.gpus)} or fewer"
+            f"{', and span machines with resources.machines' if len(machines) > 1 else ''}."
         )
     return f"resources.gpus: expected different cards of one machine, but found {list(request.gpus)}."
 
@@ -86,6 +90,10 @@ def offered(request: Request, node: Node, offer: Offer) -> str:
     same_kind = [run for run in node.leaving if bool(run.gpus) == bool(offer.gpus)]
     leaving = [run for run in same_kind if set(run.gpus) & set(offer.gpus)] or same_kind or node.leaving
     return f"Waiting for {_listed([f'run {run.id}' for run in leaving])} to stop."
+
+
+def spanning(request: Request) -> str:
+    return f"Waiting for {_wanted(request)} on each of {request.machines} machines; what is free is kept for this run."
 
 
 def crowded_out(request: Request, places: Sequence[tuple[Node, Need]]) -> str:

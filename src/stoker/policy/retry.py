@@ -87,7 +87,7 @@ def conclude(ending: Ending) -> Outcome:
     )
     if not can_restart or not ending.worth_retrying or cause == "cannot_start":
         return Outcome("failed", reason, failures)
-    if cause == "interrupted" or intent == "preempt":
+    if cause in ("interrupted", "machine_left") or intent == "preempt":
         return Outcome("queued", reason, failures)
     failures += 1
     if failures <= (DEFAULT_RESTARTS if ending.max_restarts is None else ending.max_restarts):
@@ -110,6 +110,8 @@ def _what_happened(ending: Ending) -> str:
         "setup_failed": f"The setup command failed with status {code}.",
         "cannot_start": f"Its program could not be started ({ending.exit.detail}). Check its name and mode.",
         "interrupted": "The machine shut down or restarted.",
+        "machine_left": f"The machine {ending.exit.detail} left the cluster, or was cut off from it.",
+        "superseded": "Its machine was cut off from the cluster.",
         "lost": "Its process was killed." if ending.standalone else "Its supervisor was killed.",
     }
     if ending.error and ending.exit.cause in ("exited", "lost", "interrupted"):

@@ -19,6 +19,8 @@ Cause = Literal[
     "cannot_start",
     "interrupted",  # the machine shut down or restarted
     "lost",  # the supervisor died
+    "machine_left",  # the cluster lost its machine
+    "superseded",  # the server gave it up, for what happened on another machine or to the link
     "never_launched",  # the server died between deciding and launching
 ]
 

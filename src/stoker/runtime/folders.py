@@ -101,19 +101,27 @@ class RunFolder:
 
 
 class AttemptFolder:
-    def __init__(self, path: Path) -> None:
+    """An attempt on several machines has a `part` for each, with a supervisor and that one's files."""
+
+    def __init__(self, path: Path, part: int = 0) -> None:
         self.path = path
+        self.part = part
+        own = f"part-{part}." if part else ""
         self.number = int(path.name)
         self.run = RunFolder(path.parent.parent)
-        self.launch_file = path / "launch.json"
-        self.exit_file = path / "exit.json"
-        self.processes_file = path / "processes.json"
+        self.launch_file = path / f"{own}launch.json"
+        self.exit_file = path / f"{own}exit.json"
+        self.processes_file = path / f"{own}processes.json"
+        self.lent_package = path / f"{own}pythonpath"
+        # On a cluster: the plan of all parts, and where a command's ranks meet.
+        self.placement_file = path / "placement.json"
+        self.meeting_file = path / "meeting.json"
         self.log = path / "output.log"
         self.journal = path / "journal"
         self.images = path / "images"
-        self.hardware_journal = path / "hardware.journal"
+        self.hardware_journal = path / f"{own}hardware.journal"
         # Held for as long as the attempt lives. Unlike a pid, a lock cannot outlive its process or be reused.
-        self.alive_lock = path / "alive.lock"
+        self.alive_lock = path / f"{own}alive.lock"
         self.writer_lock = path / "writer.lock"
 
     def flag(self, name: str) -> Path:
@@ -127,6 +135,8 @@ class Flag:
     # To the attempt.
     PAUSE = "pause"
     CANCEL = "cancel"
+    # The server has given it up, and it must change nothing more.
+    SUPERSEDED = "superseded"
     EXPECTS_CHECKPOINT = "expects-checkpoint"
     # From the attempt.
     LISTENING = "listening"

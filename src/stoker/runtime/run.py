@@ -206,6 +206,8 @@ class Run:
         # The curves up to a checkpoint must be on the disk before it is, or a power cut would leave a gap in them.
         assert self._journal
         self._journal.sync()
+        if self.attempt.flag(Flag.SUPERSEDED).exists():
+            raise StokerError("The server has given this attempt up, so its checkpoint is not kept.")
         self.checkpoints.commit(scratch, mark)
         self.checkpoints.prune(self.record.spec.get("keep_checkpoints", KEEP_NEWEST))
         self.event("saved", step=mark.step)

@@ -14,7 +14,10 @@ from typing import IO
 import uvicorn
 
 from stoker.control.control import Control
+from stoker.launch.cluster import Cluster
+from stoker.launch.launcher import Launcher
 from stoker.launch.local import LocalLauncher
+from stoker.launch.ray_launcher import RayLauncher
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json, try_lock, write_json
 from stoker.runtime.folders import Home
@@ -27,7 +30,7 @@ def serve(home: Home, host: str, ports: Sequence[int], on_ready: Callable[[str],
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     with _only_server(home.create()):
         home.server_file.unlink(missing_ok=True)
-        with _listen(host, ports) as listener, closing(LocalLauncher(home.path)) as launcher:
+        with _listen(host, ports) as listener, closing(_launcher(home)) as launcher:
             control, keys, app = Control(home, launcher), Keys(home), create_app()
             config = uvicorn.Config(
                 Gate(app, keys, host),
@@ -61,6 +64,10 @@ def serve(home: Home, host: str, ports: Sequence[int], on_ready: Callable[[str],
                 stopping.set()
                 control.wake()
                 ticking.join()
+
+
+def _launcher(home: Home) -> Launcher:
+    return RayLauncher(home.path) if Cluster.read(home) else LocalLauncher(home.path)
 
 
 def _only_server(home: Home) -> IO[bytes]:

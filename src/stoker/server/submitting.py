@@ -103,7 +103,8 @@ def with_resources(control: Control, spec: Spec) -> Spec:
     values = spec.dump()
     resources = values.setdefault("resources", {})
     wants_gpus = "gpu_memory" in resources or any(machine.gpus for machine in machines)
-    resources.setdefault("gpus", values.get("parallel", {}).get("workers", 1) if wants_gpus else 0)
+    workers_each = max(1, values.get("parallel", {}).get("workers", 1) // resources.get("machines", 1))
+    resources.setdefault("gpus", workers_each if wants_gpus else 0)
     request = request_of(values)
     if problem := refusal(request, machines):
         raise StokerError(problem)

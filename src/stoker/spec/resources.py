@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from stoker.spec.base import Count, KeyProblem, Section
+from stoker.spec.base import Count, KeyProblem, Section, Whole
 from stoker.spec.units import SizeText
 
 
@@ -29,13 +29,25 @@ class ResourcesSpec(Section):
     """Share a card with other runs, taking this much of it."""
     cpus: Count | None = None
     """CPU slots. Thread counts are set to match."""
+    machine: str | None = None
+    """The name of the machine to run on. Default: any."""
+    machines: Annotated[Whole, Field(ge=1, le=256)] | None = None
+    """Span this many machines, and take the GPUs and CPU slots on each. Default: 1."""
 
     @property
     def gpu_count(self) -> int:
-        return len(self.gpus) if isinstance(self.gpus, list) else self.gpus or 0
+        """Over all machines."""
+        return (len(self.gpus) if isinstance(self.gpus, list) else self.gpus or 0) * (self.machines or 1)
 
     @model_validator(mode="after")
     def _memory_needs_a_card(self) -> Self:
         if self.gpu_memory and self.gpus == 0:
             raise KeyProblem("gpu_memory", "has no effect with resources.gpus: 0. Remove one of them")
+        return self
+
+    @model_validator(mode="after")
+    def _names_allow_a_span(self) -> Self:
+        names_cards = isinstance(self.gpus, list) and any(isinstance(card, str) for card in self.gpus)
+        if (self.machines or 1) > 1 and (self.machine or names_cards):
+            raise KeyProblem("machines", "a named machine or a card's UUID ties the run to one machine. Remove one")
         return self

@@ -136,10 +136,10 @@ class Spec(Section):
     @property
     def team(self) -> ParallelSpec | None:
         """`parallel` with every choice made. None for a run of one plain process."""
-        gpus = self.resources.gpu_count if self.resources else 0
-        if self.parallel is None and (self.command or gpus < 2):
+        workers = (self.resources and (self.resources.gpu_count or self.resources.machines)) or 1
+        if self.parallel is None and (self.command or workers == 1):
             return None
-        return (self.parallel or ParallelSpec()).completed(workers=max(1, gpus))
+        return (self.parallel or ParallelSpec()).completed(workers)
 
     @classmethod
     def section(cls, key: str) -> type[Section] | None:
@@ -213,7 +213,11 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _workers_fit(self) -> Self:
-        team = self.team
+        team, machines = self.team, (self.resources and self.resources.machines) or 1
+        if machines > 1 and not team:
+            raise KeyProblem("resources.machines", "a command starts only once. Add parallel=ddp to start ranks")
+        if team and (team.workers or 1) % machines:
+            raise KeyProblem("parallel.workers", f"{team.workers} cannot be divided evenly among {machines} machines")
         if self.command and team and team.strategy != "ddp":
             raise KeyProblem(
                 "parallel.strategy", f"{team.strategy} needs Stoker's loop. For a command, give only workers"

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -138,7 +138,7 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
             return map(self.__getitem__, requests)
         return iter(self._loader(requests))
 
-    def _loader(self, requests: Any, *, persistent: bool = False) -> Any:
+    def _loader(self, requests: Any, *, persistent: bool = False) -> Iterable[list[Piece]]:
         return DataLoader(
             self,
             sampler=requests,

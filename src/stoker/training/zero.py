@@ -38,6 +38,9 @@ class Zero(Strategy):
         }
         self._buffers = Buffers(model)
         copy_from_leader([*model.parameters(), *self._buffers.tensors()])
+        for parameter in model.parameters():
+            # ZeRO lays weights out flat, and fails on those that are channels-last.
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
         deepspeed = _import_deepspeed(team.device)
         try:
             self._engine, *_ = deepspeed.initialize(model=_Weigher(model), optimizer=optimizers[0], config=config)

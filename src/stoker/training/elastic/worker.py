@@ -1,7 +1,7 @@
 """A rank that trains its own copy of the model on the blocks that it is leased."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -64,7 +64,7 @@ class _LeasedFeed(IndexedFeed):
         super().__init__(like.dataset, like.loading, like.accumulate, epochs=1)
         self._end = 0
         self._wanted: list[Any] = []
-        self._loaders: dict[int, Any] = {}
+        self._loaders: dict[int, Iterable[list[Piece]]] = {}
 
     def turn_to(self, block: Block) -> None:
         self.epoch, self.taken = divmod(block.first, self.batches_per_epoch or 1)

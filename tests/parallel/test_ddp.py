@@ -45,6 +45,11 @@ def test_it_trains_the_model_that_one_process_would(trial, settings):
     assert_alike(crew.trained(trial, **settings, **THREE), crew.trained(trial, **settings))
 
 
+def test_a_rank_that_is_out_of_memory_cuts_its_share_and_says_so(capfd):
+    crew.trained(trials.Cramped, steps=3, **THREE)
+    assert "rank 1: Out of GPU memory at step 3" in capfd.readouterr().err
+
+
 class Counting(trials.Plain):
     def build_metrics(self):
         from torchmetrics.classification import MulticlassStatScores
@@ -59,8 +64,9 @@ def test_torchmetrics_sees_each_sample_once():
 
 
 def test_resumes_are_exact_and_each_rank_gets_its_own_state_back():
-    straight = crew.trained(trials.PausingNoisy, **THREE)
-    resumed = crew.new_run(trials.PausingNoisy, params={"pauses": [1, 7, 10]}, **THREE)
+    # The last batch has 4 samples, and BatchNorm would fail on a rank that got only one of them.
+    straight = crew.trained(trials.PausingNoisy, params={"samples": 100}, **THREE)
+    resumed = crew.new_run(trials.PausingNoisy, params={"samples": 100, "pauses": [1, 7, 10]}, **THREE)
     for _ in range(4):
         crew.attempt(resumed)
     torch.testing.assert_close(crew.weights(resumed), crew.weights(straight), rtol=0, atol=0)

@@ -47,7 +47,7 @@ class Tally:
 
 
 class Plain(stoker.Trial):
-    """Nothing in it depends on how a batch is cut. With batches of 8, the last leaves one of three ranks empty."""
+    """Nothing in it depends on how a batch is cut. With batches of 8, the last leaves ranks empty."""
 
     def build_model(self):
         return nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 2))

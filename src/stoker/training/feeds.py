@@ -50,7 +50,7 @@ class Feed(ABC):
 
     @property
     def own_samples(self) -> int:
-        return len(self._share(self.samples))
+        return len(self._share(self.samples, self.loading.rank))
 
     @property
     def epochs_done(self) -> float:
@@ -76,15 +76,18 @@ class Feed(ABC):
     def _seeds(self, epoch: int, indices: Indices) -> Indices:
         return derive_each(derive(self.loading.seed, Use.SAMPLE, epoch), indices)
 
-    def _share(self, count: int) -> range:
-        """Rounded up, so that rank 0, whose buffers are kept, is never left with nothing."""
-        rank, ranks = self.loading.rank, self.loading.ranks
-        return range(-(-count * rank // ranks), -(-count * (rank + 1) // ranks))
+    def _share(self, count: int, rank: int) -> range:
+        """A short batch goes to the first ranks, and in pairs, since batch normalization fails on a lone sample."""
+        least = 2 if self.loading.batch_size >= 2 * self.loading.ranks else 1
+        ranks = max(1, min(self.loading.ranks, count // least))
+        return range(count * rank // ranks, count * (rank + 1) // ranks) if rank < ranks else range(0)
 
     def _cuts(self, count: int) -> list[slice]:
-        # A rank with no samples goes through the motions with the others' few, and what it gets counts for nothing.
-        share = self._share(count) or range(count)
-        pieces = min(self.accumulate, max(1, count // self.loading.ranks) if self.loading.in_lockstep else len(share))
+        # A rank with no samples goes through the motions with rank 0's, and what it gets counts for nothing.
+        share = self._share(count, self.loading.rank) or self._share(count, 0)
+        pieces = min(self.accumulate, len(share))
+        if self.loading.in_lockstep:
+            pieces = min(pieces, max(1, count // self.loading.ranks))
         edges = [share.start + len(share) * piece // pieces for piece in range(pieces)]
         return list(itertools.starmap(slice, itertools.pairwise([*edges, share.stop])))
 

@@ -26,7 +26,7 @@ export function bytes(amount: Maybe<number>): string {
   return `${number(amount / 1024 ** power, 3)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
-export const isMemory = (name: string) => /^(cpu|gpu\/\d+)\/memory$/.test(name);
+export const isMemory = (name: string) => /^(cpu|gpu)\/(.+\/)?(memory|disk_free)$/.test(name);
 
 export function metric(name: string, value: Maybe<Value>): string {
   if (typeof value !== "number") return number(value);

@@ -74,8 +74,10 @@ def _run(home: Home, cluster: Cluster, address: str, options: list[str]) -> None
     (ray_home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update({USER_HOME_VARIABLE: str(Path.home()), "HOME": str(ray_home)})
     prepare_ray(cluster, address)
-    from ray.scripts.scripts import cli
+    from ray.scripts import scripts
 
+    # Ray has no option to leave out its client server, which would be one more open port. It does if it cannot load it.
+    vars(scripts)["get_ray_client_dependency_error"] = ImportError
     sizes = ["--num-cpus=0", f"--num-gpus={len(GpuReader().read(timeout=30).cards)}"]
     sizes.append(f"--object-store-memory={_OBJECT_STORE_BYTES}")
     quiet = ["--disable-usage-stats", "--include-log-monitor=false"]
@@ -83,4 +85,4 @@ def _run(home: Home, cluster: Cluster, address: str, options: list[str]) -> None
     sys.stdout.flush()
     os.dup2(2, 1)
     with lock:
-        cli(["start", "--block", f"--node-ip-address={address}", *options, *sizes, *quiet])
+        scripts.cli(["start", "--block", f"--node-ip-address={address}", *options, *sizes, *quiet])

@@ -130,7 +130,7 @@ def test_datasets_are_imported_once_versioned_and_protected(shared_lab):
         (["train", "pets", "optimizer.lr=fast"], "optimizer.lr: expected a valid number"),
         (["train", "pets", "resources.gpus=0,1"], "[0,1]"),
         (["train", "pets", "resources.gpus=1"], "no GPU was found"),
-        (["train", "pets", "model=run:nobody"], "no run 'nobody'"),
+        (["train", "pets", "model=run:nobody"], "no run or sweep 'nobody'"),
         (["train", "missing.yaml"], "Cannot read the spec"),
         (["train", "absent.py:Mine"], "no file absent.py"),
         (["run", "--", "no-such-program"], "no program 'no-such-program'"),

@@ -13,7 +13,7 @@ from stoker.runtime.folders import AttemptFolder
 from stoker.runtime.journal import Journal
 
 _EVERY = 1.0
-# Early, so that even a short run has a reading.
+# A run that is shorter still is read as it ends, so that every run has a reading.
 _FIRST_AFTER = 0.25
 
 
@@ -64,6 +64,9 @@ class Sampler:
         while not self._stopping.wait(wait):
             wait = _EVERY
             # A full disk must not end the watch.
+            with suppress(OSError):
+                self._sample()
+        if wait == _FIRST_AFTER:
             with suppress(OSError):
                 self._sample()
 

@@ -8,7 +8,11 @@ from stoker.launch.plan import Plan
 from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-_WITHHELD = ("STOKER_TOKEN", "STOKER_URL", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+_WITHHELD = (
+    *("STOKER_TOKEN", "STOKER_URL", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"),
+    # Importing DeepSpeed sets this, and with it PyTorch counts cards that it cannot use.
+    "PYTORCH_NVML_BASED_CUDA_CHECK",
+)
 _DEFAULTS = {
     "PYTHONUNBUFFERED": "1",
     # Any Python program then prints its stacks on a crash, and on the SIGABRT that ends a hang.

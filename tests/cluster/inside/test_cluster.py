@@ -151,7 +151,9 @@ def beta(site, lab):
 
 def held(lab, **spec):
     run = lab.submit(trial="held.py:Held", seed=1, **spec)
-    return lab.until(run, lambda each: each["step"] == 10 and each["checkpoint"], LONG)["id"]
+    detail = lab.until(run, lambda each: each["state"] == "failed" or (each["step"] == 10 and each["checkpoint"]), LONG)
+    assert detail["state"] == "running", detail["reason"]
+    return run
 
 
 def held_on_beta(lab):

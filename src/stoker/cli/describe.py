@@ -32,7 +32,7 @@ def progress(run: RunView) -> str:
 
 
 def headline(run: RunView, most: int) -> str:
-    own = [name for name in run["summary"] if not name.startswith(("cpu/", "gpu/", "speed/"))]
+    own = [name for name in run["summary"] if not name.startswith(("cpu/", "gpu/", "speed/", "train/lr"))]
     names = [name for name in _HEADLINES if name in own][-most:] or own[:most]
     return "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in names)
 

@@ -31,7 +31,7 @@ export const isMemory = (name: string) => /^(cpu|gpu)\/(.+\/)?(memory|disk_free)
 export function metric(name: string, value: Maybe<Value>): string {
   if (typeof value !== "number") return number(value);
   if (isMemory(name)) return bytes(value);
-  if (/^(cpu\/percent|gpu\/\d+\/utilization)$/.test(name)) return measured(value, "%");
+  if (/^(cpu\/(machine\/)?percent|gpu\/\d+\/utilization)$/.test(name)) return measured(value, "%");
   if (/^gpu\/\d+\/power$/.test(name)) return measured(value, " W");
   if (/^gpu\/\d+\/temperature$/.test(name)) return measured(value, " °C");
   return name.endsWith("accuracy") && value >= 0 && value <= 1 ? percent(value) : number(value);

@@ -15,7 +15,9 @@ const MOST_WINDOWS = 300;
 
 export function Hardware({ run }: { run: RunDetail }) {
   const [range, setRange] = useState<Range | null>(null);
-  const names = metricNames([run]).filter((name) => isHardware(name) && !name.endsWith("/throttled"));
+  const names = metricNames([run])
+    .filter((name) => isHardware(name) && !name.endsWith("/throttled"))
+    .sort((a, b) => Number(a.includes("/machine/")) - Number(b.includes("/machine/")));
   if (!names.length && !run.diagnosis)
     return (
       <Empty icon={Cpu} title="No readings yet">

@@ -10,7 +10,7 @@ from typing import Any
 
 from tests.lab import Lab, isolate_environment
 
-# Above this rate LeNet diverges at once, and a run that fails costs either search almost nothing.
+# LeNet begins to diverge at this rate, and a run that fails costs either search almost nothing.
 RATE = {"min": 1e-3, "max": 0.1, "log": True}
 DECAY = {"min": 1e-5, "max": 1e-2, "log": True}
 SEARCHES = {

@@ -78,10 +78,8 @@ def test_asha_stops_poor_runs_which_can_be_resumed_to_their_full_length(shared_l
 
 def test_a_sweep_is_paused_resumed_and_cancelled_whole_and_survives_a_restart(lab):
     hold = lab.write("../hold", "")
-    sweep = sweep_of(
-        lab, {"min": 0.0, "max": 6.0}, {"hold": str(hold)}, method="tpe", runs=6, early_stop="asha", max_parallel=2
-    )
-    lab.until(sweep, lambda each: each["best"])
+    sweep = sweep_of(lab, {"min": 0.0, "max": 6.0}, {"hold": str(hold)}, method="tpe", runs=6, max_parallel=2)
+    lab.until(sweep, lambda each: [member["step"] for member in each["members"]] == [1, 1])
     assert len(lab.client.show(sweep)["runs"]) == 2
     for command, state in (("pause", "paused"), ("cancel", "cancelled")):
         stopped = lab.json(command, sweep)

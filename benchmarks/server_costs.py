@@ -15,7 +15,7 @@ from tests.lab import Lab, isolate_environment
 from tests.simulated_gpu import SimulatedGpus
 
 CARDS = 4
-WATCH_SECONDS = 20
+WATCH_SECONDS = 15
 LOGGER = """
 import time, stoker
 with stoker.init() as run:

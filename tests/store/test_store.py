@@ -24,9 +24,7 @@ def session(tmp_path):
 
 
 def add(session, steps, attempt=1, segment=0, name="x"):
-    series.append(
-        session, "r", {name: as_points([each for step in steps for each in (step, 0, step)])}, attempt, segment
-    )
+    series.append(session, "r", {name: [each for step in steps for each in (step, 0, step)]}, attempt, segment)
 
 
 def stored(session, name="x"):

@@ -23,5 +23,5 @@ def add_runs(home, runs):
                 session.flush()
                 steps = np.arange(1, len(values) + 1)
                 points = np.column_stack([steps, int(now * 1000) + 20 * steps, values])
-                series.append(session, run["id"], {name: points}, attempt=1, segment=0)
+                series.append(session, run["id"], {name: points.ravel().tolist()}, attempt=1, segment=0)
     database.kw["bind"].dispose()

@@ -133,7 +133,7 @@ def is_stopping(home: Home, run: RunRow, attempt: AttemptRow) -> bool:
 
 def end(edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit) -> None:
     folder = _folder(edit.home, run)
-    Ingest(edit, run, attempt).find_checkpoint()
+    Ingest(edit, run, attempt, folder).find_checkpoint()
     own_intent = "cancel" if folder.flag(Flag.CANCEL).exists() else None
     outcome = conclude(
         Ending(

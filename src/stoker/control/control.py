@@ -4,7 +4,7 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -18,12 +18,14 @@ from stoker.control.edit import Edit
 from stoker.control.following import Followed
 from stoker.control.scheduler import Scheduler, as_machines
 from stoker.launch.launcher import Launcher, MachineState
+from stoker.runtime.exits import Exit
 from stoker.runtime.folders import Flag, Home
 from stoker.store.database import open_database
 from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow, SweepRow
 
-_BUSY_TICK_SECONDS = 0.1
-_IDLE_TICK_SECONDS = 0.5
+# Often enough for a curve to look live. A request or an attempt's end brings the next tick forward.
+_TICK_SECONDS = 0.5
+_JOB_TICK_SECONDS = 0.1
 # Fair share and backfill depend on the time, so a line is looked at now and then even if nothing has changed.
 _RESCHEDULE_SECONDS = 5.0
 _TIDY_SECONDS = 3600.0
@@ -38,10 +40,12 @@ class Control:
         self.disk = DiskGuard(home)
         self.disk.check()
         self.database = open_database(home.database)
+        event.listen(self.database, "before_flush", _note_changes)
         self.changes = ChangeFeed()
         self.scheduler = Scheduler()
         self._lock = threading.RLock()
         self._wake = threading.Event()
+        launcher.on_news = self._wake.set
         self._followed: dict[str, Followed] = {}
         self._must_schedule = self._has_jobs = True
         self._scheduled_for: object = None
@@ -54,7 +58,7 @@ class Control:
         """The only way to write. One at a time, so what an edit has read stays true until it ends."""
         with self._lock, self.database() as session:
             edit = Edit(session, self.home, self.launcher, time.time() if now is None else now)
-            event.listen(session, "before_flush", lambda *_: edit.changes.update(_changes_in(session)))
+            session.info["changes"] = edit.changes
             yield edit
             session.commit()
             for action in edit.after_commit:
@@ -73,10 +77,9 @@ class Control:
             with _logged("A tick"):
                 self.tick(time.time())
             is_behind = any(followed.is_behind for followed in self._followed.values())
-            is_busy = self._followed or self._has_jobs
-            self._wake.wait(0 if is_behind else _BUSY_TICK_SECONDS if is_busy else _IDLE_TICK_SECONDS)
-            # Lets requests take the lock, and lets a burst of them share one tick.
-            time.sleep(0.01)
+            if is_behind or self._wake.wait(_JOB_TICK_SECONDS if self._has_jobs else _TICK_SECONDS):
+                # Lets requests take the lock, and lets a burst of them share one tick.
+                time.sleep(0.01)
 
     def machines(self) -> Sequence[MachineState]:
         # Looking at the cards tries their locks, which a launch must not find taken.
@@ -92,9 +95,7 @@ class Control:
         for note in adoption.notes_in_order(self.home.inbox):
             with _logged(f"Adopting {note.name}"), self.edit(now) as edit:
                 adoption.adopt(edit, note)
-        for run_id, followed in list(self._followed.items()):
-            with _logged(f"Following run {run_id}"):
-                self._follow(followed, now)
+        self._follow(now)
         if self._has_jobs:
             with _logged("Following jobs"), self.edit(now) as edit:
                 self._advance_jobs(edit)
@@ -111,16 +112,35 @@ class Control:
             self._tidied_at = now
             self._tidy(now)
 
-    def _follow(self, followed: Followed, now: float) -> None:
-        ending = self.launcher.poll(followed.folder)
-        if self.disk.is_full and not ending:
-            with suppress(OSError):
-                followed.folder.flag(Flag.DISK_FULL).touch()
-        if ending or followed.has_news(now):
+    def _follow(self, now: float) -> None:
+        """Ordinary news shares one transaction. An end, a flood, or a run that has given trouble gets its own."""
+        together: dict[str, Exit | None] = {}
+        for run_id, followed in list(self._followed.items()):
+            with _logged(f"Following run {run_id}"):
+                ending = self.launcher.poll(followed.folder)
+                if self.disk.is_full and not ending:
+                    with suppress(OSError):
+                        followed.folder.flag(Flag.DISK_FULL).touch()
+                if ending or followed.is_behind:
+                    self._catch_up({run_id: ending}, now)
+                elif followed.has_news(now):
+                    together[run_id] = None
+        if together:
+            with _logged("Following runs"):
+                self._catch_up(together, now)
+
+    def _catch_up(self, endings: Mapping[str, Exit | None], now: float) -> None:
+        try:
             with self.edit(now) as edit:
-                followed.catch_up(edit, ending)
-            if ending and not followed.is_behind:
-                del self._followed[followed.folder.run.id]
+                for run, attempt in edit.running(list(endings)):
+                    self._followed[run.id].catch_up(edit, run, attempt, endings[run.id])
+        except Exception:
+            for run_id in endings:
+                self._followed[run_id].is_behind = True
+            raise
+        for run_id, ending in endings.items():
+            if ending and not self._followed[run_id].is_behind:
+                del self._followed[run_id]
 
     def _stirred_sweeps(self) -> list[str]:
         """A sweep has something to do only after some run has changed state."""
@@ -157,6 +177,10 @@ class Control:
             with suppress(OSError):
                 if now - path.lstat().st_ctime > _TIDY_SECONDS:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _note_changes(session: Session, *_: object) -> None:
+    session.info["changes"].update(_changes_in(session))
 
 
 def _changes_in(session: Session) -> Iterator[Change]:

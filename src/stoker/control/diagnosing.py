@@ -20,9 +20,8 @@ _IDLE = (
 
 def update_diagnosis(edit: Edit, run: RunRow) -> None:
     attempt = edit.attempt(run)
-    cards = [
-        series.recent(edit.session, run.id, f"gpu/{number}/utilization", _READINGS) for number in range(len(run.gpus))
-    ]
+    reader = series.Reader(edit.session, run.id)
+    cards = [reader.end(f"gpu/{number}/utilization", _READINGS) for number in range(len(run.gpus))]
     cards = [points[points[:, TIME] >= attempt.began * 1000] for points in cards]
     percents = np.concatenate([np.empty(0), *(points[:, VALUE] for points in cards)])
     seconds: Counter[str] = Counter()

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from stoker.launch import disk
+from stoker.runtime import disk
 from stoker.runtime.folders import Home
 
 

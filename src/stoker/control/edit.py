@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from stoker.api.runs import State
@@ -26,6 +26,10 @@ TRANSITIONS: dict[State, set[State]] = {
     "finished": {"queued", "running"},
 }
 UNFINISHED: tuple[State, ...] = ("queued", "running", "paused")
+# Built once, since that takes longer than running them.
+_IS_LATEST = (AttemptRow.run == RunRow.id) & (AttemptRow.number == RunRow.attempts)
+_RUNNING = select(RunRow, AttemptRow).join(AttemptRow, _IS_LATEST).where(RunRow.state == "running")
+_RUNNING_AMONG = _RUNNING.where(RunRow.id.in_(bindparam("ids", expanding=True)))
 
 
 @dataclass
@@ -59,10 +63,9 @@ class Edit:
     def attempt(self, run: RunRow) -> AttemptRow:
         return self.session.get_one(AttemptRow, (run.id, run.attempts))
 
-    def running(self) -> list[tuple[RunRow, AttemptRow]]:
-        is_latest = (AttemptRow.run == RunRow.id) & (AttemptRow.number == RunRow.attempts)
-        query = select(RunRow, AttemptRow).join(AttemptRow, is_latest).where(RunRow.state == "running")
-        return [(run, attempt) for run, attempt in self.session.execute(query)]
+    def running(self, among: list[str] | None = None) -> list[tuple[RunRow, AttemptRow]]:
+        rows = self.session.execute(_RUNNING) if among is None else self.session.execute(_RUNNING_AMONG, {"ids": among})
+        return [(run, attempt) for run, attempt in rows]
 
     def discard(self, folder: Path) -> None:
         """Delete a folder after the commit. It leaves its place at once, and the slow part holds nobody up."""

@@ -1,20 +1,26 @@
 """Keeps the store in step with running attempts, touching the database only when there is something to read."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from stoker.control import attempts, judging
 from stoker.control.diagnosing import update_diagnosis
 from stoker.control.edit import Edit
 from stoker.control.ingest import Ingest
+from stoker.launch.sparse import free_start
 from stoker.runtime.errors import StokerError
 from stoker.runtime.exits import Exit
 from stoker.runtime.folders import AttemptFolder
 from stoker.spec.units import parse_seconds
-from stoker.store.tables import RunRow
+from stoker.store import series
+from stoker.store.tables import AttemptRow, RunRow
 
-# Often enough for a curve to look live; each read is a transaction, and so most of what watching costs.
+# However many ticks there are. Each read is a transaction, and so most of what watching costs.
 _READ_EVERY = 0.4
-_DIAGNOSE_EVERY = 5.0
+_DIAGNOSE_EVERY = 15.0
+_SETTLE_EVERY = 60.0
 
 
 @dataclass
@@ -23,26 +29,32 @@ class Followed:
     sizes: tuple[int, ...] | None = None
     read_at: float = 0
     diagnosed_at: float = 0
+    settled_at: float = 0
     is_behind: bool = False
 
     def has_news(self, now: float) -> bool:
         return self.is_behind or (abs(now - self.read_at) >= _READ_EVERY and self._sizes() != self.sizes)
 
-    def catch_up(self, edit: Edit, ending: Exit | None) -> None:
+    def catch_up(self, edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit | None) -> None:
         """`ending` must have been polled before this call, so that nothing is written after the last read."""
-        run = edit.session.get_one(RunRow, self.folder.run.id)
-        attempt = edit.attempt(run)
+        was_behind = self.is_behind
         # Still set if this fails, so that the next tick tries again.
         self.is_behind = True
         self.sizes, self.read_at = self._sizes(), edit.now
+        ingest = Ingest(edit, run, attempt, self.folder)
         try:
-            caught_up = Ingest(edit, run, attempt).read()
+            caught_up = ingest.read()
         except StokerError as error:
             # A trial's environment may hold a newer Stoker than the server's.
             caught_up, attempt.error, attempt.worth_retrying = True, str(error), False
-        if ending or abs(edit.now - self.diagnosed_at) >= _DIAGNOSE_EVERY or (attempt.seconds and not run.diagnosis):
+        has_ended = bool(ending) and caught_up
+        is_new_verdict = attempt.seconds and not run.diagnosis
+        if has_ended or is_new_verdict or abs(edit.now - self.diagnosed_at) >= _DIAGNOSE_EVERY:
             self.diagnosed_at = edit.now
             update_diagnosis(edit, run)
+        if has_ended or not caught_up or abs(edit.now - self.settled_at) >= _SETTLE_EVERY:
+            self.settled_at = edit.now
+            self._settle(edit, run, attempt, has_ended=has_ended)
         if ending and caught_up:
             attempts.end(edit, run, attempt, ending)
         elif not ending:
@@ -51,10 +63,35 @@ class Followed:
                 attempts.request_stop(edit, run, "time_limit")
             attempts.pass_on_stop(edit, run, attempt)
         if run.sweep and caught_up:
-            judging.observe(edit, run)
+            judging.observe(edit, run, None if has_ended or was_behind else ingest.changed)
         self.is_behind = not caught_up
 
+    def _settle(self, edit: Edit, run: RunRow, attempt: AttemptRow, *, has_ended: bool) -> None:
+        """Points are kept once, packed. A run from outside the queue keeps its journals too, as it may be pushed."""
+        series.settle(edit.session, run.id)
+        if not run.standalone:
+            for journal, offset in zip(self._journals, (attempt.journal_offset, attempt.hardware_offset), strict=True):
+                edit.after_commit.append(partial(_free, journal, offset, has_ended=has_ended))
+
+    @property
+    def _journals(self) -> tuple[Path, Path]:
+        return self.folder.journal, self.folder.hardware_journal
+
     def _sizes(self) -> tuple[int, ...]:
-        return tuple(
-            path.stat().st_size for path in (self.folder.journal, self.folder.hardware_journal) if path.exists()
-        )
+        return tuple(map(_size, self._journals))
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _free(journal: Path, offset: int, *, has_ended: bool) -> None:
+    with suppress(FileNotFoundError):
+        if has_ended and offset == journal.stat().st_size:
+            journal.unlink()
+        else:
+            # The last line's end stays, for a later writer to find.
+            free_start(journal, offset - 1)

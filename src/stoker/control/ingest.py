@@ -1,35 +1,51 @@
 """Reads an attempt's journals into the store. The offset is committed with what was read, so each point counts once."""
 
+import time
+from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import func, insert, select
 
 from stoker.control.edit import Edit
+from stoker.control.records import checked, malformed
 from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.folders import AttemptFolder
 from stoker.runtime.journal import Record, read_journal
+from stoker.runtime.limits import MAX_METRICS, TOO_MANY_METRICS
+from stoker.spec.base import SpecError
+from stoker.spec.run import Spec
 from stoker.store import series
-from stoker.store.points import VALUE, as_points
 from stoker.store.tables import AttemptRow, EventRow, RunRow
 
 # Of each journal in one go, so that a flood from one run cannot hold up the rest.
-_MOST_BYTES = 2**20
+_MOST_BYTES = 8 * 2**20
+_MOST_SECONDS = 0.15
+_MOST_NOTICES = 200
+# Hardware readings are not the program's, and must not be crowded out by its names.
+_ROOM_FOR_HARDWARE = 200
 
 
 class Ingest:
-    def __init__(self, edit: Edit, run: RunRow, attempt: AttemptRow) -> None:
-        self.edit, self.session, self.run, self.attempt = edit, edit.session, run, attempt
-        self.folder = edit.home.run(run.id).attempt(attempt.number)
-        self.pending: defaultdict[str, list[float]] = defaultdict(list)
+    def __init__(self, edit: Edit, run: RunRow, attempt: AttemptRow, folder: AttemptFolder) -> None:
+        self.edit, self.session, self.run, self.attempt, self.folder = edit, edit.session, run, attempt, folder
+        self.pending: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self.events: list[dict[str, Any]] = []
+        # The metrics that have gained or lost points.
+        self.changed: set[str] = set()
         # When each step was reached, by which hardware readings are given a step.
         self.times, self.steps = [0.0], [attempt.last_step]
+        self.is_behind = False
+        self._told: set[str] | None = None
 
     def read(self) -> bool:
         """Whether it has caught up."""
-        caught_up = self._read_program()
-        return self._read_supervisor(float("inf") if caught_up else self.times[-1]) and caught_up
+        self._read_program()
+        self._read_supervisor(self.times[-1] if self.is_behind else float("inf"))
+        return not self.is_behind
 
     def find_checkpoint(self) -> None:
         newest = Checkpoints(self.folder.run.checkpoints).listed()[-1:]
@@ -39,43 +55,42 @@ class Ingest:
             if newest[0].mark.attempt == self.attempt.number and self.attempt.saved_at is None:
                 self.attempt.saved_at = self.edit.now
 
-    def _read_program(self) -> bool:
-        start, saved_at = self.attempt.journal_offset, self.attempt.saved_at
-        caught_up = True
-        for record, end in read_journal(self.folder.journal, start):
+    def _records(self, journal: Path, start: int) -> Iterator[tuple[Record | None, int]]:
+        deadline = time.monotonic() + _MOST_SECONDS
+        for record, end in read_journal(journal, start):
+            yield checked(record), end
+            if end - start > _MOST_BYTES or time.monotonic() > deadline:
+                self.is_behind = True
+                return
+
+    def _read_program(self) -> None:
+        saved_at = self.attempt.saved_at
+        for record, end in self._records(self.folder.journal, self.attempt.journal_offset):
             self.attempt.journal_offset = end
-            handler: Callable[[Record], None] | None = getattr(self, f"_on_{record['kind']}", None)
-            if handler:
+            if record and (handler := getattr(self, f"_on_{record['kind']}", None)):
                 handler(record)
-            if end - start > _MOST_BYTES:
-                caught_up = False
-                break
         self._store(self.attempt.number, self.attempt.segment)
         if self.attempt.saved_at != saved_at:
             # Its first checkpoint makes a command preemptible.
             self.edit.reschedule |= self.run.checkpoint is None
             self.find_checkpoint()
-        return caught_up
 
-    def _read_supervisor(self, until: float) -> bool:
-        start = self.attempt.hardware_offset
-        earlier = (AttemptRow.run == self.run.id, AttemptRow.number < self.attempt.number)
+    def _read_supervisor(self, until: float) -> None:
         # Steps that are done again keep the furthest number, so these curves do not double back either.
-        furthest = (
-            self.session.scalar(select(func.max(AttemptRow.last_step)).where(*earlier))
-            if self.attempt.number > 1
-            else 0
-        )
-        caught_up = True
-        for record, end in read_journal(self.folder.hardware_journal, start):
-            if record["time"] > until or self.attempt.hardware_offset - start > _MOST_BYTES:
-                caught_up = False
+        furthest = 0
+        if self.attempt.number > 1:
+            earlier = (AttemptRow.run == self.run.id, AttemptRow.number < self.attempt.number)
+            furthest = self.session.scalar(select(func.max(AttemptRow.last_step)).where(*earlier)) or 0
+        for record, end in self._records(self.folder.hardware_journal, self.attempt.hardware_offset):
+            if record and record.get("time", 0) > until:
                 break
             self.attempt.hardware_offset = end
+            if record is None:
+                continue
             if record["kind"] == "reading":
-                step = max(furthest or 0, self.steps[bisect_right(self.times, record["time"]) - 1])
+                step = max(furthest, self.steps[bisect_right(self.times, record["time"]) - 1])
                 for name, value in record["values"].items():
-                    self.pending[name] += (step, round(record["time"] * 1000), value)
+                    self.pending[name].extend((step, round(record["time"] * 1000), value))
                 self.attempt.energy = record["joules"]
             elif record["kind"] == "started":
                 self.run.pids = record["pids"]
@@ -90,20 +105,31 @@ class Ingest:
             elif record["kind"] == "notice":
                 self._on_notice(record)
         self._store(series.UNCUT, 0)
-        return caught_up
 
     def _store(self, attempt: int, segment: int) -> None:
+        self._refuse_excess_names(MAX_METRICS + _ROOM_FOR_HARDWARE * (1 if attempt else 2))
         if self.pending:
-            points = {name: as_points(flat) for name, flat in self.pending.items()}
-            series.append(self.session, self.run.id, points, attempt, segment)
-            self.run.summary = self.run.summary | {name: float(each[-1, VALUE]) for name, each in points.items()}
+            series.append(self.session, self.run.id, self.pending, attempt, segment)
+            self.run.summary = self.run.summary | {name: flat[-1] for name, flat in self.pending.items()}
+            self.changed.update(self.pending)
             self.pending.clear()
+        if self.events:
+            self.session.connection().execute(insert(EventRow), self.events)
+            self.events.clear()
+
+    def _refuse_excess_names(self, most: int) -> None:
+        """`run.log` holds each attempt to the limit. This holds a run's attempts together, and event files."""
+        known = self.run.summary
+        if excess := [name for name in self.pending if name not in known][max(0, most - len(known)) :]:
+            for name in excess:
+                del self.pending[name]
+            self._on_notice({"kind": "notice", "time": self.edit.now, "message": TOO_MANY_METRICS})
 
     def _on_points(self, record: Record) -> None:
         for name, flat in record["series"].items():
             self.pending[name] += flat
-        step, milliseconds = max(flat[-3:-1] for flat in record["series"].values())
-        attempt, at = self.attempt, milliseconds / 1000
+        last, milliseconds = max(flat[-3:-1] for flat in record["series"].values())
+        attempt, step, at = self.attempt, int(last), milliseconds / 1000
         self.run.step = attempt.last_step = max(attempt.last_step, step)
         self.times.append(max(at, self.times[-1]))
         self.steps.append(attempt.last_step)
@@ -122,23 +148,30 @@ class Ingest:
         self.attempt.saved_at = record["time"]
 
     def _on_restored(self, record: Record) -> None:
+        self._store(self.attempt.number, self.attempt.segment)
         series.cut_at_mark(self.session, self.run.id, record["attempt"], record["journal_offset"])
         self._go_back_to(record["step"])
         self.find_checkpoint()
 
     def _on_rewound(self, record: Record) -> None:
+        self._store(self.attempt.number, self.attempt.segment)
         series.cut_from_step(self.session, self.run.id, record["step"])
         self._go_back_to(max(0, record["step"] - 1))
 
     def _go_back_to(self, step: int) -> None:
         self.run.step = self.attempt.first_step = self.attempt.last_step = step
         self.run.summary = series.last_values(self.session, self.run.id)
+        self.changed.update(self.run.summary)
 
     def _on_settings(self, record: Record) -> None:
-        settings = record["spec"]
-        if self.run.kind == "command":
-            settings = {"params": settings.get("params", {})}
-        self.run.spec = self.run.spec | settings
+        is_command = self.run.kind == "command"
+        settings = {"params": record["spec"].get("params", {})} if is_command else record["spec"]
+        try:
+            Spec.parse({"command": "any", **settings} if is_command else settings)
+        except SpecError:
+            self._on_notice(malformed("settings"))
+        else:
+            self.run.spec = self.run.spec | settings
 
     def _on_plan(self, record: Record) -> None:
         self.run.total_steps, self.run.steps_per_epoch = record["total_steps"], record.get("steps_per_epoch")
@@ -163,8 +196,10 @@ class Ingest:
         self.attempt.error, self.attempt.worth_retrying = record["message"], record["retry"]
 
     def _on_notice(self, record: Record) -> None:
-        told = {event.data["message"] for event in series.events(self.session, self.run.id, "notice")}
-        if record["message"] not in told:
+        if self._told is None:
+            self._told = {event.data["message"] for event in series.events(self.session, self.run.id, "notice")}
+        if record["message"] not in self._told and len(self._told) < _MOST_NOTICES:
+            self._told.add(record["message"])
             self._keep(record)
 
     def _keep(self, record: Record) -> None:
@@ -174,6 +209,6 @@ class Ingest:
             "segment": self.attempt.segment,
             "step": record.get("step", self.run.step),
         }
-        self.session.add(EventRow(run=self.run.id, kind=record["kind"], time=record["time"], data=data, **place))
+        self.events.append({"run": self.run.id, "kind": record["kind"], "time": record["time"], "data": data, **place})
 
     _on_span = _on_image = _keep

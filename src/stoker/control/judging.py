@@ -1,5 +1,7 @@
 """Scores a sweep's runs from their stored curves, and stops those that fall behind."""
 
+from collections.abc import Collection
+
 import numpy as np
 from sqlalchemy import select
 
@@ -13,23 +15,24 @@ from stoker.store import series
 from stoker.store.points import STEP, VALUE, Points
 from stoker.store.tables import MemberRow, RunRow, SweepRow
 
-NEVER_REPORTED = "It never reported"
 # A validation that rounding puts just before a rung still counts for it.
 _NEARLY = 0.9
 
 
-def observe(edit: Edit, run: RunRow) -> None:
-    """Called when a member has news, and when it has ended."""
+def observe(edit: Edit, run: RunRow, changed: Collection[str] | None) -> None:
+    """Called when a member has news, and when it has ended. `changed` names the metrics with news, if that is known."""
     sweep = edit.session.get_one(SweepRow, run.sweep)
-    member = edit.session.scalars(select(MemberRow).where(MemberRow.run == run.id)).one()
     best = run.spec.get("best", {})
     if sweep.metric is None and "metric" in best:
         sweep.metric, sweep.goal = best["metric"], best["goal"]
     if sweep.metric not in run.summary:
         if run.state == "finished":
             name = sweep.metric or "val/loss"
-            run.reason = f"{NEVER_REPORTED} {name}, so the sweep cannot judge it.{did_you_mean(name, run.summary)}"
+            run.reason = f"It never reported {name}, so the sweep cannot judge it.{did_you_mean(name, run.summary)}"
         return
+    if changed is not None and sweep.metric not in changed:
+        return
+    member = edit.session.scalars(select(MemberRow).where(MemberRow.run == run.id)).one()
     (points,) = series.read(edit.session, run.id, [sweep.metric or ""]).values()
     finite = points[np.isfinite(points[:, VALUE]), VALUE]
     member.cost = (

@@ -7,7 +7,6 @@ from typing import Any
 from stoker.api.runs import State
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
-from stoker.control.judging import NEVER_REPORTED
 from stoker.control.members import Exhausted, Member, add_next, members_of
 from stoker.control.scheduler import request_of
 from stoker.policy.sweeping import is_hopeless
@@ -166,7 +165,7 @@ def _why_hopeless(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> str
     search = sweep.spec["search"]
     if not ended or len(ended) == sweep.total or any(member.cost is not None for member, _ in members):
         return None
-    silent = [run for _, run in ended if (run.reason or "").startswith(NEVER_REPORTED)]
+    silent = [run for _, run in ended if run.state == "finished" and sweep.metric not in run.summary]
     if len(silent) > 1 and (search["method"] == "tpe" or search.get("early_stop") == "asha"):
         return (
             f"Its runs cannot be compared. Run {silent[0].id}: {silent[0].reason} Set best.metric to one that they log."

@@ -1,6 +1,6 @@
 """What `control` needs from whatever starts attempts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,6 +21,9 @@ class MachineState:
 
 
 class Launcher(Protocol):
+    # Set by its user. It is called, on any thread, when `poll` may have something new to say.
+    on_news: Callable[[], object]
+
     def machines(self) -> Sequence[MachineState]:
         """The latest readings. Never waits for hardware."""
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +31,7 @@ class LocalLauncher:
     def __init__(self, home: Path, environment: dict[str, str] | None = None) -> None:
         self._environment = environment
         self._claims = CardClaims()
-        self._supervisors: list[subprocess.Popen[bytes]] = []
+        self.on_news: Callable[[], object] = lambda: None
         self._cards_in_use: Collection[str] | None = None
         self._attempts: Collection[AttemptFolder] = ()
         self._gpus = GpuReader()
@@ -61,7 +61,6 @@ class LocalLauncher:
             self._claims.rejoin(cards)
         self._cards_in_use, self._attempts = cards, attempts
         self._claims.keep_only(cards)
-        self._supervisors = [supervisor for supervisor in self._supervisors if supervisor.poll() is None]
 
     def start(self, attempt: AttemptFolder, plan: Plan) -> None:
         attempt.path.mkdir(parents=True, exist_ok=True)
@@ -83,7 +82,7 @@ class LocalLauncher:
                 start_new_session=True,
                 pass_fds=[alive.fileno(), *self._claims.descriptors(plan.gpus)],
             )
-        self._supervisors.append(supervisor)
+        threading.Thread(target=self._await_end, args=[supervisor], name="stoker-attempt", daemon=True).start()
 
     def poll(self, attempt: AttemptFolder) -> Exit | None:
         if is_locked(attempt.alive_lock):
@@ -104,6 +103,10 @@ class LocalLauncher:
     def close(self) -> None:
         self._closing.set()
         self._claims.keep_only(())
+
+    def _await_end(self, supervisor: subprocess.Popen[bytes]) -> None:
+        supervisor.wait()
+        self.on_news()
 
     def _watch(self) -> None:
         while not self._closing.wait(_READ_EVERY):

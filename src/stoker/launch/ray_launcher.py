@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,8 @@ class RayLauncher:
         self._ray = _connect(cluster)
         # Jobs, and runs that were started outside the queue, stay on the server's machine.
         self._local = LocalLauncher(home)
+        self.on_news: Callable[[], object] = lambda: None
+        self._local.on_news = lambda: self.on_news()
         # By Ray's node id.
         self._members: dict[str, _Member] = {}
         self._in_use: tuple[Collection[str], Collection[AttemptFolder]] | None = None
@@ -133,6 +135,9 @@ class RayLauncher:
     def _poll_part(self, part: AttemptFolder, name: str) -> Exit | None:
         if member := self._member(name):
             ending: Exit | None = self._ask(member, (part.path, part.part), "poll", part)
+            if not ending and part.exit_file.exists() and member.heard_at > time.monotonic() - 2 * _WATCH_SECONDS:
+                # The answer is on its way.
+                self.on_news()
             return ending
         return Exit.read(part) or Exit("machine_left", time.time(), detail=name)
 

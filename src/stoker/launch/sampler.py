@@ -60,15 +60,13 @@ class Sampler:
                 self._journal.sync()
 
     def _watch(self) -> None:
-        wait = _FIRST_AFTER
-        while not self._stopping.wait(wait):
-            wait = _EVERY
+        self._stopping.wait(_FIRST_AFTER)
+        while True:
             # A full disk must not end the watch.
             with suppress(OSError):
                 self._sample()
-        if wait == _FIRST_AFTER:
-            with suppress(OSError):
-                self._sample()
+            if self._stopping.wait(_EVERY):
+                return
 
     def _sample(self) -> None:
         tree = self._tree.read()

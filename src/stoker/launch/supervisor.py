@@ -16,16 +16,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from stoker.launch import disk, processes
+from stoker.launch import processes
 from stoker.launch.environment import environment_for
+from stoker.launch.output import Relay
 from stoker.launch.plan import Plan
 from stoker.launch.ranks import STORE_HOST, Roll, rank_variables, with_first_error
 from stoker.launch.sampler import Sampler
+from stoker.runtime import disk
 from stoker.runtime.exits import Cause, Exit
 from stoker.runtime.files import read_json, write_json
 from stoker.runtime.folders import AttemptFolder, Flag
 
 _POLL_SECONDS = 0.1
+# While a program runs. Its end is heard of at once, so this only delays a signal to it.
+_WATCH_SECONDS = 0.5
 _STACK_DUMP_SECONDS = 2.0
 # How long processes that outlive the main one get to tidy up.
 _TIDY_SECONDS = 1.0
@@ -38,6 +42,10 @@ class Supervisor:
         self.plan = Plan.read(attempt)
         self.environment = environment_for(attempt, self.plan)
         self.sampler = Sampler(attempt, self.plan)
+        watched = (Flag.CANCEL, Flag.PAUSE, Flag.DISK_FULL, Flag.SUPERSEDED, Flag.LISTENING, Flag.ACKNOWLEDGED)
+        # Looked for all the time, and building a path costs more than the look.
+        self.flags = {name: str(attempt.flag(name)) for name in watched}
+        self.output = Relay(attempt.path)
         # Set when the supervisor itself ends the program.
         self.cause: Cause | None = None
         # Kept, or subprocess would collect their statuses before this does.
@@ -74,7 +82,7 @@ class Supervisor:
         self.sampler.start(phase, list(ranks))
         roll = Roll(ranks, elastic=self.plan.elastic and has_ranks, size=self.plan.ranks)
         while True:
-            roll.note(_collect(_POLL_SECONDS))
+            roll.note(_collect(_POLL_SECONDS if self.kill_at else _WATCH_SECONDS))
             if roll.is_over:
                 break
             self._pass_on_stop(is_setup=phase == "setup")
@@ -127,6 +135,8 @@ class Supervisor:
             arguments,
             cwd=self.plan.folder,
             env=None if variables is None else self.environment | variables,
+            stdout=self.output.inlet,
+            stderr=self.output.inlet,
             start_new_session=True,
             pass_fds=keep,
             preexec_fn=partial(_prepare_child, os.getpid()),
@@ -139,7 +149,7 @@ class Supervisor:
         return Exit("interrupted" if self.is_interrupted and not ended_by_itself else cause, time.time(), code)
 
     def _has(self, flag: str) -> bool:
-        return self.attempt.flag(flag).exists()
+        return os.access(self.flags[flag], os.F_OK)
 
     def _asked_to_stop(self) -> bool:
         return self._has(Flag.CANCEL) or self._has(Flag.PAUSE) or self._has(Flag.DISK_FULL)
@@ -227,6 +237,7 @@ def main() -> None:
     supervisor = Supervisor(attempt)
     signal.signal(signal.SIGTERM, supervisor.interrupt)
     ending = supervisor.supervise()
+    supervisor.output.close()
     supervisor.sampler.finish()
     # On a full disk, the server soon gives up its reserve.
     for _ in range(20):

@@ -22,6 +22,7 @@ from stoker.runtime.files import is_disk_full
 from stoker.runtime.folders import AttemptFolder, Flag, new_id
 from stoker.runtime.images import encode_image
 from stoker.runtime.journal import Journal
+from stoker.runtime.limits import Allowance, require_short
 from stoker.runtime.ranks import RankError, StopVote
 from stoker.runtime.values import flatten
 
@@ -51,6 +52,7 @@ class Run:
 
         self._writer_lock = writer_lock
         self._journal = Journal(attempt.journal) if writer_lock else None
+        self._allowance = Allowance(attempt.path, self.notice)
         self._best: dict[str, str] = self.record.spec.get("best", {})
         self._last_scored: tuple[int, float] | None = None
         self._stop_requested = self._listening = self._acknowledged = self._progressed = self._starts_over = False
@@ -70,8 +72,11 @@ class Run:
 
     def log_image(self, name: str, image: Any, step: int | None = None) -> None:
         """Record an array or tensor (integers to 255, or floats to 1), a Pillow image, a figure, or a file."""
-        if self._journal:
-            data, suffix = encode_image(image)
+        if not self._journal:
+            return
+        require_short(str(name))
+        data, suffix = encode_image(image)
+        if self._allowance.takes_image(len(data)):
             path = self.attempt.images / f"{new_id()}{suffix}"
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
@@ -112,6 +117,10 @@ class Run:
     def phase(self, name: str, number: int | None = None) -> Iterator[None]:
         """Name a stretch of the run, such as "epoch" 3 or "validation". It gets hardware figures of its own."""
         name, number = str(name), None if number is None else _whole(number)
+        require_short(name)
+        if not self._allowance.takes_phase():
+            yield
+            return
         outer, first, began = self._phase, self.step + 1, time.time()
         self._enter_phase("training" if name == "epoch" else name)
         try:
@@ -167,7 +176,7 @@ class Run:
             self._starts_over = False
             self.event("rewound", step=step)
         if self._journal:
-            self._journal.points(values, step, at)
+            self._journal.points(self._allowance.points(values), step, at)
         elif self.closed:
             raise StokerError("This run is closed. Log inside the `with stoker.init()` block.")
 

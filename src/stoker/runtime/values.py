@@ -15,7 +15,10 @@ def leaves(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, A
     """Nested keys are joined with "/", and list items are numbered. Arrays and tensors stay whole."""
     for key, value in values.items():
         name = f"{prefix}{key}"
-        if isinstance(value, Mapping):
+        # Asking whether it is a Mapping takes longer than all the rest.
+        if isinstance(value, (float, int)):
+            yield name, value
+        elif isinstance(value, Mapping):
             yield from leaves(value, f"{name}/")
         elif isinstance(value, (list, tuple)):
             require_few(name, len(value))
@@ -25,12 +28,12 @@ def leaves(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    if not prefix and all(type(value) is float and type(key) is str for key, value in values.items()):
-        return dict(values)
+    flat = {key: value for key, value in values.items() if type(value) is float and type(key) is str}
+    if len(flat) == len(values) and not prefix:
+        return flat
     flat = {}
     for name, value in leaves(values, prefix):
-        shape = tuple(getattr(value, "shape", ()))
-        if shape:
+        if shape := tuple(getattr(value, "shape", ())):
             require_few(name, math.prod(shape))
             flat.update(flatten({name: (value if hasattr(value, "tolist") else value.numpy()).tolist()}))
         else:
@@ -42,7 +45,7 @@ def to_number(name: str, value: Any) -> float:
     try:
         if not isinstance(value, (str, bytes)):
             return float(value.item() if hasattr(value, "item") else value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise StokerError(f"The metric {name!r} is {value!r:.60}. Log numbers, or arrays, lists or mappings of numbers.")
 

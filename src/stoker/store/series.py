@@ -1,82 +1,156 @@
-"""Each run's history: its metrics, and the events that go with them."""
+"""Each run's history: its metrics, and the events that go with them.
+
+New points land in batches, which `settle` folds into each metric's chunks. Readers see both.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, delete, func, insert, select, tuple_
+from sqlalchemy import JSON, ColumnElement, bindparam, delete, insert, select, text, tuple_
 from sqlalchemy.orm import Session
 
-from stoker.store.points import STEP, VALUE, Points, pack, unpack
-from stoker.store.tables import ChunkRow, EventRow
+from stoker.runtime.journal import pack_series, unpack_series
+from stoker.store.points import STEP, VALUE, Points, Wholes, as_points, pack, pack_rising, unpack, unpack_rising
+from stoker.store.tables import BatchRow, ChunkRow, EventRow
 
 # New points are merged into a chunk smaller than this, so that points which trickle in still pack well.
 _OPEN_POINTS = 256
 _CHUNK_POINTS = 16_384
+_LARGEST_BATCH = 500
 # The attempt under which hardware readings are filed. They record what happened, so no resume cuts them.
 UNCUT = 0
 _CUT_EVENTS = ("image", "span")
+_NEW_BATCH = insert(BatchRow)
+# Each name costs one look into the index, however many chunks it has. A full chunk's bytes are not read.
+_LAST_CHUNKS = text(
+    f"""SELECT name, serial, attempt, segment, count AS length, iif(count < {_OPEN_POINTS}, points, NULL) AS points,
+    iif(count < {_OPEN_POINTS}, segments, NULL) AS segments FROM json_each(:names) AS wanted CROSS JOIN chunks
+    WHERE chunks.rowid = (SELECT rowid FROM chunks WHERE run = :run AND name = wanted.value ORDER BY serial DESC)"""
+).bindparams(bindparam("names", type_=JSON))
+
+# Steps, milliseconds and values in turn.
+Flat = Sequence[float]
 
 
-def append(session: Session, run: str, series: Mapping[str, Points], attempt: int, segment: int) -> None:
-    tails = {tail.name: tail for tail in _tails(session, run, series.keys())}
-    rows = []
-    for name, points in series.items():
-        tail = tails.get(name)
-        serial = tail.serial + 1 if tail else 0
-        if tail and (tail.attempt, tail.segment) == (attempt, segment) and tail.length < _OPEN_POINTS:
-            serial, points = tail.serial, np.concatenate([unpack(tail.points), points])
+def append(session: Session, run: str, series: Mapping[str, Flat], attempt: int, segment: int) -> None:
+    if sum(map(len, series.values())) > 3 * _LARGEST_BATCH:
+        settle(session, run, (attempt, segment, series))
+    else:
+        row = {"run": run, "attempt": attempt, "segment": segment, "series": pack_series(series)}
+        session.connection().execute(_NEW_BATCH, row)
+
+
+def settle(session: Session, run: str, *more: tuple[int, int, Mapping[str, Flat]]) -> None:
+    waiting: defaultdict[str, list[tuple[int, int, Flat]]] = defaultdict(list)
+    for attempt, segment, series in (*_batches(session, run), *more):
+        for name, flat in series.items():
+            waiting[name].append((attempt, segment, flat))
+    if not waiting:
+        return
+    lasts = {last.name: last for last in session.execute(_LAST_CHUNKS, {"run": run, "names": list(waiting)})}
+    rows = [
+        {"run": run, "name": name, **chunk}
+        for name, parts in waiting.items()
+        for chunk in _chunks_after(lasts.get(name), parts)
+    ]
+    session.connection().execute(insert(ChunkRow).prefix_with("OR REPLACE"), rows)
+    session.execute(delete(BatchRow).where(BatchRow.run == run))
+
+
+def _chunks_after(last: Any, parts: Sequence[tuple[int, int, Flat]]) -> Iterator[dict[str, Any]]:
+    serial = last.serial + 1 if last else 0
+    for attempt, same in groupby(parts, key=itemgetter(0)):
+        stretches = [(np.full(len(flat) // 3, segment), as_points(flat)) for _, segment, flat in same]
+        if last and last.points and last.attempt == attempt:
+            serial = last.serial
+            stretches.insert(0, (_segments(last, last.length), unpack(last.points)))
+        segments, points = map(np.concatenate, zip(*stretches, strict=True))
         for start in range(0, len(points), _CHUNK_POINTS):
-            place = {"run": run, "name": name, "serial": serial + start // _CHUNK_POINTS}
-            rows.append({**place, "attempt": attempt, "segment": segment, **_contents(points[start:][:_CHUNK_POINTS])})
-    if rows:
-        session.connection().execute(insert(ChunkRow).prefix_with("OR REPLACE"), rows)
+            part = slice(start, start + _CHUNK_POINTS)
+            yield {"serial": serial, "attempt": attempt, **_contents(points[part], segments[part])}
+            serial += 1
+        last = None
+
+
+class Reader:
+    """One run's metrics, a part at a time, so that memory does not grow with their length."""
+
+    def __init__(self, session: Session, run: str) -> None:
+        self._session, self._run = session, run
+        self._newest: defaultdict[str, list[Points]] = defaultdict(list)
+        for _, _, series in _batches(session, run):
+            for name, flat in series.items():
+                self._newest[name].append(as_points(flat))
+
+    def names(self) -> list[str]:
+        settled = self._session.scalars(select(ChunkRow.name).where(ChunkRow.run == self._run).distinct())
+        return sorted({*settled, *self._newest})
+
+    def parts(self, name: str) -> Iterator[Points]:
+        for packed in self._session.scalars(self._chunks(name).order_by(ChunkRow.serial)):
+            yield unpack(packed)
+        if name in self._newest:
+            yield np.concatenate(self._newest[name])
+
+    def end(self, name: str, least: int) -> Points:
+        """At least this many points, where it has them."""
+        query = self._chunks(name).order_by(ChunkRow.serial.desc()).limit(least // _OPEN_POINTS + 2)
+        settled = map(unpack, reversed(self._session.scalars(query).all()))
+        return np.concatenate([np.empty((0, 3)), *settled, *self._newest.get(name, ())])
+
+    def _chunks(self, name: str) -> Any:
+        query = select(ChunkRow.points).where(ChunkRow.run == self._run, ChunkRow.name == name)
+        return query.execution_options(yield_per=8)
 
 
 def read(session: Session, run: str, names: Collection[str] | None = None) -> dict[str, Points]:
-    query = select(ChunkRow.name, ChunkRow.points).where(ChunkRow.run == run).order_by(ChunkRow.name, ChunkRow.serial)
-    chunks = defaultdict(list)
-    for name, packed in session.execute(query if names is None else query.where(ChunkRow.name.in_(names))):
-        chunks[name].append(unpack(packed))
-    return {name: np.concatenate(parts) for name, parts in chunks.items()}
-
-
-def recent(session: Session, run: str, name: str, least: int) -> Points:
-    """The end of a series: at least this many points, where it has them."""
-    query = select(ChunkRow.points).where(ChunkRow.run == run, ChunkRow.name == name).order_by(ChunkRow.serial.desc())
-    chunks = session.scalars(query.limit(least // _OPEN_POINTS + 2)).all()
-    return np.concatenate([np.empty((0, 3)), *map(unpack, reversed(chunks))])
+    reader = Reader(session, run)
+    found = ((name, list(reader.parts(name))) for name in (reader.names() if names is None else sorted(set(names))))
+    return {name: np.concatenate(parts) for name, parts in found if parts}
 
 
 def last_values(session: Session, run: str) -> dict[str, float]:
-    return {tail.name: float(unpack(tail.points)[-1, VALUE]) for tail in _tails(session, run)}
+    reader = Reader(session, run)
+    return {name: float(reader.end(name, 1)[-1, VALUE]) for name in reader.names()}
 
 
 def cut_at_mark(session: Session, run: str, attempt: int, journal_offset: int) -> None:
     """Forget all that was logged after a checkpoint."""
-    for table, kept in ((ChunkRow, ()), (EventRow, (EventRow.kind.in_(_CUT_EVENTS),))):
-        is_later = tuple_(table.attempt, table.segment) >= (attempt, journal_offset)
-        session.execute(delete(table).where(table.run == run, is_later, *kept))
+    mark = (attempt, journal_offset)
+    events_after = (EventRow.kind.in_(_CUT_EVENTS), tuple_(EventRow.attempt, EventRow.segment) >= mark)
+    session.execute(delete(EventRow).where(EventRow.run == run, *events_after))
+    reaching = tuple_(ChunkRow.attempt, ChunkRow.segment) >= mark
+    _cut(session, run, reaching, lambda chunk, _, segments: (segments < journal_offset) & (chunk.attempt == attempt))
 
 
 def cut_from_step(session: Session, run: str, step: int) -> None:
     """Forget this step and all later ones."""
     session.execute(delete(EventRow).where(EventRow.run == run, EventRow.kind.in_(_CUT_EVENTS), EventRow.step >= step))
-    _cut_chunks(session, run, step, ChunkRow.attempt != UNCUT)
+    _cut_steps(session, run, step, ChunkRow.attempt != UNCUT)
 
 
 def cut_curve(session: Session, run: str, name: str, step: int) -> None:
     """Forget one metric from this step on."""
-    _cut_chunks(session, run, step, ChunkRow.name == name)
+    _cut_steps(session, run, step, ChunkRow.name == name)
 
 
-def _cut_chunks(session: Session, run: str, step: int, which: ColumnElement[bool]) -> None:
-    reaching = select(ChunkRow).where(ChunkRow.run == run, which, ChunkRow.highest_step >= step)
+def _cut_steps(session: Session, run: str, step: int, which: ColumnElement[bool]) -> None:
+    _cut(session, run, which & (ChunkRow.highest_step >= step), lambda _, points, __: points[:, STEP] < step)
+
+
+def _cut(
+    session: Session, run: str, which: ColumnElement[bool], stays: Callable[[ChunkRow, Points, Wholes], Any]
+) -> None:
+    settle(session, run)
+    reaching = select(ChunkRow).where(ChunkRow.run == run, which).execution_options(populate_existing=True)
     for chunk in session.scalars(reaching).all():
-        points = unpack(chunk.points)
-        if len(points := points[points[:, STEP] < step]):
-            for column, value in _contents(points).items():
+        points, segments = unpack(chunk.points), _segments(chunk, chunk.count)
+        if (kept := stays(chunk, points, segments)).any():
+            for column, value in _contents(points[kept], segments[kept]).items():
                 setattr(chunk, column, value)
         else:
             session.delete(chunk)
@@ -89,14 +163,20 @@ def events(session: Session, run: str, kind: str) -> Sequence[EventRow]:
     ).all()
 
 
-def _contents(points: Points) -> dict[str, Any]:
-    return {"count": len(points), "highest_step": int(points[:, STEP].max()), "points": pack(points)}
+def _batches(session: Session, run: str) -> list[tuple[int, int, Mapping[str, Flat]]]:
+    query = select(BatchRow.attempt, BatchRow.segment, BatchRow.series).where(BatchRow.run == run).order_by(BatchRow.id)
+    return [(attempt, segment, unpack_series(series)) for attempt, segment, series in session.execute(query)]
 
 
-def _tails(session: Session, run: str, names: Collection[str] | None = None) -> Sequence[Any]:
-    columns = (ChunkRow.name, ChunkRow.attempt, ChunkRow.segment, ChunkRow.count.label("length"), ChunkRow.points)
-    newest = select(ChunkRow.name, func.max(ChunkRow.serial)).where(ChunkRow.run == run).group_by(ChunkRow.name)
-    if names is not None:
-        newest = newest.where(ChunkRow.name.in_(names))
-    is_tail = tuple_(ChunkRow.name, ChunkRow.serial).in_(newest)
-    return session.execute(select(*columns, ChunkRow.serial).where(ChunkRow.run == run, is_tail)).all()
+def _segments(chunk: Any, count: int) -> Wholes:
+    return unpack_rising(chunk.segments) if chunk.segments else np.full(count, chunk.segment)
+
+
+def _contents(points: Points, segments: Wholes) -> dict[str, Any]:
+    return {
+        "count": len(points),
+        "highest_step": int(points[:, STEP].max()),
+        "points": pack(points),
+        "segment": int(segments[-1]),
+        "segments": pack_rising(segments) if segments[0] != segments[-1] else None,
+    }

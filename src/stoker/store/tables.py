@@ -6,6 +6,7 @@ from sqlalchemy import JSON, ForeignKey, Index, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from stoker.api.jobs import JobState
+from stoker.api.people import Role, TokenKind
 from stoker.api.runs import Diagnosis, Kind, State
 
 
@@ -14,6 +15,8 @@ class Base(DeclarativeBase):
         State: String,
         Kind: String,
         JobState: String,
+        Role: String,
+        TokenKind: String,
         Diagnosis: JSON(none_as_null=True),
         dict[str, Any]: JSON,
         dict[str, float]: JSON,
@@ -105,17 +108,33 @@ class AttemptRow(OfRun, Base):
 
 
 class ChunkRow(OfRun, Base):
-    """Consecutive points of one metric. A chunk never spans a checkpoint mark, so a resume cuts whole chunks."""
+    """Consecutive points of one metric in one attempt."""
 
     __tablename__ = "chunks"
 
     name: Mapped[str] = mapped_column(primary_key=True)
     serial: Mapped[int] = mapped_column(primary_key=True)
     attempt: Mapped[int]
+    # The checkpoint mark that its last point came after, by which a resume cuts history.
     segment: Mapped[int]
     count: Mapped[int]
     highest_step: Mapped[int]
     points: Mapped[bytes]
+    # The same for each point, where they differ.
+    segments: Mapped[bytes | None]
+
+
+class BatchRow(Base):
+    """A few new points of several metrics. One row is far cheaper to write than each metric's chunk."""
+
+    __tablename__ = "batches"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), index=True)
+    attempt: Mapped[int]
+    segment: Mapped[int]
+    # As a journal packs them.
+    series: Mapped[dict[str, Any]]
 
 
 class EventRow(Base):
@@ -182,6 +201,7 @@ class DatasetRow(Base):
     id: Mapped[str] = mapped_column(index=True)
     source: Mapped[str]
     added: Mapped[float]
+    user: Mapped[str] = mapped_column(server_default="")
     job: Mapped[str | None]
 
 
@@ -190,6 +210,7 @@ class JobRow(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
+    user: Mapped[str] = mapped_column(server_default="")
     state: Mapped[JobState] = mapped_column(index=True, default="queued")
     reason: Mapped[str | None]
     # What it reads, and so what cannot be deleted until it ends.
@@ -209,3 +230,39 @@ class DrainRow(Base):
     __tablename__ = "drains"
 
     target: Mapped[str] = mapped_column(primary_key=True)
+
+
+class DeliveryRow(Base):
+    """A run's end that the webhook has yet to hear of."""
+
+    __tablename__ = "deliveries"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    # The same at each try, so that the receiver can tell a repeat.
+    key: Mapped[str]
+    event: Mapped[dict[str, Any]]
+    tries: Mapped[int] = mapped_column(default=0)
+    due: Mapped[float]
+
+
+class UserRow(Base):
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[Role]
+    password_hash: Mapped[str]
+    created: Mapped[float]
+
+
+class TokenRow(Base):
+    """One sign-in: a browser's, a terminal's or a script's."""
+
+    __tablename__ = "tokens"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user: Mapped[str] = mapped_column(ForeignKey("users.name", ondelete="CASCADE"), index=True)
+    kind: Mapped[TokenKind]
+    label: Mapped[str]
+    # The secret itself is never stored.
+    digest: Mapped[str]
+    created: Mapped[float]

@@ -1,5 +1,7 @@
 """When a disk counts as full."""
 
+from __future__ import annotations
+
 import shutil
 from pathlib import Path
 

@@ -1,0 +1,69 @@
+"""Accounts and their sign-ins."""
+
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+Role = Literal["admin", "member", "guest", "viewer"]
+TokenKind = Literal["browser", "token"]
+Password = Annotated[str, Field(max_length=1000)]
+Label = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class Me(TypedDict):
+    name: str
+    role: Role
+    # False for whoever holds the server's own token.
+    has_account: bool
+    # The id of the sign-in that is asking.
+    token: str | None
+
+
+class UserView(TypedDict):
+    name: str
+    role: Role
+    created: float
+
+
+class NewUser(TypedDict):
+    name: Annotated[str, Field(max_length=100)]
+    role: Role
+    password: Password
+
+
+class UserChange(TypedDict, total=False):
+    role: Role
+    password: Password
+    # Needed to change one's own.
+    old_password: Password
+
+
+class SignIn(TypedDict):
+    name: Annotated[str, Field(max_length=100)]
+    password: Password
+    # Asks for a token of this name. Without it, the answer sets a cookie.
+    label: NotRequired[Label]
+
+
+class SignedIn(Me):
+    secret: str | None
+
+
+class TokenRequest(TypedDict):
+    label: Label
+    # Only an admin may name someone else.
+    user: NotRequired[Annotated[str, Field(max_length=100)]]
+
+
+class TokenView(TypedDict):
+    id: str
+    user: str
+    kind: TokenKind
+    label: str
+    created: float
+
+
+class NewToken(TokenView):
+    # Shown this once.
+    secret: str

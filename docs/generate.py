@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-import typer
-
 from stoker.cli.main import app
 from stoker.spec.base import Section
 from stoker.spec.optimizer import DEFAULTS
@@ -53,7 +51,7 @@ def command_rows(command: Any, words: str) -> Iterator[str]:
 
 
 def command_reference() -> Iterator[str]:
-    yield from ("", "| `stoker` | Does |", "|---|---|", *command_rows(typer.main.get_command(app), ""))
+    yield from ("", "| `stoker` | Does |", "|---|---|", *command_rows(app, ""))
 
 
 def pages() -> dict[Path, str]:

@@ -9,12 +9,16 @@ import textwrap
 import time
 from pathlib import Path
 
+from PIL import Image
+
 from stoker.client import Client
 from stoker.client.local_server import find_server
 from stoker.launch import processes
 from stoker.runtime.files import is_locked
 from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder, Home
+from stoker.spec.config import change_config
 
+PASSWORD = "long enough"
 REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared"
 
@@ -38,15 +42,18 @@ class Lab:
         self.server = None
         self.client = None
 
-    def start(self, port=0):
+    def start(self, port=0, options=()):
         with (self.work.parent / "server.log").open("ab") as log:
-            command = [sys.executable, "-m", "stoker", "serve", "--port", str(port)]
+            command = [sys.executable, "-m", "stoker", "serve", "--port", str(port), *options]
             self.server = subprocess.Popen(command, env=self.env, cwd=self.work, stdout=log, stderr=log)
+        return self.await_server()
+
+    def await_server(self):
         until(lambda: self.server.poll() is not None or find_server(self.home))
         assert self.server.poll() is None, self.server_log
-        self.url, self.token = find_server(self.home)
+        self.url, self.token, self.fingerprint = find_server(self.home)
         if self.client is None or self.client.url != self.url:
-            self.client = Client(self.url, self.token)
+            self.client = Client(self.url, self.token, fingerprint=self.fingerprint)
         return self
 
     def stop(self, how=signal.SIGTERM):
@@ -69,16 +76,32 @@ class Lab:
                 for process in processes.orphans(attempt):
                     process.send(signal.SIGKILL)
 
+    def account(self, name, role="member"):
+        """A client that is signed in to a new account."""
+        self.client.user_add(name, PASSWORD, role)
+        return Client(self.url, self.client.token_add("tests", name)["secret"], fingerprint=self.fingerprint)
+
+    def configure(self, **settings):
+        change_config(self.home, [f"{key}={value}" for key, value in settings.items()])
+
+    def images(self, name, classes=("dark", "light"), each=6):
+        """A folder of class folders, under the work folder."""
+        for place, label in enumerate(classes):
+            (self.work / name / label).mkdir(parents=True, exist_ok=True)
+            for number in range(each):
+                Image.new("L", (8, 8), 100 * place + number).save(self.work / name / label / f"{number}.png")
+        return self.work / name
+
     def write(self, name, text):
         path = self.work / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text))
         return path
 
-    def cli(self, *words, status=0, env=None, cwd=None):
+    def cli(self, *words, status=0, env=None, cwd=None, typed=""):
         command = [sys.executable, "-m", "stoker", *map(str, words)]
         variables = {**self.env, **(env or {})}
-        done = subprocess.run(command, env=variables, cwd=cwd or self.work, capture_output=True, text=True)
+        done = subprocess.run(command, env=variables, cwd=cwd or self.work, capture_output=True, text=True, input=typed)
         assert done.returncode == status, done.stdout + done.stderr
         assert status != 2 or "Traceback" not in done.stderr, done.stderr
         return done
@@ -129,7 +152,15 @@ def is_alive(pid):
 
 
 def isolate_environment(home):
-    for name in ("STOKER_URL", "STOKER_TOKEN", ATTEMPT_VARIABLE, "DISPLAY", "WAYLAND_DISPLAY", "BROWSER"):
+    for name in (
+        "STOKER_URL",
+        "STOKER_TOKEN",
+        "STOKER_FINGERPRINT",
+        ATTEMPT_VARIABLE,
+        "DISPLAY",
+        "WAYLAND_DISPLAY",
+        "BROWSER",
+    ):
         os.environ.pop(name, None)
     os.environ.update(
         STOKER_HOME=str(home),

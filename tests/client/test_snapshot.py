@@ -73,7 +73,7 @@ def test_paths_in_a_file_are_its_own_and_those_typed_are_the_callers(tmp_path, m
         "model": {"name": "nets/net.py:build", "weights": f"{tmp_path}/new.pt"},
     }
     assert read_spec("flowers", {}).values == {"data": "flowers"}
-    assert read_spec("server:/srv/flowers", {}).values == {"data": "/srv/flowers"}
+    assert read_spec("server:/srv/flowers", {}).values == {"data": "server:/srv/flowers"}
 
 
 def test_a_command_uses_the_copy_of_its_script_and_still_finds_what_is_outside(tmp_path, monkeypatch):

@@ -72,7 +72,7 @@ def test_the_buffer_is_bounded_and_values_come_back_exactly(tmp_path):
     for step, value in enumerate(values):
         journal.points({"x": value}, step)
     (flat,) = [record["series"]["x"] for record, _ in read_journal(path) if record["kind"] == "points"]
-    assert flat[2::3] == values
+    assert flat[2::3].tolist() == values
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):

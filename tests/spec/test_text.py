@@ -29,11 +29,11 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         (b"epochs: 1\nepochs: 2\n", "duplicate key"),
         ("name: caf\xe9".encode("cp1252"), "UTF-8"),
         (b"a: !!python/object/apply:os.getpid []", "not valid YAML"),
-        (b"a: &a [*a]", "expands to more than"),
+        (b"a: &a [*a]", "more than 20,000 values"),
         (
             b"a: &a [1,1]\n"
             + b"".join(b"%c: &%c [%b]\n" % (c, c, b",".join([b"*%c" % (c - 1)] * 9)) for c in b"bcdefghij"),
-            "expands to more than",
+            "more than 20,000 values",
         ),
         (b"#" * (2**20 + 1), "larger than 1 MB"),
     ],

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from stoker.runtime.errors import StokerError
 from stoker.store import series
 from stoker.store.database import open_database
-from stoker.store.points import as_points, pack, thin, unpack
+from stoker.store.points import pack, thin, unpack
 from stoker.store.tables import Base, ChunkRow, RunRow
 
 
@@ -51,8 +51,11 @@ def test_points_are_packed_without_loss(rows):
 
 def test_points_that_trickle_in_share_chunks_and_a_flood_is_split(session):
     for step in range(600):
-        add(session, [step])
-    add(session, range(600, 40_000))
+        add(session, [step], segment=step)
+        if step % 3 == 0:
+            series.settle(session, "r")
+    assert stored(session) == list(range(600))
+    add(session, range(600, 40_000), segment=600)
     assert stored(session) == list(range(40_000))
     assert session.scalar(select(func.count()).select_from(ChunkRow)) == 5
 

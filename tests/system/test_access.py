@@ -1,12 +1,10 @@
-import io
 import json
 import re
-import tarfile
 
 import httpx
-import pytest
+from fastapi.routing import iter_route_contexts
 
-from stoker.runtime.errors import StokerError
+from stoker.server.app import create_app
 from tests.system.scripts import counter
 
 
@@ -18,14 +16,35 @@ def bearer(lab):
     return {"Authorization": f"Bearer {lab.token}"}
 
 
-def test_every_route_needs_the_token(shared_lab):
-    paths = get(shared_lab, "/api/openapi.json", headers=bearer(shared_lab)).json()["paths"]
-    routes = [(method, re.sub(r"\{.*?\}", "x", path)) for path in paths for method in paths[path]]
-    assert {("get", "/api/events"), ("get", "/metrics"), ("post", "/api/runs")} < set(routes)
+def test_every_route_and_stream_needs_a_sign_in(shared_lab):
+    table = [(method, route.path) for route in iter_route_contexts(create_app().routes) for method in route.methods]
+    assert {("GET", "/api/events"), ("GET", "/metrics"), ("GET", "/api/openapi.json")} < set(table)
+    wrong = ({}, {"Authorization": "Bearer"}, {"Authorization": f"Bearer {shared_lab.token}0"})
     with httpx.Client(base_url=shared_lab.url, trust_env=False) as http:
-        for method, path in [*routes, ("get", "/api/openapi.json")]:
-            for headers in ({}, {"Authorization": "Bearer "[:6]}, {"Authorization": f"Bearer {shared_lab.token}0"}):
-                assert http.request(method, path, headers=headers).status_code == 401, (method, path)
+        answering = {
+            (method, path)
+            for method, path in table
+            for headers in wrong
+            if http.request(method, re.sub(r"\{.*?\}", "x", path), headers=headers).status_code != 401
+        }
+    # The page's own files, and the two ways in.
+    assert answering == {("GET", "/{view:path}"), ("GET", "/assets/{name}"), ("GET", "/enter"), ("POST", "/sign-in")}
+
+
+def test_the_home_folder_and_all_in_it_are_private(new_lab):
+    lab = new_lab()
+    lab.home.path.mkdir(mode=0o755)
+    lab.json("ls")
+    assert not lab.home.path.stat().st_mode & 0o077
+    readable = [path for path in lab.home.path.iterdir() if path.stat().st_mode & 0o077]
+    assert all(path.suffix == ".lock" or path.name == "reserve" for path in readable), readable
+
+
+def test_no_token_is_in_a_runs_environment(new_lab):
+    lab = new_lab({"STOKER_TOKEN": "from-the-admins-shell"}).start()
+    lab.ends(run := lab.submit(command="sh -c 'env; cat /proc/$PPID/environ'"))
+    seen = lab.client.logs(run)
+    assert "STOKER_ATTEMPT" in seen and lab.token not in seen and "from-the-admins-shell" not in seen
 
 
 def test_other_hosts_and_origins_are_refused_even_with_the_token(shared_lab):
@@ -55,18 +74,6 @@ def test_only_a_runs_own_files_are_served(shared_lab):
     shared_lab.ends(run := shared_lab.script(source))
     for name in ("output/link", "output/..%2Frun.json", "output/%2Fetc%2Fhostname", "run.json", "output/%00"):
         assert get(shared_lab, f"/api/runs/{run}/files/{name}", headers=bearer(shared_lab)).status_code == 404
-
-
-def test_uploaded_code_cannot_leave_its_folder(shared_lab):
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        tar.addfile(tarfile.TarInfo("../../../../escaped"))
-    upload = shared_lab.client.call("POST", "/uploads", content=archive.getvalue())["id"]
-    with pytest.raises(StokerError, match="outside"):
-        shared_lab.client.call(
-            "POST", "/runs", json={"spec": {"command": "true"}, "code": {"upload": upload, "root": "/", "linked": []}}
-        )
-    assert not list(shared_lab.work.parent.rglob("escaped"))
 
 
 def test_errors_name_their_field_and_a_repeated_submission_makes_one_run(shared_lab):

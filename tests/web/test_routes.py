@@ -6,9 +6,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from stoker.runtime.errors import StokerError
 from stoker.server.device_history import History
-from stoker.server.folders import listing
 from tests.web.filling import add_runs
 
 
@@ -95,26 +93,10 @@ def test_a_clone_has_the_code_that_was_sent_with_the_edits_over_it(http, shared_
 
 @pytest.mark.parametrize("name", ["../up.py", "/top.py", "", ".", "a\0b", "x" * 300])
 def test_a_name_that_is_no_files_is_refused_and_leaves_nothing(http, module_lab, name):
-    before = set(module_lab.home.scratch.iterdir())
+    before = set(module_lab.home.uploads.glob("*/*"))
     assert http.post("/forms/code", json={"base": None, "files": {name: ""}}).status_code == 422
     assert http.post("/files", params={"name": name}, content=b"x").status_code == 422
-    assert set(module_lab.home.scratch.iterdir()) == before
-
-
-def test_only_the_allowed_folders_are_listed(tmp_path, monkeypatch):
-    for name in ("open/cats", "open/.hidden", "closed"):
-        (tmp_path / name).mkdir(parents=True)
-    (tmp_path / "open/dogs.zip").touch()
-    (tmp_path / "open/notes.pdf").touch()
-    (tmp_path / "open/way-out").symlink_to(tmp_path / "closed")
-    monkeypatch.setenv("STOKER_FOLDERS", str(tmp_path / "open"))
-
-    (top,) = listing(None)["entries"]
-    inside = listing(top["path"])
-    assert ([entry["name"] for entry in inside["entries"]], inside["parent"]) == (["cats", "dogs.zip"], None)
-    for path in ("closed", "open/..", "open/way-out"):
-        with pytest.raises(StokerError, match="STOKER_FOLDERS"):
-            listing(str(tmp_path / path))
+    assert set(module_lab.home.uploads.glob("*/*")) == before
 
 
 def test_a_cards_history_is_averaged_and_keeps_unknown_apart_from_zero():

@@ -32,9 +32,3 @@ class Listing(TypedDict):
     # Folders, archives and lists. `more` counts those that are left out of a long listing.
     entries: list[FolderEntry]
     more: int
-
-
-class StoredFile(TypedDict):
-    """A file on the server, which a dataset or a spec can name for the next hour."""
-
-    path: str

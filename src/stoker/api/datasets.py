@@ -17,6 +17,7 @@ class DatasetView(TypedDict):
     version: int
     source: str
     added: float
+    user: str
     # The job that is importing it. Until that ends, there are no classes or counts.
     job: str | None
     classes: list[str]

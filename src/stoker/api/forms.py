@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from stoker.api.base import FieldProblem
 from stoker.api.runs import CodeUpload, FileView, Kind
-from stoker.spec.text import MAX_SPEC_BYTES
+from stoker.spec.limits import MAX_SPEC_BYTES
 
 Typed = Annotated[str, Field(max_length=MAX_SPEC_BYTES)]
 

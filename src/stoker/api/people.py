@@ -14,9 +14,7 @@ Label = Annotated[str, Field(min_length=1, max_length=100)]
 class Me(TypedDict):
     name: str
     role: Role
-    # False for whoever holds the server's own token.
-    has_account: bool
-    # The id of the sign-in that is asking.
+    # The id of the sign-in that is asking. None for the server's own token, which has no account.
     token: str | None
 
 

@@ -9,6 +9,7 @@ from stoker.api.base import Value
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled"]
 Kind = Literal["data", "trial", "command"]
+Id = Annotated[str, Field(pattern="^[a-z][a-z0-9]{7}$")]
 Bottleneck = Literal["data", "compute", "sync", "validation", "checkpoint"]
 
 
@@ -88,6 +89,7 @@ class CodeView(TypedDict):
     files: int
     bytes: int
     linked: list[str]
+    left_out: list[str]
 
 
 class RunDetail(RunView):
@@ -130,19 +132,24 @@ class LoggedImage(TypedDict):
 
 
 class CodeUpload(TypedDict):
-    """A snapshot that was sent to /api/uploads, and the paths under its root that are linked instead."""
+    """A snapshot that was sent to /api/uploads."""
 
     upload: str
+    # Where it was taken.
     root: str
-    linked: list[str]
+    # The paths in it that are links, each with where it leads on the server.
+    linked: dict[str, str]
+    # Those that are neither copied nor linked, since the server cannot reach them.
+    left_out: NotRequired[list[str]]
 
 
 class Submission(TypedDict):
     spec: dict[str, Any]
     # Chosen by the client, so that sending a submission again cannot make a second run.
-    id: NotRequired[Annotated[str, Field(pattern="^[a-z][a-z0-9]{7}$")]]
+    id: NotRequired[Id]
     code: NotRequired[CodeUpload]
-    user: NotRequired[str]
+    # Heeded only with the server's own token, which has no account to go by.
+    user: NotRequired[Annotated[str, Field(max_length=100)]]
     # The submitter's search paths, such as PATH. Other variables are dropped.
     environment: NotRequired[dict[str, str]]
 
@@ -156,5 +163,8 @@ class RunChange(TypedDict, total=False):
     workers: Annotated[int, Field(ge=1, le=256)]
 
 
-class Upload(TypedDict):
-    id: str
+class Push(TypedDict):
+    """The folder of a run that began outside the queue, sent to /api/uploads."""
+
+    id: Id
+    upload: str

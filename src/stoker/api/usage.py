@@ -1,5 +1,8 @@
 """How the machines have been used."""
 
+from typing import Annotated
+
+from pydantic import Field
 from typing_extensions import TypedDict
 
 
@@ -17,3 +20,38 @@ class UserUsage(TypedDict):
     hours: float
     gpu_hours: float
     energy_joules: float | None
+
+
+class DiskItem(TypedDict):
+    # A run's id, or a dataset's NAME@VERSION.
+    id: str
+    name: str
+    user: str
+    bytes: int
+    # What a cleaning would free.
+    spare: int
+
+
+class DiskUse(TypedDict):
+    """Largest first. A run's curves are in the database."""
+
+    runs: list[DiskItem]
+    datasets: list[DiskItem]
+    database: int
+    uploads: int
+    # Sweeps' inputs and the results of jobs.
+    other: int
+    free: int
+
+
+class CleaningRequest(TypedDict):
+    # Leave what ended, or was added, less than this long ago.
+    days: Annotated[float, Field(ge=0, le=10**6)]
+    # False only says what would go.
+    delete: bool
+
+
+class Cleaning(TypedDict):
+    runs: list[DiskItem]
+    datasets: list[DiskItem]
+    bytes: int

@@ -1,23 +1,22 @@
 """The commands that make several machines one cluster. They run on the machine itself, not through the server."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from stoker.cli.output import AsJson, print_json, say
+from stoker.cli.output import json_option, print_json, say
 from stoker.runtime.folders import Home
 
-app = typer.Typer(no_args_is_help=True, help="Use several machines, through Ray.")
+app = click.Group(help="Use several machines, through Ray.")
 
 _RESTART = "If the server is running, restart it with `stoker shutdown`."
 
 
 @app.command()
-def start(
-    address: Annotated[str | None, typer.Option(help="This machine's IP address, if it has several.")] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port of Ray's head.")] = 6379,
-    as_json: AsJson = False,
-) -> None:
+@click.option("--address", help="This machine's IP address, if it has several.")
+@click.option(
+    "--port", type=click.IntRange(min=1, max=65535), default=6379, show_default=True, help="The port of Ray's head."
+)
+@json_option
+def start(address: str | None, port: int, as_json: bool) -> None:
     """Start a cluster on the server's machine, in the foreground."""
     from stoker.launch import ray_node
 
@@ -26,7 +25,8 @@ def start(
 
 
 @app.command()
-def join(as_json: AsJson = False) -> None:
+@json_option
+def join(as_json: bool) -> None:
     """Check this machine and add it to the cluster, for as long as this command runs."""
     from stoker.launch import ray_node
 
@@ -34,9 +34,9 @@ def join(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def use(
-    address: Annotated[str, typer.Argument(help="HOST:PORT of its head.", show_default=False)], as_json: AsJson = False
-) -> None:
+@click.argument("address", help="HOST:PORT of its head.")
+@json_option
+def use(address: str, as_json: bool) -> None:
     """Have the server use a Ray cluster that is already running, and that this machine is a node of."""
     from stoker.launch import ray_node
 
@@ -45,7 +45,8 @@ def use(
 
 
 @app.command()
-def forget(as_json: AsJson = False) -> None:
+@json_option
+def forget(as_json: bool) -> None:
     """Have the server use only its own machine again. Let the cluster's runs end or pause them first."""
     from stoker.launch.cluster import record_file
 

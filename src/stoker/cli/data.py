@@ -2,47 +2,43 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from stoker.cli.output import AsJson, ago, count, out, print_json, result, say, table
+from stoker.cli.output import ago, count, json_option, out, print_json, result, say, table
 from stoker.client import Client
 
 if TYPE_CHECKING:
     from stoker.api.datasets import DatasetDetail, DatasetView
 
-app = typer.Typer(help="Import, list and remove datasets.", no_args_is_help=True)
+app = click.Group(help="Import, list and remove datasets.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A dataset's name, or NAME@VERSION.", show_default=False)]
+name_argument = click.argument("name", metavar="NAME", help="A dataset's name, or NAME@VERSION.")
 _LISTED = 10
 _CLASSES_LISTED = 50
 
 
 @app.command()
-def add(
-    path: Annotated[str, typer.Argument(help="A folder, archive, list file or s3:// prefix.", show_default=False)],
-    settings: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[KEY=VALUE]...", help="name, or keys of a spec's data, such as size=64.", show_default=False
-        ),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@click.argument("path", help="A folder, archive, list file or s3:// prefix.")
+@click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...", help="name, or keys of a spec's data, such as size=64.")
+@json_option
+def add(path: str, settings: Sequence[str], as_json: bool) -> None:
     """Import images once, to train on by name. An unchanged source is not imported again."""
     from stoker.cli.follow import job_bar
     from stoker.spec.text import parse_data_options
 
-    options = parse_data_options(settings or [])
+    options = parse_data_options(settings)
     client = Client()
-    with job_bar("importing") as on_progress:
-        dataset = client.data_add(path, on_progress=on_progress, **options)
+    with job_bar("importing") as bar:
+        dataset = client.data_add(path, **bar, **options)
     _print(dataset, as_json)
 
 
 @app.command()
-def ls(as_json: AsJson = False) -> None:
+@json_option
+def ls(as_json: bool) -> None:
     """List datasets, newest first."""
     datasets = Client().data_ls()
     if as_json:
@@ -54,6 +50,7 @@ def ls(as_json: AsJson = False) -> None:
                 each["version"],
                 "importing" if each["job"] else f"{_images(each):,}",
                 len(each["classes"]),
+                each["user"],
                 ago(each["added"]),
                 each["source"],
             ]
@@ -61,7 +58,7 @@ def ls(as_json: AsJson = False) -> None:
         )
         out.print(
             table(
-                ["NAME", "VERSION", "IMAGES", "CLASSES", "ADDED", "SOURCE"],
+                ["NAME", "VERSION", "IMAGES", "CLASSES", "USER", "ADDED", "SOURCE"],
                 rows,
                 right=["VERSION", "IMAGES", "CLASSES"],
             )
@@ -71,13 +68,17 @@ def ls(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def show(name: Name, as_json: AsJson = False) -> None:
+@name_argument
+@json_option
+def show(name: str, as_json: bool) -> None:
     """Show a dataset's classes, splits, skipped files and duplicates."""
     _print(Client().data_show(name), as_json)
 
 
 @app.command()
-def rm(name: Name, as_json: AsJson = False) -> None:
+@name_argument
+@json_option
+def rm(name: str, as_json: bool) -> None:
     """Remove a dataset. The files that it was imported from are not touched."""
     removed = Client().data_rm(name)
     print_json(removed) if as_json else result(f"Removed {name}.")

@@ -71,10 +71,12 @@ def settings(spec: Mapping[str, Any], prefix: str = "") -> list[str]:
 
 
 def code(view: CodeView) -> str:
-    linked = view["linked"]
-    more = f" and {len(linked) - 12} more" if len(linked) > 12 else ""
+    def some(title: str, names: list[str]) -> str:
+        more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+        return f" {title}: {', '.join(names[:12])}{more}." if names else ""
+
     copied = f"Copied {count(view['files'], 'file')} ({size(view['bytes'])}) from {view['root']}."
-    return f"{copied} Linked, not copied: {', '.join(linked[:12])}{more}." if linked else copied
+    return copied + some("Linked, not copied", view["linked"]) + some("Not sent to the server", view["left_out"])
 
 
 def print_run(run: RunDetail) -> None:

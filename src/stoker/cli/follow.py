@@ -5,9 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import typer
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Column
 from rich.text import Text
@@ -18,7 +17,6 @@ from stoker.client import Client
 from stoker.runtime.errors import NotFoundError
 
 if TYPE_CHECKING:
-    from stoker.api.jobs import JobView
     from stoker.api.runs import RunDetail
 
 Update = Callable[[str, int, int | None, str], None]
@@ -58,10 +56,23 @@ def progress_bar() -> Iterator[Update]:
 
 
 @contextmanager
-def job_bar(label: str) -> Iterator[Callable[[JobView], None]]:
-    """Yields the `on_progress` that the client's calls take."""
+def job_bar(label: str) -> Iterator[dict[str, Any]]:
+    """Yields the `on_upload` and `on_progress` that the client's calls take."""
     with progress_bar() as update:
-        yield lambda job: update(label, job["done"], job["total"], "")
+        yield {
+            "on_upload": _in_megabytes(update, "uploading"),
+            "on_progress": lambda job: update(label, job["done"], job["total"], ""),
+        }
+
+
+@contextmanager
+def bytes_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    with progress_bar() as update:
+        yield _in_megabytes(update, label)
+
+
+def _in_megabytes(update: Update, label: str) -> Callable[[int, int], None]:
+    return lambda done, total: update(label, done >> 20, total >> 20, "MB" if total >> 20 else "")
 
 
 def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> None:
@@ -82,12 +93,12 @@ def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> N
         say(f"{run_id} goes on. `stoker wait {run_id}` follows it again, and `stoker cancel {run_id}` stops it.")
         if as_json:
             print_json(client.show(run_id))
-        raise typer.Exit(INTERRUPTED) from None
+        raise SystemExit(INTERRUPTED) from None
     if run["kind"] == "sweep":
         print_json(run) if as_json else sweeps.print_sweep(run)
     else:
         _report(run, as_json=as_json, log_was_shown=from_start and run["kind"] != "data")
-    raise typer.Exit(1 if run["state"] in ("failed", "cancelled") else 0)
+    raise SystemExit(1 if run["state"] in ("failed", "cancelled") else 0)
 
 
 class _Teller:

@@ -2,47 +2,38 @@
 
 import sys
 from itertools import takewhile
-from typing import Annotated
 
-import typer
+import click
 
 import stoker
-from stoker.cli import cluster, data, models, runs, server, steer, submit, sweeps, top
+from stoker.cli import cluster, data, login, models, people, runs, server, steer, submit, sweeps, top, upkeep
 from stoker.cli.output import print_json, say
 from stoker.runtime.errors import StokerError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for module in (submit, runs, steer, sweeps, models, top, server):
-    app.add_typer(module.app)
-app.add_typer(data.app, name="data")
-app.add_typer(cluster.app, name="cluster")
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(stoker.__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(stoker.__version__, message="%(version)s")
+def app() -> None:
     """A training server for the GPUs you already have. Start with `stoker demo`."""
+
+
+for module in (submit, runs, steer, sweeps, models, top, server, login, upkeep):
+    app.commands.update(module.app.commands)
+app.commands.update(data=data.app, user=people.users, token=people.tokens, cluster=cluster.app)
 
 
 def main() -> None:
     try:
-        app(prog_name="stoker")
-    except StokerError as error:
-        say(error, "red")
+        app(prog_name="stoker", standalone_mode=False)
+    except click.Abort:
+        sys.exit(130)
+    except (StokerError, click.ClickException) as error:
+        error.show() if isinstance(error, click.ClickException) else say(error, "red")
         if "--json" in takewhile("--".__ne__, sys.argv):
-            print_json({"error": str(error)})
+            print_json({"error": error.format_message() if isinstance(error, click.ClickException) else str(error)})
         sys.exit(2)

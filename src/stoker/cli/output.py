@@ -6,17 +6,17 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout, and all else on stderr.")]
-RunName = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id, the start of it, or its name.", show_default=False)
-]
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON value on stdout, and all else on stderr."
+)
+run_argument = click.argument("run", metavar="RUN", help="A run's id, the start of it, or its name.")
 
 DASH = "\N{EN DASH}"
 STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "paused": "yellow", "cancelled": "dim"}
@@ -117,3 +117,7 @@ def ago(moment: float) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def spaced(fingerprint: str) -> str:
+    return bytes.fromhex(fingerprint).hex(":").upper()

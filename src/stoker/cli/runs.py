@@ -2,33 +2,30 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from stoker.cli import describe, sweeps
-from stoker.cli.output import AsJson, RunName, count, duration, metric, out, print_json, result, say, table
+from stoker.cli.output import count, duration, json_option, metric, out, print_json, result, run_argument, say, table
 from stoker.client import Client
 from stoker.runtime.checkpoints import split_checkpoint
 from stoker.runtime.errors import StokerError
 
-app = typer.Typer()
+app = click.Group()
 
 _LISTED = 40
 
 
 @app.command()
-def ls(
-    state: Annotated[list[str] | None, typer.Option(help="Only runs in this state. May be repeated.")] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", "-a", help=f"Not just the newest {_LISTED}. --json always has all.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
+@click.option("--state", multiple=True, help="Only runs in this state. May be repeated.")
+@click.option("--all", "-a", "everything", is_flag=True, help=f"Not just the newest {_LISTED}. --json always has all.")
+@json_option
+def ls(state: Sequence[str], everything: bool, as_json: bool) -> None:
     """List runs, newest first."""
     is_cut = not (everything or as_json)
-    runs = Client().ls(states=state, limit=_LISTED + 1 if is_cut else None)
+    runs = Client().ls(states=state or None, limit=_LISTED + 1 if is_cut else None)
     if as_json:
         print_json(runs)
     elif runs:
@@ -40,7 +37,9 @@ def ls(
 
 
 @app.command()
-def show(run: RunName, as_json: AsJson = False) -> None:
+@run_argument
+@json_option
+def show(run: str, as_json: bool) -> None:
     """Show a run's state, attempts, settings, diagnosis and latest values, or a sweep's runs."""
     detail = Client().show(run)
     if as_json:
@@ -52,11 +51,10 @@ def show(run: RunName, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def logs(
-    run: RunName,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run stops.")] = False,
-    as_json: AsJson = False,
-) -> None:
+@run_argument
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the run stops.")
+@json_option
+def logs(run: str, follow: bool, as_json: bool) -> None:
     """Print a run's output, from all of its attempts."""
     client = Client()
     offset, texts = 0, []
@@ -73,15 +71,12 @@ def logs(
 
 
 @app.command()
-def metrics(
-    run: RunName,
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these metrics.", show_default=False)
-    ] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every point to a CSV file.")] = None,
-    tensorboard: Annotated[Path | None, typer.Option(metavar="DIR", help="Write an event file into DIR/ID.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@run_argument
+@click.argument("names", nargs=-1, metavar="[NAME]...", help="Only these metrics.")
+@click.option("--csv", type=click.Path(path_type=Path), metavar="FILE", help="Write every point to a CSV file.")
+@click.option("--tensorboard", type=click.Path(path_type=Path), metavar="DIR", help="Write an event file into DIR/ID.")
+@json_option
+def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path | None, as_json: bool) -> None:
     """Summarize a run's metrics, or export them. With --json, print every point."""
     if csv or tensorboard:
         client = Client()
@@ -90,7 +85,7 @@ def metrics(
         print_json({"files": files}) if as_json else result(f"Wrote {' and '.join(files)}")
         return
     found = Client().metrics(run, names)
-    if missing := [name for name in names or () if name not in found]:
+    if missing := [name for name in names if name not in found]:
         raise StokerError(f"Run {run} has no metric {missing[0]!r}. `stoker metrics {run}` lists them.")
     if as_json:
         print_json(found)
@@ -107,11 +102,10 @@ def metrics(
 
 
 @app.command()
-def hardware(
-    run: RunName,
-    steps: Annotated[int | None, typer.Option(min=1, help="Show windows of this many steps, not epochs.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@run_argument
+@click.option("--steps", type=click.IntRange(min=1), help="Show windows of this many steps, not epochs.")
+@json_option
+def hardware(run: str, steps: int | None, as_json: bool) -> None:
     """Show the mean and peak of what a run used: in all, and in each epoch, validation or window of steps."""
     windows = Client().hardware(run, steps)
     if as_json:
@@ -143,7 +137,9 @@ def hardware(
 
 
 @app.command()
-def wait(run: RunName, as_json: AsJson = False) -> None:
+@run_argument
+@json_option
+def wait(run: str, as_json: bool) -> None:
     """Wait until a run is neither queued nor running."""
     from stoker.cli.follow import follow
 
@@ -151,13 +147,10 @@ def wait(run: RunName, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def get(
-    run: RunName,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The folder to write. Default: the run's id.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@run_argument
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="The folder to write. Default: the run's id.")
+@json_option
+def get(run: str, output: Path | None, as_json: bool) -> None:
     """Fetch what a run wrote, its log and its best checkpoint (or RUN@last, RUN@STEP)."""
     from stoker.cli.follow import progress_bar
 

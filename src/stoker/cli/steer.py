@@ -1,30 +1,31 @@
 """The commands that change runs."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import typer
+import click
 
-from stoker.cli.output import AsJson, RunName, print_json, result, say
+from stoker.cli.output import json_option, print_json, result, run_argument, say
 from stoker.client import Client
 
-app = typer.Typer()
+app = click.Group()
 
-RunNames = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids or names.", show_default=False)]
+runs_argument = click.argument("runs", nargs=-1, required=True, metavar="RUN...", help="Ids or names.")
 
 
 @app.command()
-def pause(runs: RunNames, as_json: AsJson = False) -> None:
+@runs_argument
+@json_option
+def pause(runs: Sequence[str], as_json: bool) -> None:
     """Have a run save a checkpoint and give up its place."""
     _steer(runs, Client.pause, as_json)
 
 
 @app.command()
-def resume(
-    runs: RunNames,
-    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Go on with this many workers or GPUs.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@runs_argument
+@click.option("--workers", type=click.IntRange(min=1, max=256), help="Go on with this many workers or GPUs.")
+@json_option
+def resume(runs: Sequence[str], workers: int | None, as_json: bool) -> None:
     """Queue a paused, failed or cancelled run again. It goes on from its newest checkpoint."""
     if workers:
         for run in runs:
@@ -33,13 +34,17 @@ def resume(
 
 
 @app.command()
-def cancel(runs: RunNames, as_json: AsJson = False) -> None:
+@runs_argument
+@json_option
+def cancel(runs: Sequence[str], as_json: bool) -> None:
     """Stop a run. Its curves and checkpoints stay."""
     _steer(runs, Client.cancel, as_json)
 
 
 @app.command()
-def rm(runs: RunNames, as_json: AsJson = False) -> None:
+@runs_argument
+@json_option
+def rm(runs: Sequence[str], as_json: bool) -> None:
     """Delete a run with its checkpoints and output."""
     client = Client()
     # Every name is checked before anything is deleted.
@@ -51,15 +56,16 @@ def rm(runs: RunNames, as_json: AsJson = False) -> None:
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
-def priority(
-    run: RunName, level: Annotated[int, typer.Argument(help="Higher goes first.")], as_json: AsJson = False
-) -> None:
+@run_argument
+@click.argument("level", type=int, help="Higher goes first.")
+@json_option
+def priority(run: str, level: int, as_json: bool) -> None:
     """Change a run's priority."""
     changed = Client().change(run, priority=level)
     print_json(changed) if as_json else result(f"Run {changed['id']} now has priority {level}.")
 
 
-def _steer(names: list[str], action: Callable[[Client, str], Any], as_json: bool) -> None:
+def _steer(names: Sequence[str], action: Callable[[Client, str], Any], as_json: bool) -> None:
     client = Client()
     asked = [action(client, run_id) for run_id in [client.show(name)["id"] for name in names]]
     runs = [client.show(run["id"]) if action is Client.resume else _once_stopped(client, run["id"]) for run in asked]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import takewhile
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from stoker.cli import describe
-from stoker.cli.output import AsJson, print_json, result, say
+from stoker.cli.output import json_option, print_json, result, say
 from stoker.cli.server import show_in_browser
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
@@ -17,13 +18,15 @@ if TYPE_CHECKING:
     from stoker.api.runs import RunDetail
     from stoker.client.runs import Detail
 
-app = typer.Typer()
+app = click.Group()
 
-Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return at once, without following the run.")]
+detach_option = click.option("--detach", "-d", is_flag=True, help="Return at once, without following the run.")
 
 
 @app.command()
-def demo(detach: Detach = False, as_json: AsJson = False) -> None:
+@detach_option
+@json_option
+def demo(detach: bool, as_json: bool) -> None:
     """Train on real handwritten digits and show the page. Needs no network."""
     client = Client()
     run: RunDetail = client.call("POST", "/demo")
@@ -36,49 +39,67 @@ def demo(detach: Detach = False, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def train(
-    words: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="SOURCE [KEY=VALUE]...",
-            help="Images, a dataset's name, a spec file or file.py:Class, then settings.",
-            show_default=False,
-        ),
-    ],
-    detach: Detach = False,
-    as_json: AsJson = False,
-) -> None:
+@click.argument(
+    "words",
+    nargs=-1,
+    required=True,
+    metavar="SOURCE [KEY=VALUE]...",
+    help="Images, a dataset's name, a spec file or file.py:Class, then settings.",
+)
+@detach_option
+@json_option
+def train(words: Sequence[str], detach: bool, as_json: bool) -> None:
     """Train on a folder of images, or run a spec. A comma list, as in optimizer.lr=0.1,0.01, makes a sweep."""
     from stoker.spec.text import is_override, parse_overrides
 
     source = None if is_override(words[0]) else words[0]
     overrides = parse_overrides(words[bool(source) :])
-    client = Client()
-    _go_on(client, client.train(source, **overrides), detach=detach, as_json=as_json)
+    _submit(source, overrides, detach=detach, as_json=as_json)
 
 
 @app.command()
-def run(
-    words: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="[KEY=VALUE]... -- COMMAND...",
-            help="Settings, then the program and its arguments.",
-            show_default=False,
-        ),
-    ],
-    detach: Detach = False,
-    as_json: AsJson = False,
-) -> None:
+@click.argument(
+    "words",
+    nargs=-1,
+    required=True,
+    metavar="[KEY=VALUE]... -- COMMAND...",
+    help="Settings, then the program and its arguments.",
+)
+@detach_option
+@json_option
+def run(words: Sequence[str], detach: bool, as_json: bool) -> None:
     """Queue any program, with a copy of the current folder."""
     from stoker.spec.text import is_override, parse_overrides
 
     settings = list(takewhile(is_override, words))
     if not (command := words[len(settings) :]):
         raise StokerError("Name the program after the settings, as in `stoker run priority=1 -- python train.py`.")
-    overrides = parse_overrides(settings)
+    _submit({"command": command}, parse_overrides(settings), detach=detach, as_json=as_json)
+
+
+@app.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...", help="Its id on this machine, or its folder.")
+@json_option
+def push(runs: Sequence[str], as_json: bool) -> None:
+    """Send the server a run that stoker.init or stoker.fit recorded without it. A second push replaces the first."""
+    from stoker.cli.follow import bytes_bar
+
     client = Client()
-    _go_on(client, client.run(command, **overrides), detach=detach, as_json=as_json)
+    with bytes_bar("uploading") as on_upload:
+        pushed = [client.push(run, on_upload) for run in runs]
+    if as_json:
+        print_json(pushed if len(runs) > 1 else pushed[0])
+    else:
+        result("\n".join(f"Pushed {each['id']} ({each['name']}) to {client.url}." for each in pushed))
+
+
+def _submit(spec: str | dict[str, Any] | None, overrides: dict[str, Any], *, detach: bool, as_json: bool) -> None:
+    from stoker.cli.follow import bytes_bar
+
+    client = Client()
+    with bytes_bar("uploading") as on_upload:
+        queued = client.train(spec, on_upload=on_upload, **overrides)
+    _go_on(client, queued, detach=detach, as_json=as_json)
 
 
 def _go_on(client: Client, run: Detail, *, detach: bool, as_json: bool) -> None:

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from stoker.cli.output import STATE_STYLES, AsJson, ago, number, out, plain, print_json, result, say, table
+from stoker.cli.output import STATE_STYLES, ago, json_option, number, out, plain, print_json, result, say, table
 from stoker.client import Client
 
 if TYPE_CHECKING:
     from stoker.api.sweeps import MemberView, SweepDetail, SweepView
 
-app = typer.Typer()
+app = click.Group()
 
 _LISTED = 50
 
 
 @app.command("sweeps")
-def list_sweeps(as_json: AsJson = False) -> None:
+@json_option
+def list_sweeps(as_json: bool) -> None:
     """List sweeps, newest first."""
     sweeps = Client().sweeps()
     if as_json:
@@ -43,20 +45,21 @@ def list_sweeps(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def extend(
-    sweep: Annotated[str, typer.Argument(help="A sweep's id or name.", show_default=False)],
-    more: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="RUNS | KEY=VALUES...", help="How many more runs, or for a grid more values.", show_default=False
-        ),
-    ],
-    as_json: AsJson = False,
-) -> None:
+@click.argument("sweep", help="A sweep's id or name.")
+@click.argument(
+    "more",
+    nargs=-1,
+    required=True,
+    metavar="RUNS | KEY=VALUES...",
+    help="How many more runs, or for a grid more values.",
+)
+@json_option
+def extend(sweep: str, more: Sequence[str], as_json: bool) -> None:
     """Add runs to a sweep. It keeps what it has learned."""
     from stoker.spec.text import Choices, parse_overrides
 
-    runs = int(more.pop(0)) if more[0].isdecimal() else None
+    runs = int(more[0]) if more[0].isdecimal() else None
+    more = more[runs is not None :]
     choices = {
         key: value.values if isinstance(value, Choices) else [value] for key, value in parse_overrides(more).items()
     }

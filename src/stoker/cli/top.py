@@ -5,23 +5,23 @@ from __future__ import annotations
 import time
 from collections import defaultdict, deque
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from stoker.cli import describe
-from stoker.cli.output import DASH, AsJson, metric, out, plain, print_json, result, size, table
+from stoker.cli.output import DASH, json_option, metric, out, plain, print_json, result, size, table
 from stoker.client import Client
 
 if TYPE_CHECKING:
     from stoker.api.machines import GpuView, MachineView, Overview
     from stoker.api.runs import RunView
 
-app = typer.Typer()
+app = click.Group()
 
-Target = Annotated[str, typer.Argument(help="A card's index or UUID, or a machine's name.", show_default=False)]
+target_argument = click.argument("target", help="A card's index or UUID, or a machine's name.")
 History = defaultdict[str, deque[float | None]]
 
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -29,7 +29,8 @@ _HISTORY = 16
 
 
 @app.command()
-def top(as_json: AsJson = False) -> None:
+@json_option
+def top(as_json: bool) -> None:
     """Watch machines, GPUs, who is on them and the queue. Ctrl-C leaves."""
     client = Client()
     history: History = defaultdict(lambda: deque(maxlen=_HISTORY))
@@ -47,14 +48,18 @@ def top(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def drain(target: Target, as_json: AsJson = False) -> None:
+@target_argument
+@json_option
+def drain(target: str, as_json: bool) -> None:
     """Keep new runs off a card or a machine. Those on it go on."""
     answer = Client().drain(target)
     print_json(answer) if as_json else result(f"{answer['target']} takes no new runs until `stoker undrain {target}`.")
 
 
 @app.command()
-def undrain(target: Target, as_json: AsJson = False) -> None:
+@target_argument
+@json_option
+def undrain(target: str, as_json: bool) -> None:
     """Let runs back onto a card or a machine."""
     answer = Client().drain(target, drained=False)
     print_json(answer) if as_json else result(f"{answer['target']} takes runs again.")

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json as jsonlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-import httpx
+from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError, LocationValueError, SSLError
 
-from stoker.client.local_server import Address, ensure_server, find_server
-from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
+from stoker.client.local_server import ensure_server, find_server
+from stoker.client.login import saved_login
+from stoker.client.transport import Address, connections
+from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.folders import Home
 
 if TYPE_CHECKING:
@@ -23,7 +27,9 @@ POLL_SECONDS = 0.2
 _PATIENCE_SECONDS = 60
 # A killed server is left this long to whatever manages it before another is started.
 _RESTART_AFTER_SECONDS = 10
-_ERRORS = {404: NotFoundError, 409: ConflictError}
+_ERRORS = {401: ForbiddenError, 403: ForbiddenError, 404: NotFoundError, 409: ConflictError}
+# What a proxy answers while the server behind it restarts.
+_AWAY = (502, 503)
 
 
 def segment(name: object) -> str:
@@ -34,24 +40,27 @@ def segment(name: object) -> str:
 
 
 class Connection:
-    def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        """By default STOKER_URL and STOKER_TOKEN, or else this machine's server, which is started if need be."""
-        url, token = url or os.environ.get("STOKER_URL"), token or os.environ.get("STOKER_TOKEN")
-        if url and not token:
-            raise StokerError(f"There is no token for {url}. Set STOKER_TOKEN to the one in that server's server.json.")
-        self._home = None if url else Home()
-        self._address = Address(url.rstrip("/"), token) if url and token else ensure_server(Home())
+    def __init__(self, url: str | None = None, token: str | None = None, *, fingerprint: str | None = None) -> None:
+        """By default STOKER_URL and STOKER_TOKEN, or a saved login, or this machine's server, started if need be."""
+        named = _named_server(url or os.environ.get("STOKER_URL"), token, fingerprint)
+        self._home = None if named else Home()
+        self._address = named or ensure_server(Home())
+        self._http = connections(self._address.fingerprint)
         self._has_answered = False
-        is_plain = self._address.url.startswith("http://")
-        # A proxy from the environment would see the token, and loading certificates takes longer than a request.
-        self._http = httpx.Client(trust_env=not is_plain, verify=not is_plain, timeout=httpx.Timeout(600, connect=10))
+        # The server's folders that stand for this machine's root.
+        self.mirrors: set[str] = set()
 
     @property
     def url(self) -> str:
         return self._address.url
 
+    @property
+    def is_own_server(self) -> bool:
+        """Whether it was found in this user's own home folder, and so sees the same files."""
+        return self._home is not None
+
     def close(self) -> None:
-        self._http.close()
+        self._http.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -59,25 +68,43 @@ class Connection:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def call(self, method: str, path: str, **options: Any) -> Any:
-        """Any route under /api. `options` are those of httpx, such as `json` and `params`."""
-        return self._send(method, path, options).json()
+    def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: Any = None,
+        content: bytes | None = None,
+    ) -> Any:
+        """Any route under /api."""
+        return self._send(method, f"/api{path}", params, json, content).json()
+
+    def sign_in(self, name: str, password: str, label: str) -> Address:
+        """Exchanges a password for a token, which this connection uses from now on."""
+        answer = self._send("POST", "/sign-in", None, {"name": name, "password": password, "label": label}).json()
+        self._address = self._address._replace(token=answer["secret"])
+        return self._address
 
     def download(
-        self, path: str, target: Path, on_bytes: Callable[[int], object] | None = None, **options: Any
+        self,
+        path: str,
+        target: Path,
+        on_bytes: Callable[[int], object] | None = None,
+        params: Mapping[str, Any] | None = None,
     ) -> None:
         """`target` appears whole or not at all."""
         aside = target.with_name(f".{target.name}.part")
-        response = self._send("GET", path, options, stream=True)
+        response = self._send("GET", f"/api{path}", params, stream=True)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with aside.open("wb") as file:
-                for part in response.iter_bytes():
+                for part in response.stream():
                     file.write(part)
                     if on_bytes:
                         on_bytes(len(part))
             aside.replace(target)
-        except (OSError, httpx.TransportError) as error:
+        except (OSError, HTTPError) as error:
             raise StokerError(f"Could not write {target}: {error}. Check the folder, and try again.") from None
         finally:
             response.close()
@@ -93,37 +120,71 @@ class Connection:
             if job["state"] == "finished":
                 return job["result"]
             if job["state"] == "failed":
-                raise StokerError(job["reason"])
+                raise StokerError(self._in_own_paths(job["reason"] or ""))
             time.sleep(POLL_SECONDS / 2)
 
-    def _send(self, method: str, path: str, options: dict[str, Any], *, stream: bool = False) -> httpx.Response:
-        if params := options.get("params"):
-            options = options | {"params": {key: value for key, value in params.items() if value is not None}}
+    def _send(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, Any] | None,
+        json: Any = None,
+        content: bytes | None = None,
+        *,
+        stream: bool = False,
+    ) -> BaseHTTPResponse:
+        try:
+            query = urlencode({key: value for key, value in (params or {}).items() if value is not None}, doseq=True)
+            body = content if json is None else jsonlib.dumps(json, ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:
+            raise StokerError(f"A name or path is not valid text ({error}). Rename it.") from None
+        kind = "application/octet-stream" if json is None else "application/json"
+        response = self._persist(method, f"{path}?{query}".removesuffix("?"), body, kind, stream=stream)
+        if 200 <= response.status < 300:
+            return response
+        is_ours = 400 <= response.status < 500 and "json" in response.headers.get("content-type", "")
+        message = response.json().get("message") if is_ours else None
+        raise _ERRORS.get(response.status, StokerError)(
+            self._in_own_paths(message)
+            if message
+            else f"{self.url} answered {response.status} {response.reason}. Its log, or its proxy's, says why."
+        )
+
+    def _persist(self, method: str, target: str, body: bytes | None, kind: str, *, stream: bool) -> BaseHTTPResponse:
         began = time.monotonic()
         while True:
+            headers = {"Authorization": f"Bearer {self._address.token}", "Content-Type": kind}
             try:
-                request = self._http.build_request(method, f"{self.url}/api{path}", **options)
-                request.headers["Authorization"] = f"Bearer {self._address.token}"
-                response = self._http.send(request, stream=stream)
-                break
-            except UnicodeEncodeError as error:
-                raise StokerError(f"A name or path is not valid text ({error}). Rename it.") from None
-            except (httpx.TransportError, httpx.InvalidURL) as error:
-                away = time.monotonic() - began
-                if away > _PATIENCE_SECONDS or not (self._home or self._has_answered):
+                response = self._http.request(
+                    method, self.url + target, body=body, headers=headers, redirect=False, preload_content=not stream
+                )
+                if response.status not in _AWAY:
+                    self._has_answered = True
+                    return response
+                response.close()
+                problem = f"its proxy answers {response.status}"
+            except (HTTPError, ValueError) as error:
+                problem = str(error.__cause__ or error)
+                if isinstance(error, LocationValueError) or not isinstance(error, HTTPError):
                     raise StokerError(
-                        f"Cannot reach the server at {self.url} ({error}). Runs go on without it; check that it is up."
+                        f"Expected an address such as https://gpu-box:7865, and a token ({error})."
                     ) from None
-                self._look_again(away)
-        self._has_answered = True
-        if response.is_success:
-            return response
-        response.read()
-        is_ours = response.is_client_error and "json" in response.headers.get("content-type", "")
-        message = response.json().get("message") if is_ours else None
-        raise _ERRORS.get(response.status_code, StokerError)(
-            message or f"{self.url} answered {response.status_code} {response.reason_phrase}. Its server.log says why."
-        )
+                if isinstance(error, SSLError) and not self._has_answered:
+                    raise StokerError(
+                        f"Cannot be sure that {self.url} is the server ({problem}). "
+                        f"If its certificate is new, `stoker login {self.url}` lets you check and accept it."
+                    ) from None
+            away = time.monotonic() - began
+            if away > _PATIENCE_SECONDS or not (self._home or self._has_answered):
+                raise StokerError(
+                    f"Cannot reach the server at {self.url} ({problem}). Runs go on without it; check that it is up."
+                )
+            self._look_again(away)
+
+    def _in_own_paths(self, message: str) -> str:
+        for mirror in self.mirrors:
+            message = message.replace(mirror, "")
+        return message
 
     def _look_again(self, seconds_away: float) -> None:
         time.sleep(POLL_SECONDS)
@@ -134,3 +195,16 @@ class Connection:
         if was_killed or not self._has_answered:
             self._address = ensure_server(self._home)
         self._address = find_server(self._home) or self._address
+        self._http = connections(self._address.fingerprint)
+
+
+def _named_server(url: str | None, token: str | None, fingerprint: str | None) -> Address | None:
+    token, saved = token or os.environ.get("STOKER_TOKEN"), saved_login(Home())
+    if not url:
+        return saved and saved._replace(token=token or saved.token)
+    url = url.rstrip("/")
+    if saved and saved.url == url:
+        token, fingerprint = token or saved.token, fingerprint or saved.fingerprint
+    if not token:
+        raise StokerError(f"There is no token for {url}. Run `stoker login {url}`, or set STOKER_TOKEN.")
+    return Address(url, token, fingerprint or os.environ.get("STOKER_FINGERPRINT"))

@@ -11,6 +11,7 @@ from stoker.client.connection import Connection, segment
 if TYPE_CHECKING:
     from stoker.api.datasets import DatasetDetail, DatasetRequest, DatasetView
     from stoker.api.jobs import JobView
+    from stoker.client.uploading import OnUpload
 
 
 class DatasetCalls(Connection):
@@ -21,12 +22,15 @@ class DatasetCalls(Connection):
         *,
         name: str | None = None,
         on_progress: Callable[[JobView], object] | None = None,
+        on_upload: OnUpload | None = None,
         **options: Any,
     ) -> DatasetDetail:
         """Import images and wait for that. `options` are the keys of a spec's `data`."""
+        from stoker.client.placing import Placer
         from stoker.client.specs import absolute_paths
 
-        request: DatasetRequest = {"data": absolute_paths("data", {"path": path, **options}, Path.cwd())}
+        data = absolute_paths("data", {"path": path, **options}, Path.cwd())
+        request: DatasetRequest = {"data": Placer(self, on_upload).data(data)}
         if name is not None:
             request["name"] = name
         dataset: DatasetDetail = self.call("POST", "/datasets", json=request)

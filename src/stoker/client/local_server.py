@@ -5,18 +5,13 @@ import os
 import subprocess
 import sys
 import time
-from typing import NamedTuple
 
+from stoker.client.transport import Address
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_locked, read_json
 from stoker.runtime.folders import ATTEMPT_VARIABLE, Home
 
 _START_SECONDS = 120
-
-
-class Address(NamedTuple):
-    url: str
-    token: str
 
 
 def find_server(home: Home) -> Address | None:
@@ -27,7 +22,7 @@ def find_server(home: Home) -> Address | None:
         return None
     except OSError as error:
         raise _unusable(home, error) from None
-    return stored and Address(stored["url"], stored["token"])
+    return stored and Address(stored["url"], stored["token"], stored.get("fingerprint"))
 
 
 def ensure_server(home: Home) -> Address:
@@ -63,6 +58,7 @@ def _start(home: Home) -> Address:
 
 def _spawn(home: Home) -> subprocess.Popen[bytes]:
     variables = {name: value for name, value in os.environ.items() if name != ATTEMPT_VARIABLE}
+    home.server_log.touch(mode=0o600)
     with home.server_log.open("ab") as log:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "stoker", "serve", "--or-any-port"],

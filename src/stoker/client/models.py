@@ -15,6 +15,8 @@ from stoker.runtime.errors import NotFoundError, StokerError
 if TYPE_CHECKING:
     from stoker.api.jobs import JobView
     from stoker.api.models import Evaluation, Exported, Inspection, Prediction
+    from stoker.client.placing import Placer
+    from stoker.client.uploading import OnUpload
 
     OnProgress = Callable[[JobView], object] | None
 
@@ -34,14 +36,16 @@ class ModelCalls(Connection):
         *,
         split: str | None = None,
         on_progress: OnProgress = None,
+        on_upload: OnUpload | None = None,
         **options: Any,
     ) -> Evaluation:
         """On the run's own test split, or on `data`. `options` are the keys of a spec's `data` that read a list."""
-        request = {"model": _reference(model), "split": split, "data": None}
+        request: dict[str, Any] = {"model": self._reference(model), "split": split, "data": None}
         if data is not None or options:
             from stoker.client.specs import absolute_paths
 
-            request["data"] = absolute_paths("data", {"path": data, **options}, Path.cwd())
+            located = absolute_paths("data", {"path": data, **options}, Path.cwd())
+            request["data"] = self._placer(on_upload).data(located)
         evaluation: Evaluation = self._work("/models/evaluations", request, on_progress)[1]
         return evaluation
 
@@ -50,7 +54,12 @@ class ModelCalls(Connection):
         return list(self.predictions(model, *paths, on_progress=on_progress))
 
     def predictions(
-        self, model: str | Path, /, *paths: str | Path, on_progress: OnProgress = None
+        self,
+        model: str | Path,
+        /,
+        *paths: str | Path,
+        on_progress: OnProgress = None,
+        on_upload: OnUpload | None = None,
     ) -> Iterator[Prediction]:
         """As `predict`, but never holds all answers at once. The work is done when this returns."""
         for path in paths:
@@ -61,8 +70,9 @@ class ModelCalls(Connection):
             if all("error" in answer for answer in answers):
                 raise StokerError(f"No image could be read. {answers[0]['path']}: {answers[0]['error']}.")
             return iter(answers)
-        inputs = [{"path": _located(path), "name": str(path)} for path in paths]
-        job, _ = self._work("/models/predictions", {"model": _reference(model), "inputs": inputs}, on_progress)
+        placed = self._placer(on_upload).images([_located(path) for path in paths])
+        inputs = [{"path": there, "name": str(path)} for there, path in zip(placed, paths, strict=True)]
+        job, _ = self._work("/models/predictions", {"model": self._reference(model), "inputs": inputs}, on_progress)
         return self._lines_of(job)
 
     def inspect(self, model: str | Path, image: str | Path, /, *, label: str | None = None) -> Inspection:
@@ -75,11 +85,22 @@ class ModelCalls(Connection):
         target = Path(output).expanduser()
         if target.suffix not in _EXPORT_SUFFIXES or target.is_dir():
             raise StokerError(f"Expected a file name that ends in {' or '.join(_EXPORT_SUFFIXES)}, but found {output}.")
-        request = {"model": _reference(model), "format": target.suffix[1:]}
+        request = {"model": self._reference(model), "format": target.suffix[1:]}
         job, made = self._work("/models/exports", request, on_progress)
         self.download(f"/models/files/{job}", target)
         exported: Exported = made | {"file": str(target)}
         return exported
+
+    def _reference(self, model: str | Path) -> str:
+        is_file = str(model).endswith(".safetensors")
+        if is_file and not str(model).startswith(_ON_SERVER) and not Path(model).expanduser().exists():
+            raise NotFoundError(f"There is no file {model}. Give a run, or a file from `stoker export`.")
+        return self._placer(None).file(_located(model)) if is_file else str(model).removeprefix("run:")
+
+    def _placer(self, on_upload: OnUpload | None) -> Placer:
+        from stoker.client.placing import Placer
+
+        return Placer(self, on_upload)
 
     def _work(self, route: str, request: dict[str, Any], on_progress: OnProgress) -> tuple[str, Any]:
         job = self.call("POST", route, json=request)["id"]
@@ -96,7 +117,9 @@ class ModelCalls(Connection):
         except OSError as error:
             raise StokerError(f"Cannot read {image}: {error.strerror}. Give one image file.") from None
         name = str(image).encode(errors="backslashreplace").decode()
-        return self.call("POST", route, params={"model": _reference(model), "name": name, **params}, content=content)
+        return self.call(
+            "POST", route, params={"model": self._reference(model), "name": name, **params}, content=content
+        )
 
     def _lines_of(self, job: str) -> Iterator[Prediction]:
         with tempfile.TemporaryDirectory() as folder:
@@ -107,11 +130,7 @@ class ModelCalls(Connection):
 
 def _located(path: str | Path) -> str:
     text = str(path)
-    return text.removeprefix(_ON_SERVER) if text.startswith(_ON_SERVER) else str(Path(text).expanduser().absolute())
-
-
-def _reference(model: str | Path) -> str:
-    return _located(model) if str(model).endswith(".safetensors") else str(model).removeprefix("run:")
+    return text if text.startswith(_ON_SERVER) else os.path.normpath(Path(text).expanduser().absolute())
 
 
 def _is_small_file(path: str | Path) -> bool:

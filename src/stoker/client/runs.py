@@ -6,6 +6,7 @@ import getpass
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import quote
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from stoker.api.machines import HardwareWindow
     from stoker.api.runs import FileView, LogPart, RunChange, RunDetail, RunView, Series, Submission
     from stoker.api.sweeps import SweepDetail, SweepView
+    from stoker.client.uploading import OnUpload
 
     Detail = RunDetail | SweepDetail
     View = RunView | SweepView
@@ -28,23 +30,29 @@ ACTIVE = ("queued", "running")
 
 
 class RunCalls(Connection):
-    def train(self, spec: str | Path | Mapping[str, Any] | None = None, /, **overrides: Any) -> Detail:
+    def train(
+        self,
+        spec: str | Path | Mapping[str, Any] | None = None,
+        /,
+        *,
+        on_upload: OnUpload | None = None,
+        **overrides: Any,
+    ) -> Detail:
         """Queue a run or a sweep, and return at once. `spec` is a mapping, a spec file, images, or `file.py:Class`."""
         # Loaded here, so that commands which only read start quickly.
-        from stoker.client.snapshot import take_snapshot
+        from stoker.client.code import send_code
+        from stoker.client.placing import Placer
         from stoker.client.specs import read_spec
         from stoker.spec.run import Spec
         from stoker.spec.sweep import fold_comma_lists
 
-        local = read_spec(spec, overrides)
-        values = Spec.parse(fold_comma_lists(local.values)).dump()
+        local, placer = read_spec(spec, overrides), Placer(self, on_upload)
+        values = placer.spec(Spec.parse(fold_comma_lists(local.values)))
         submission: Submission = {"id": new_id(), "spec": values, "user": getpass.getuser()}
         if root := local.code_root:
-            snapshot = take_snapshot(root)
-            upload = self.call("POST", "/uploads", content=snapshot.archive(root))
-            linked = [str(path.relative_to(root)) for path in snapshot.linked]
-            submission["code"] = {"upload": upload["id"], "root": str(root), "linked": linked}
-            if "data" not in local.values:
+            is_shared = placer.is_shared(root, as_data=False)
+            submission["code"] = send_code(self, placer, root, is_shared=is_shared)
+            if is_shared and "data" not in values:
                 submission["environment"] = {name: os.environ[name] for name in SEARCH_PATHS if name in os.environ}
         queued: Detail = self.call("POST", "/sweeps" if "search" in values else "/runs", json=submission)
         return queued
@@ -52,6 +60,17 @@ class RunCalls(Connection):
     def run(self, command: str | Sequence[str], /, **overrides: Any) -> Detail:
         """Queue any program, with a copy of the current folder."""
         return self.train({"command": command}, **overrides)
+
+    def push(self, run: str | Path, on_upload: OnUpload | None = None) -> Detail:
+        """Send a run that `stoker.init` or `stoker.fit` recorded without the server: its id here, or its folder."""
+        from stoker.client.pushing import push
+
+        run_id, attempts = push(self, run, on_upload)
+        while True:
+            with suppress(NotFoundError):
+                if (detail := self.show(run_id))["kind"] != "sweep" and detail["attempts"] >= attempts:
+                    return self.wait(run_id)
+            time.sleep(POLL_SECONDS)
 
     def ls(self, *, states: Sequence[str] | None = None, limit: int | None = None) -> list[RunView]:
         """Newest first."""

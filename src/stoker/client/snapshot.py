@@ -1,8 +1,7 @@
 """Which of a folder's files are copied at submission, and which are linked."""
 
-import io
 import os
-import tarfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -15,7 +14,7 @@ from stoker.spec.limits import MAX_CODE_BYTES, MAX_CODE_FILES
 
 _LARGE_BYTES = 10 * 2**20
 _MANY_FILES = 1000
-_IGNORE_FILES = (".gitignore", ".stokerignore")
+_OWN_IGNORE_FILE = ".stokerignore"
 _LEFT_OUT = {".git", "__pycache__"}
 _CODE = (".py", ".sh")
 # Linked like hidden files, so that a run can read them and no copy is kept.
@@ -50,13 +49,6 @@ class Snapshot:
             return self.size > MAX_CODE_BYTES / 2 or len(self.files) > MAX_CODE_FILES / 2
         return self.size > _LARGE_BYTES or len(self.files) + len(self.linked) > _MANY_FILES
 
-    def archive(self, root: Path) -> bytes:
-        buffer = io.BytesIO()
-        with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
-            for path in self.files:
-                archive.add(path, str(path.relative_to(root)), recursive=False)
-        return buffer.getvalue()
-
 
 def take_snapshot(root: Path) -> Snapshot:
     snapshot = _walk(root, _rules_above(root), Home().path, is_root=True)
@@ -68,6 +60,25 @@ def take_snapshot(root: Path) -> Snapshot:
             "or list what is not code in .stokerignore, which links it instead."
         )
     return snapshot
+
+
+def data_files(root: Path, linked: Path) -> list[Path]:
+    """What to send of a linked path, for a server that cannot follow the link: bulky data, and never a secret."""
+    folders = [folder for folder in reversed(linked.parents) if folder.is_relative_to(root)]
+    rules = [rule for folder in folders for rule in _rules_in(folder, [_OWN_IGNORE_FILE])]
+    files = list(_sendable(linked, rules, (Home().path,)))
+    return files if len(files) > _MANY_FILES or sum(path.stat().st_size for path in files) > _LARGE_BYTES else []
+
+
+def _sendable(path: Path, rules: Rules, above: tuple[Path, ...]) -> Iterator[Path]:
+    if _is_private(path) or _is_ignored(path, path.is_dir(), rules):
+        return
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.resolve() not in above and not _is_environment(path):
+        rules = rules + _rules_in(path, [_OWN_IGNORE_FILE])
+        for inner in path.iterdir():
+            yield from _sendable(inner, rules, (*above, path.resolve()))
 
 
 def _walk(folder: Path, rules: Rules, home: Path, *, is_root: bool = False) -> Snapshot | None:
@@ -101,13 +112,18 @@ def _walk(folder: Path, rules: Rules, home: Path, *, is_root: bool = False) -> S
 
 
 def _stays_in_place(path: Path, is_folder: bool, rules: Rules) -> bool:
-    if path.name.startswith(".") or any(fnmatch(path.name, pattern) for pattern in _SECRETS):
+    if _is_private(path) or _is_ignored(path, is_folder, rules):
         return True
-    if not os.access(path, os.R_OK) or _is_ignored(path, is_folder, rules):
-        return True
-    if is_folder:
-        return path.is_symlink() or (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
-    return path.stat().st_size > _LARGE_BYTES
+    return path.is_symlink() or _is_environment(path) if is_folder else path.stat().st_size > _LARGE_BYTES
+
+
+def _is_private(path: Path) -> bool:
+    is_secret = path.name.startswith(".") or any(fnmatch(path.name, pattern) for pattern in _SECRETS)
+    return is_secret or not os.access(path, os.R_OK)
+
+
+def _is_environment(folder: Path) -> bool:
+    return folder.name == "node_modules" or (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
 
 
 def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
@@ -118,8 +134,8 @@ def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
     return False
 
 
-def _rules_in(folder: Path) -> Rules:
-    paths = [folder / name for name in _IGNORE_FILES]
+def _rules_in(folder: Path, names: Sequence[str] = (".gitignore", _OWN_IGNORE_FILE)) -> Rules:
+    paths = [folder / name for name in names]
     texts = [path.read_text(encoding="utf-8-sig", errors="replace") for path in paths if path.is_file()]
     return [(folder, GitIgnoreSpec.from_lines(text.splitlines())) for text in texts]
 

@@ -1,4 +1,4 @@
-"""From what a user typed to a spec whose paths mean the same to the server."""
+"""From what a user typed to a spec whose paths are absolute, or marked as the server's."""
 
 import os
 import shlex
@@ -11,8 +11,8 @@ from stoker.spec.data import DataSpec
 from stoker.spec.text import Choices, apply_overrides, read_spec_file
 
 _SPEC_SUFFIXES = (".yaml", ".yml", ".json")
-_ON_SERVER = "server:"
-_DATA_KEYS = {"data", *(f"data.{key}" for key in DataSpec.PATH_KEYS)}
+ON_SERVER = "server:"
+DATA_KEYS = {"data", *(f"data.{key}" for key in DataSpec.PATH_KEYS)}
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def absolute_paths(key: str, value: Any, base: Path) -> Any:
     def convert(key: str, text: str) -> Any:
         if key == "parallel.config":
             return read_spec_file(Path(_absolute(text, base)))
-        if text.startswith(_ON_SERVER) and (key in _DATA_KEYS or key.startswith("model")):
-            return text.removeprefix(_ON_SERVER)
+        if text.startswith(ON_SERVER):
+            return text
         if _is_code(key, text):
             file, _, name = text.rpartition(":")
             return f"{_absolute(file, base)}:{name}"
@@ -61,15 +61,16 @@ def absolute_paths(key: str, value: Any, base: Path) -> Any:
             # What is neither there nor written like a path is a dataset's name.
             is_path = os.path.lexists(_absolute(text, base)) or "/" in text or text.startswith((".", "~"))
             return _absolute(text, base) if is_path and text and not text.startswith("s3://") else text
-        is_file = (
-            (key in _DATA_KEYS and not text.startswith("s3://"))
-            or (key == "python" and "/" in text)
-            or (key in ("model", "model.name") and text.endswith(".safetensors"))
-            or (key == "model.weights" and text not in ("pretrained", "none") and not text.startswith("run:"))
-        )
-        return _absolute(text, base) if is_file else text
+        is_file = (key in DATA_KEYS and not text.startswith("s3://")) or (key == "python" and "/" in text)
+        return _absolute(text, base) if is_file or is_weights(key, text) else text
 
-    return _map_text(key, value, convert)
+    return map_text(key, value, convert)
+
+
+def is_weights(key: str, text: str) -> bool:
+    if key == "model.weights":
+        return text not in ("pretrained", "none") and not text.startswith("run:")
+    return key in ("model", "model.name") and text.endswith(".safetensors")
 
 
 def _absolute(text: str, base: Path) -> str:
@@ -89,7 +90,7 @@ def _code_files(values: Mapping[str, Any]) -> list[Path]:
             files.append(Path(text.rpartition(":")[0]))
         return text
 
-    _map_text("", values, note)
+    map_text("", values, note)
     return files
 
 
@@ -113,18 +114,18 @@ def _within(root: Path, values: Any) -> Any:
             return text if (moved := list(map(argument, words))) == words else shlex.join(moved)
         return text
 
-    return _map_text("", values, convert)
+    return map_text("", values, convert)
 
 
-def _map_text(key: str, value: Any, convert: Callable[[str, str], Any]) -> Any:
+def map_text(key: str, value: Any, convert: Callable[[str, str], Any]) -> Any:
     """Apply `convert(dotted key, text)` to all text in a spec, in a sweep's choices too."""
     key = key.removeprefix("search.space.")
     if isinstance(value, Mapping):
-        return {name: _map_text(f"{key}.{name}" if key else str(name), item, convert) for name, item in value.items()}
+        return {name: map_text(f"{key}.{name}" if key else str(name), item, convert) for name, item in value.items()}
     if isinstance(value, Choices):
-        return Choices(_map_text(key, value.values, convert))
+        return Choices(map_text(key, value.values, convert))
     if isinstance(value, list | tuple) and key in ("command", "setup"):
         value = shlex.join(map(str, value))
     if isinstance(value, list | tuple):
-        return [_map_text(key, item, convert) for item in value]
+        return [map_text(key, item, convert) for item in value]
     return convert(key, os.fspath(value)) if isinstance(value, str | Path) else value

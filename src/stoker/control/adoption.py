@@ -8,7 +8,10 @@ from stoker.store.tables import AttemptRow, RunRow
 
 
 def adopt(edit: Edit, note: Path) -> None:
-    """`note` is the file `RUN.ATTEMPT` in the inbox. It stays there until that attempt's turn comes."""
+    """`note` is the file `RUN.ATTEMPT` in the inbox. It stays there until that attempt's turn comes.
+
+    It is empty, or names the user who pushed the run.
+    """
     run_id, _, number = note.name.partition(".")
     folder = edit.home.run(run_id)
     run = edit.session.get(RunRow, run_id)
@@ -17,7 +20,7 @@ def adopt(edit: Edit, note: Path) -> None:
             record = folder.read_record()
             kind = "trial" if "trial" in record.spec else "command"
             details = {"name": record.name, "spec": record.spec, "created": record.created, "started": record.created}
-            run = RunRow(id=run_id, kind=kind, user=getpass.getuser(), standalone=True, **details)
+            run = RunRow(id=run_id, kind=kind, user=note.read_text() or getpass.getuser(), standalone=True, **details)
             edit.session.add(run)
             edit.session.flush()
         if run.state == "running":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Change = tuple[Literal["run", "dataset", "job", "sweep"], str]
+Change = tuple[Literal["run", "dataset", "job", "sweep", "delivery"], str]
 Listener = Callable[[Collection[Change]], object]
 
 

@@ -1,7 +1,7 @@
 """Holds the parts of `control` together, and moves everything on by one `tick`."""
 
+import fcntl
 import logging
-import shutil
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import event, select
 from sqlalchemy.orm import Session
 
-from stoker.control import adoption, datasets, jobs, sweeps
+from stoker.control import adoption, cleaning, datasets, jobs, sweeps
 from stoker.control.changes import Change, ChangeFeed
 from stoker.control.disk_guard import DiskGuard
 from stoker.control.edit import Edit
@@ -44,6 +44,7 @@ class Control:
         self.changes = ChangeFeed()
         self.scheduler = Scheduler()
         self._lock = threading.RLock()
+        self._edit_lock = home.edit_lock.open("ab")
         self._wake = threading.Event()
         launcher.on_news = self._wake.set
         self._followed: dict[str, Followed] = {}
@@ -56,7 +57,7 @@ class Control:
     @contextmanager
     def edit(self, now: float | None = None) -> Iterator[Edit]:
         """The only way to write. One at a time, so what an edit has read stays true until it ends."""
-        with self._lock, self.database() as session:
+        with self._lock, self._outside_a_backup(), self.database() as session:
             edit = Edit(session, self.home, self.launcher, time.time() if now is None else now)
             session.info["changes"] = edit.changes
             yield edit
@@ -70,6 +71,14 @@ class Control:
         self.changes.publish(edit.changes)
         if edit.trash:
             threading.Thread(target=edit.empty_trash, name="stoker-trash").start()
+
+    @contextmanager
+    def _outside_a_backup(self) -> Iterator[None]:
+        fcntl.flock(self._edit_lock, fcntl.LOCK_SH)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._edit_lock, fcntl.LOCK_UN)
 
     def run_until(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
@@ -110,7 +119,10 @@ class Control:
                 self._must_schedule, self._scheduled_at = edit.reschedule, now
         if now - self._tidied_at > _TIDY_SECONDS:
             self._tidied_at = now
-            self._tidy(now)
+            cleaning.tidy_files(self.home, now)
+            with self.edit(now) as edit:
+                jobs.forget_old(edit)
+                cleaning.forget_uploads(edit)
 
     def _follow(self, now: float) -> None:
         """Ordinary news shares one transaction. An end, a flood, or a run that has given trouble gets its own."""
@@ -169,14 +181,6 @@ class Control:
         known = {followed.folder.path: followed for followed in self._followed.values()}
         self._followed = {run_id: known.get(folder.path) or Followed(folder) for run_id, folder in folders.items()}
         self.launcher.occupy({uuid for run in running for uuid in run.gpus}, list(folders.values()))
-
-    def _tidy(self, now: float) -> None:
-        with self.edit(now) as edit:
-            jobs.forget_old(edit)
-        for path in self.home.scratch.iterdir():
-            with suppress(OSError):
-                if now - path.lstat().st_ctime > _TIDY_SECONDS:
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _note_changes(session: Session, *_: object) -> None:

@@ -15,28 +15,34 @@ from stoker.store.tables import DatasetRow, JobRow, RunRow
 _FILE_SUFFIXES = {".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".txt", ".csv", ".tsv"}
 
 
-def add(edit: Edit, spec: DataSpec, content: str, name: str | None = None) -> DatasetRow:
-    """`content` is the id that a survey gave. The same content is never imported twice."""
+def add(
+    edit: Edit, spec: DataSpec, content: str, *, name: str | None, source: str, user: str, bounds: object
+) -> DatasetRow:
+    """`content` is the id that a survey gave. The same content is never imported twice.
+
+    `source` is where the user has the images, and `bounds` what the import may read.
+    """
     rows = edit.session.scalars(select(DatasetRow).order_by(DatasetRow.added.desc())).all()
-    from_source = [row for row in rows if row.source == spec.path]
+    owners = {row.name: row.user for row in rows}
+    from_source = [row for row in rows if row.source == source]
     same = [row for row in rows if row.id == content]
-    name = (
-        name
-        or next((row.name for row in same + from_source), None)
-        or _free_name(spec.path, {row.name for row in rows})
-    )
+    # Unasked, nobody makes a new version of someone else's dataset.
+    fitting = same + [row for row in from_source if row.user == user]
+    name = name or next((row.name for row in fitting), None) or _free_name(spec.path, set(owners))
     if known := next((row for row in same if row.name == name), None):
-        # A name means the version that was added last.
-        known.added = edit.now
+        if known.user == user:
+            # A name means the version that was added last.
+            known.added = edit.now
         return known
     if same:
         job = same[0].job
     else:
         previous = next((row.id for row in from_source if row.job is None), None)
-        request = {"data": spec.dump(), "dataset": content, "previous": previous}
-        job = jobs.add(edit, "import", request, dataset=previous).id
+        request = {"data": spec.dump(), "dataset": content, "previous": previous, "bounds": bounds}
+        job = jobs.add(edit, "import", request, user=user, dataset=previous).id
     version = 1 + max((row.version for row in rows if row.name == name), default=0)
-    row = DatasetRow(name=name, version=version, id=content, source=spec.path, added=edit.now, job=job)
+    place = {"name": name, "version": version, "user": owners.get(name, user)}
+    row = DatasetRow(id=content, source=source, added=edit.now, job=job, **place)
     edit.session.add(row)
     return row
 

@@ -13,7 +13,7 @@ from stoker.control.changes import Change
 from stoker.launch.launcher import Launcher
 from stoker.runtime.errors import ConflictError
 from stoker.runtime.folders import Home, new_id
-from stoker.store.tables import AttemptRow, RunRow
+from stoker.store.tables import AttemptRow, DeliveryRow, RunRow
 
 TRANSITIONS: dict[State, set[State]] = {
     "queued": {"running", "paused", "cancelled", "failed"},
@@ -26,6 +26,7 @@ TRANSITIONS: dict[State, set[State]] = {
     "finished": {"queued", "running"},
 }
 UNFINISHED: tuple[State, ...] = ("queued", "running", "paused")
+_ANNOUNCED = ("id", "name", "user", "kind", "state", "reason", "sweep", "step", "summary", "started", "ended")
 # Built once, since that takes longer than running them.
 _IS_LATEST = (AttemptRow.run == RunRow.id) & (AttemptRow.number == RunRow.attempts)
 _RUNNING = select(RunRow, AttemptRow).join(AttemptRow, _IS_LATEST).where(RunRow.state == "running")
@@ -59,6 +60,10 @@ class Edit:
         if run.sweep:
             self.changes.add(("sweep", run.sweep))
         self.reschedule = True
+        if state in ("finished", "failed"):
+            event = {key: getattr(run, key) for key in _ANNOUNCED}
+            self.session.add(DeliveryRow(key=new_id(), event=event, due=self.now))
+            self.changes.add(("delivery", run.id))
 
     def attempt(self, run: RunRow) -> AttemptRow:
         return self.session.get_one(AttemptRow, (run.id, run.attempts))

@@ -3,12 +3,13 @@
 import sys
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from stoker.control.attempts import WORKER
 from stoker.control.edit import Edit
 from stoker.launch.plan import Plan
 from stoker.policy.retry import Ending, describe
+from stoker.runtime.errors import ConflictError
 from stoker.runtime.exits import Exit
 from stoker.runtime.folders import AttemptFolder, Flag, RunRecord, new_id
 from stoker.runtime.journal import read_journal
@@ -16,18 +17,22 @@ from stoker.store.tables import JobRow
 
 # Each may use all of the machine's cores, so more at once would only take longer.
 _AT_ONCE = 3
+MAX_WAITING = 100
 # For how long a result can be fetched.
 _KEEP_SECONDS = 24 * 3600
 
 
 def add(
-    edit: Edit, kind: str, request: dict[str, Any], *, run: str | None = None, dataset: str | None = None
+    edit: Edit, kind: str, request: dict[str, Any], *, user: str, run: str | None = None, dataset: str | None = None
 ) -> JobRow:
     """`kind` names a function in worker/jobs.py. `run` and `dataset` cannot be deleted until the job ends."""
+    waiting = select(func.count()).where(JobRow.user == user, JobRow.state == "queued", JobRow.kind != "check")
+    if kind != "check" and (edit.session.scalar(waiting) or 0) >= MAX_WAITING:
+        raise ConflictError(f"You have {MAX_WAITING} jobs waiting, which is the limit. Try again when some have ended.")
     folder = edit.home.job(new_id())
     folder.output.mkdir(parents=True)
     folder.write_record(RunRecord(kind, {"job": kind, "request": request, "seed": 0}, edit.now))
-    job = JobRow(id=folder.id, kind=kind, run=run, dataset=dataset, created=edit.now)
+    job = JobRow(id=folder.id, kind=kind, user=user, run=run, dataset=dataset, created=edit.now)
     edit.session.add(job)
     edit.session.flush()
     edit.reschedule = True

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from stoker.runtime.journal import Record
 from stoker.runtime.limits import MAX_NAME_LENGTH
-from stoker.store.points import VALUE, as_points
+from stoker.store.points import VALUE
 
 Whole = Annotated[int, Field(ge=0, lt=2**53)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
@@ -22,7 +22,7 @@ Text = Annotated[str, Field(max_length=2**20)]
 def _holds_points(series: dict[str, Any]) -> dict[str, Any]:
     if not series or any(not len(flat) or len(flat) % 3 for flat in series.values()):
         raise ValueError("not whole points")
-    places = as_points(np.frombuffer(b"".join(series.values())))[:, :VALUE]
+    places = np.frombuffer(b"".join(series.values())).reshape(-1, 3)[:, :VALUE]
     if not 0 <= places.min() <= places.max() < 2**53:
         raise ValueError("a step or a time is out of range")
     return series

@@ -1,6 +1,7 @@
 """Tells `policy` what is waiting and running, and carries out its decision."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from sqlalchemy import select
 from stoker.control import attempts, jobs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.launch.launcher import MachineState
+from stoker.policy.fairness import HALF_LIFE
 from stoker.policy.queue import Gpu, Machine, Request, Running, Wait, Waiting, accrue, decide
 from stoker.policy.retry import may_interrupt
 from stoker.spec.units import parse_bytes, parse_seconds
@@ -71,6 +73,8 @@ class Scheduler:
         self._accrued_at: float | None = None
 
     def schedule(self, edit: Edit, hold: str | None) -> None:
+        if self._accrued_at is None:
+            self._usage = _past_usage(edit)
         self._usage = accrue(self._usage, self._running, edit.now - (self._accrued_at or edit.now))
         self._accrued_at = edit.now
         machines = as_machines(edit.launcher.machines(), set(edit.session.scalars(select(DrainRow.target))))
@@ -82,7 +86,7 @@ class Scheduler:
             attempts.begin(edit, edit.session.get_one(RunRow, start.run), start)
         for run in waiting:
             if run.id in decision.waits and run.held is None:
-                self._try_network(edit, run.id, terms[run.id])
+                self._try_network(edit, run, terms[run.id])
         self._running = self._holding(edit)
         moved = (run_id for run_id, wait in decision.waits.items() if wait != self.waits.get(run_id))
         edit.changes.update(("run", run_id) for run_id, _ in zip(moved, range(_PLACES_PUBLISHED), strict=False))
@@ -94,11 +98,11 @@ class Scheduler:
             self._networks_tried.discard(_terms_of(run, 1).network or "")
             edit.move(run, "failed", job.reason)
 
-    def _try_network(self, edit: Edit, run_id: str, terms: _Terms) -> None:
+    def _try_network(self, edit: Edit, run: Waiting, terms: _Terms) -> None:
         """A network that cannot take one batch should not find that out at the end of a long wait."""
         if terms.network and terms.network not in self._networks_tried:
             self._networks_tried.add(terms.network)
-            jobs.add(edit, "check", {"run": run_id}, run=run_id)
+            jobs.add(edit, "check", {"run": run.id}, user=run.user, run=run.id)
 
     def _waiting(self, edit: Edit, hold: str | None, most_cores: int) -> tuple[list[Waiting], dict[str, _Terms]]:
         importing = {
@@ -130,6 +134,18 @@ class Scheduler:
         return [
             part for run, attempt in edit.running() if attempt.machine for part in _parts(_running(edit, run, attempt))
         ]
+
+
+def _past_usage(edit: Edit) -> dict[str, float]:
+    """Worked out from the attempts, so that a restart does not forget whose turn it is."""
+    usage: Counter[str] = Counter()
+    is_recent = AttemptRow.ended.is_(None) | (AttemptRow.ended > edit.now - 8 * HALF_LIFE)
+    recent = select(RunRow, AttemptRow).join(AttemptRow).where(is_recent, AttemptRow.machine.is_not(None))
+    for run, attempt in edit.session.execute(recent):
+        held = Running(run.id, run.user, "", tuple(attempt.gpus), request_of(run.spec).gpu_memory, run.cpus or 1, 0)
+        ended = attempt.ended or edit.now
+        usage.update(accrue(accrue({}, [held], ended - attempt.began), [], edit.now - ended))
+    return dict(usage)
 
 
 def _terms_of(run: RunRow, most_cores: int) -> _Terms:

@@ -13,6 +13,7 @@ from stoker.datasets.stores import store_for
 from stoker.datasets.tables import Row, Table, bad_line, is_blank, read_lines
 from stoker.datasets.walk import File, is_junk
 from stoker.runtime.errors import StokerError, did_you_mean
+from stoker.runtime.folders import UPLOAD_ROOT
 from stoker.spec.data import DataSpec
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
@@ -28,6 +29,9 @@ class Lists:
         self._folder = posixpath.dirname(spec.path)
         self._root = spec.root or self._folder
         self._store = store_for(self._root)
+        # A list that was uploaded with its images still names them by their paths on the sender's disk.
+        above, root, _ = self._root.partition(f"/{UPLOAD_ROOT}")
+        self._top = root and above + root
         self._first_use: dict[str, tuple[str, int]] = {}
         self.notes: list[str] = []
         self.class_order: list[str] = []
@@ -57,7 +61,8 @@ class Lists:
         first_missing: Row | None = None
         table = Table(location, self._spec)
         for row in table.rows():
-            path = row.path.replace("\\", "/").removeprefix("./").removeprefix(f"{self._root}/")
+            path = row.path.replace("\\", "/").removeprefix("./")
+            path = (self._top + path if path.startswith("/") else path).removeprefix(f"{self._root}/")
             if _is_litter(path):
                 continue
             rows += 1

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
+from stoker.datasets.confinement import require_allowed
 from stoker.datasets.walk import File, describe, is_junk, walk
 from stoker.runtime.errors import StokerError
 
@@ -30,9 +31,13 @@ class Disk:
         return [Path(location) for location in locations]
 
     def is_folder(self, location: str) -> bool:
+        require_allowed(location)
         return os.path.isdir(location)  # noqa: PTH112 (Path.is_dir raises where access is denied)
 
     def find(self, location: str) -> File | None:
+        if "\0" in location:
+            return None
+        require_allowed(location)
         try:
             status = os.stat(location)  # noqa: PTH116
         except PermissionError:
@@ -42,6 +47,7 @@ class Disk:
         return describe(location, location, status) if stat.S_ISREG(status.st_mode) else None
 
     def open(self, location: str) -> BinaryIO:
+        require_allowed(location)
         try:
             return Path(location).open("rb")
         except PermissionError:
@@ -56,6 +62,7 @@ class Bucket:
     """Credentials and the endpoint come from AWS's usual environment variables and files."""
 
     def __init__(self, url: str) -> None:
+        require_allowed(url)
         try:
             from s3fs import S3FileSystem
         except ImportError:
@@ -90,6 +97,7 @@ class Bucket:
 
     def find(self, location: str) -> File | None:
         """A second question about a folder lists it, since a list file would otherwise cost a request a line."""
+        require_allowed(_S3 + location.removeprefix(_S3))
         folder, _, name = posixpath.normpath(location.removeprefix(_S3)).rpartition("/")
         if folder not in self._listings:
             self._listings[folder] = None

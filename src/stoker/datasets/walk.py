@@ -3,9 +3,11 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from stoker.datasets.confinement import require_allowed
 from stoker.runtime.errors import NotFoundError, StokerError
 
 IMAGE_SUFFIXES = (
@@ -38,6 +40,7 @@ def is_image(name: str) -> bool:
 
 def find_images(path: Path) -> Iterator[Path]:
     """The images under a folder, in sorted order. A file that is named outright is taken whatever its suffix."""
+    require_allowed(str(path))
     if path.is_dir():
         yield from (Path(file.location) for file in walk(str(path)) if is_image(file.path))
     elif path.exists():
@@ -53,6 +56,7 @@ def describe(path: str, location: str, status: os.stat_result) -> File:
 
 def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[File]:
     """Every file under `folder` that is not junk, in sorted order. Links are followed, but not in circles."""
+    require_allowed(folder)
     real = os.path.realpath(folder)
     if real in above:
         return
@@ -62,11 +66,12 @@ def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator
             if is_junk(name):
                 continue
             location = f"{folder}/{name}"
-            try:
-                status = os.stat(location)  # noqa: PTH116
-            except OSError:
+            status = os.lstat(location)
+            if stat.S_ISLNK(status.st_mode):
+                require_allowed(location)
                 # A broken link is listed, so that import names it.
-                status = os.lstat(location)
+                with suppress(OSError):
+                    status = os.stat(location)  # noqa: PTH116
             if stat.S_ISDIR(status.st_mode):
                 yield from walk(location, f"{prefix}{name}/", (*above, real))
             elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):

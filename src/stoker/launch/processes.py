@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from stoker.runtime.files import read_json, write_json
+from stoker.runtime.files import boot_id, read_json, write_json
 from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder
 
 _PR_SET_PDEATHSIG = 1
@@ -57,10 +57,6 @@ def die_with_parent(parent: int) -> None:
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
-
-
-def boot_id() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 def oom_kills() -> int:

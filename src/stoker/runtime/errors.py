@@ -18,6 +18,10 @@ class ConflictError(StokerError):
     """The request is well formed, but the thing it names is in the wrong state for it."""
 
 
+class ForbiddenError(StokerError):
+    """Whoever asks may not do this."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence naming the nearest choice, with a leading space; empty when none is near."""
     nearest = get_close_matches(word, list(choices), n=1)

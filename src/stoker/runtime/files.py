@@ -24,12 +24,16 @@ def sync(path: Path) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2))
+
+
+def write_text(path: Path, text: str) -> None:
     """Replace `path` whole or not at all. Only the owner can read it."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     aside = Path(name)
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            json.dump(value, file, indent=2)
+            file.write(text)
             file.flush()
             os.fsync(descriptor)
         aside.replace(path)
@@ -89,3 +93,13 @@ def is_locked(path: Path) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def identities(path: str | Path) -> list[str]:
+    """Two processes see the same file if they share one of these: on one machine, or over a network file system."""
+    status = Path(path).stat()
+    return [f"{status.st_ino}:{status.st_dev}:{boot_id()}", f"{status.st_ino}:{status.st_ctime_ns}"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from stoker.runtime.files import read_json, require_format, write_json
 
 RUN_FORMAT = 1
 ATTEMPT_VARIABLE = "STOKER_ATTEMPT"
+# The folder of an upload that stands for the root of the sender's disk.
+UPLOAD_ROOT = "uploaded.root"
 
 
 def new_id() -> str:
@@ -34,7 +37,14 @@ class Home:
         self.scratch = self.path / "scratch"
         # A run that starts without a server leaves its id here.
         self.inbox = self.path / "inbox"
+        # Beside the datasets, since a run on any machine of a cluster may read one.
+        self.uploads = self.datasets / "uploads"
         self.database = self.path / "stoker.db"
+        self.config = self.path / "config.yaml"
+        self.certificate = self.path / "certificate.pem"
+        self.login = self.path / "login.json"
+        # Held, shared, during each change to the server's state. A backup takes it to have a moment without any.
+        self.edit_lock = self.path / "edit.lock"
         self.token = self.path / "token.json"
         self.server_file = self.path / "server.json"
         self.server_lock = self.path / "server.lock"
@@ -42,6 +52,10 @@ class Home:
         self.server_log = self.path / "server.log"
 
     def create(self) -> Home:
+        # One that holds other things, such as a user's own home, is not ours to close. What goes into it is private.
+        with suppress(OSError):
+            if not any(self.path.iterdir()):
+                self.path.chmod(0o700)
         for folder in (self.path, self.runs, self.jobs, self.datasets, self.sweeps, self.scratch, self.inbox):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self

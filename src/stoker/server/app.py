@@ -1,16 +1,18 @@
 """The routes as one application, with every refusal in one shape."""
 
-from collections.abc import Iterable
+import errno
+import json
+from collections.abc import Iterable, Mapping
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 import stoker
 from stoker.api.base import Refusal
-from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
+from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import is_disk_full
 from stoker.server.routes import (
     browsing,
@@ -24,13 +26,17 @@ from stoker.server.routes import (
     metric_files,
     models,
     page,
+    people,
     runs,
     server,
+    signing_in,
     sweeps,
     uploads,
     usage,
 )
 from stoker.spec.base import Problem, SpecError, describe_problem
+
+_STATUSES = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409}
 
 
 def create_app() -> FastAPI:
@@ -62,32 +68,49 @@ def create_app() -> FastAPI:
         uploads,
         events,
         server,
+        people,
+        signing_in,
         page,
     ):
         app.include_router(module.router)
-    for kind in (StokerError, RequestValidationError, HTTPException, OSError, OperationalError):
+    for kind in (
+        StokerError,
+        RequestValidationError,
+        HTTPException,
+        ClientDisconnect,
+        OSError,
+        UnicodeError,
+        DBAPIError,
+    ):
         app.add_exception_handler(kind, _refuse)
     return app
 
 
-async def _refuse(request: Request, error: Exception) -> JSONResponse:
+async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = SpecError(describe_problem({**each, "loc": each["loc"][1:]}) for each in error.errors())  # type: ignore[typeddict-item]
     if isinstance(error, HTTPException):
-        return _answer(error.status_code, error.detail)
+        return _answer(error.status_code, error.detail, headers=error.headers)
     if isinstance(error, StokerError):
-        status = 404 if isinstance(error, NotFoundError) else 409 if isinstance(error, ConflictError) else 422
+        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
         return _answer(status, str(error), error.problems if isinstance(error, SpecError) else ())
+    if isinstance(error, ClientDisconnect):
+        return _answer(400, "The connection broke before the request was whole.")
+    if isinstance(error, UnicodeError):
+        return _answer(422, f"The request holds something that is not valid text ({error}).")
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return _answer(422, "A name or a path in the request is too long for the server's file system.")
     if is_disk_full(error) or "disk is full" in str(error):
         return _answer(409, "The server's disk is full. Free some space and try again.")
     raise error
 
 
-def _answer(status: int, message: str, problems: Iterable[Problem] = ()) -> JSONResponse:
-    # A path that is not UTF-8 reaches Python with surrogates, which JSON cannot carry.
-    message = message.encode(errors="backslashreplace").decode()
+def _answer(
+    status: int, message: str, problems: Iterable[Problem] = (), headers: Mapping[str, str] | None = None
+) -> Response:
     body: Refusal = {
         "message": message,
         "problems": [{"field": each.field, "message": each.message} for each in problems],
     }
-    return JSONResponse(body, status)
+    # In ASCII, since a path that is not UTF-8 reaches Python with surrogates.
+    return Response(json.dumps(body), status, headers, "application/json")

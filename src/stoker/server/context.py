@@ -7,6 +7,8 @@ from fastapi import Depends, Request
 from sqlalchemy.orm import Session
 
 from stoker.control.control import Control
+from stoker.server.accounts import Accounts
+from stoker.server.people import Person, asking
 from stoker.store.find import find_run
 from stoker.store.tables import RunRow
 
@@ -17,6 +19,23 @@ async def _control(request: Request) -> Control:
 
 
 Controlling = Annotated[Control, Depends(_control)]
+
+
+async def _person() -> Person:
+    person = asking.get()
+    assert person, "the gate admits nobody unknown to this route"
+    return person
+
+
+Asker = Annotated[Person, Depends(_person)]
+
+
+async def _accounts(request: Request) -> Accounts:
+    accounts: Accounts = request.app.state.accounts
+    return accounts
+
+
+AllAccounts = Annotated[Accounts, Depends(_accounts)]
 
 
 def _session(control: Controlling) -> Iterator[Session]:

@@ -15,7 +15,7 @@ from stoker.api.comparing import Axis, Curve
 from stoker.store import series
 from stoker.store.database import Database
 from stoker.store.points import STEP, TIME, VALUE, Points, thin
-from stoker.store.tables import ChunkRow, RunRow
+from stoker.store.tables import AttemptRow, RunRow
 
 # Unpacking is nearly all of the work, and zlib and NumPy do it without the interpreter's lock.
 _THREADS = min(4, os.cpu_count() or 1)
@@ -32,25 +32,27 @@ class View:
 
 def curves_json(database: Database, runs: Sequence[str], view: View) -> bytes:
     """A list of `Curve`, in the order of `runs`. A run that lacks the metric is left out."""
-    stamp = (func.sum(ChunkRow.count), func.max(ChunkRow.attempt), func.max(ChunkRow.highest_step))
+    read_so_far = func.sum(AttemptRow.journal_offset + AttemptRow.hardware_offset)
     query = (
-        select(RunRow.id, func.coalesce(RunRow.started, RunRow.created), RunRow.steps_per_epoch, *stamp)
-        .join(ChunkRow)
-        .where(RunRow.id.in_(runs), ChunkRow.name == view.name)
+        select(RunRow.id, func.coalesce(RunRow.started, RunRow.created), RunRow.steps_per_epoch, read_so_far)
+        .outerjoin(AttemptRow)
+        .where(RunRow.id.in_(runs))
         .group_by(RunRow.id)
     )
     with database() as session:
         rows = session.execute(query.where(RunRow.steps_per_epoch > 0) if view.axis == "epoch" else query).all()
     ordered = sorted(rows, key=lambda row: runs.index(row.id))
     with ThreadPoolExecutor(_THREADS) as pool:
-        return b"[" + b",".join(pool.map(lambda row: _curve_json(database, view, *row), ordered)) + b"]"
+        return b"[" + b",".join(filter(None, pool.map(lambda row: _curve_json(database, view, *row), ordered))) + b"]"
 
 
 # One growing run among many that have ended then costs only its own reading. `stamp` changes with the series.
 @lru_cache(maxsize=512)
-def _curve_json(database: Database, view: View, run: str, started: float, epoch: int, *stamp: int) -> bytes:
+def _curve_json(database: Database, view: View, run: str, started: float, epoch: int, stamp: int) -> bytes | None:
     with database() as session:
-        points = series.read(session, run, [view.name]).get(view.name, np.empty((0, 3)))
+        if not (parts := list(series.Reader(session, run).parts(view.name))):
+            return None
+    points = np.concatenate(parts)
     if view.axis == "time":
         points[:, STEP] = np.round(points[:, TIME] / 1000 - started, 3)
     elif view.axis == "epoch":

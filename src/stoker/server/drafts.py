@@ -10,7 +10,7 @@ from typing import Any
 from stoker.api.forms import Draft, DraftRequest, SchedulePreview
 from stoker.runtime.errors import StokerError
 from stoker.server.form_fields import form_fields
-from stoker.spec.base import Problem, SpecError
+from stoker.spec.base import Problem, SpecError, require_small
 from stoker.spec.defaults import CLASSIFIER_CHOOSES, CLASSIFIER_SCHEDULE, with_defaults
 from stoker.spec.run import Spec
 from stoker.spec.sweep import fold_comma_lists, settle
@@ -28,8 +28,10 @@ def draft(request: DraftRequest) -> Draft:
         values, problems = _values_of(fields)
     else:
         values = parse_spec_text(request["yaml"], "The spec") if "yaml" in request else request.get("spec", {})
+        require_small(values)
         values = _as_json(values)
         fields = _fields_of(values)
+    require_small(values)
     answer: Draft = {
         "fields": fields,
         "yaml": to_yaml(values) if values else "",
@@ -50,7 +52,7 @@ def draft(request: DraftRequest) -> Draft:
 def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     try:
         plain: dict[str, Any] = json.loads(json.dumps(values))
-    except (TypeError, RecursionError):
+    except TypeError:
         raise StokerError("The spec may hold only text, numbers, true, false, null, lists and mappings.") from None
     return plain
 

@@ -1,34 +1,33 @@
-"""The folders that the page may list: those in STOKER_FOLDERS, or else the home folder of the server's user."""
+"""The folders that the page lists: those that the admin allows, and for an admin the server's user's home too."""
 
 import os
 from pathlib import Path
 
 from stoker.api.browsing import FolderEntry, Listing
 from stoker.datasets.archives import ARCHIVE_SUFFIXES
+from stoker.datasets.confinement import confined, is_allowed, require_allowed
 from stoker.datasets.lists import LIST_SUFFIXES
 from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import Home
+from stoker.server.people import Person
+from stoker.spec.config import read_config
 
 _MOST_ENTRIES = 1000
 
 
-def allowed_folders() -> list[Path]:
-    named = filter(None, os.environ.get("STOKER_FOLDERS", "~").split(os.pathsep))
-    return [Path(folder).expanduser().resolve() for folder in named]
-
-
-def listing(path: str | None) -> Listing:
-    roots = allowed_folders()
+def listing(home: Home, person: Person, path: str | None) -> Listing:
+    named = [*(read_config(home).folders or ()), *([Path.home()] if person.is_admin else ())]
+    roots = list(dict.fromkeys(Path(each).resolve() for each in named if Path(each).is_absolute()))
     if path is None:
         tops: list[FolderEntry] = [{"name": str(root), "path": str(root), "kind": "folder"} for root in roots]
         return {"path": None, "parent": None, "entries": tops, "more": 0}
+    with confined(person.bounds(home)):
+        return _entries_of(path, roots)
 
-    def is_allowed(place: Path) -> bool:
-        return any(place.is_relative_to(root) for root in roots)
 
-    if "\0" in path or not is_allowed(folder := Path(os.path.realpath(path))):
-        raise StokerError(
-            f"{path} is outside the folders that can be browsed. Name it in STOKER_FOLDERS where the server starts."
-        )
+def _entries_of(path: str, roots: list[Path]) -> Listing:
+    require_allowed(path)
+    folder = Path(os.path.realpath(path))
     try:
         entries = [entry for entry in os.scandir(folder) if _can_hold_images(entry)]
     except OSError as error:
@@ -36,7 +35,7 @@ def listing(path: str | None) -> Listing:
     shown: list[FolderEntry] = [
         {"name": entry.name, "path": entry.path, "kind": "folder" if entry.is_dir() else "file"}
         for entry in sorted(entries, key=lambda entry: (not entry.is_dir(), entry.name.casefold()))
-        if not entry.is_symlink() or is_allowed(Path(os.path.realpath(entry)))
+        if is_allowed(entry.path)
     ]
     return {
         "path": str(folder),

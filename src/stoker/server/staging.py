@@ -1,19 +1,20 @@
 """Copies a run's inputs into a folder of its own, so that nothing done to the originals can reach it."""
 
 import os
-import re
 import shutil
-import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stoker.api.runs import CodeUpload, CodeView
+from stoker.api.runs import CodeView, Submission
+from stoker.datasets.confinement import require_allowed
 from stoker.runtime.checkpoints import Checkpoint
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import link_or_copy, sync, write_json
+from stoker.runtime.files import is_disk_full, link_or_copy, sync, write_json
 from stoker.runtime.folders import Home, RunFolder, new_id
+from stoker.server.people import Person
+from stoker.server.uploads import UploadFolder
 from stoker.spec.limits import MAX_CODE_BYTES, MAX_CODE_FILES, SEARCH_PATHS
 
 
@@ -29,24 +30,29 @@ def staged_folder(home: Home, run_id: str) -> Iterator[RunFolder]:
         shutil.rmtree(parent, ignore_errors=True)
 
 
-def upload_path(home: Home, upload: str) -> Path:
-    if not re.fullmatch(r"[a-z0-9]{8}", upload) or not (path := home.scratch / f"{upload}.upload").exists():
-        raise StokerError(f"There is no upload {upload!r}. Uploads are kept for an hour; send it again.")
-    return path
+def stage_code(home: Home, person: Person, folder: RunFolder, submission: Submission, holder: str) -> dict[str, str]:
+    """Returns the submitter's search paths, with those inside the code's root pointed at the copy.
 
-
-def stage_code(home: Home, folder: RunFolder, code: CodeUpload | None, environment: dict[str, str]) -> dict[str, str]:
-    """Returns the submitter's search paths, with those inside the code's root pointed at the copy."""
+    `holder` is the run or the sweep for as long as which any upload that it links to is kept.
+    """
     view: CodeView | None = None
     copied: dict[str, Any] = {}
+    environment = submission.get("environment", {})
     variables = {name: value for name, value in environment.items() if name in SEARCH_PATHS and "\0" not in value}
-    if code:
-        files = _unpack(upload_path(home, code["upload"]), folder.code)
+    if code := submission.get("code"):
+        files = _copy_code(UploadFolder.find(home, person.name, code["upload"]).whole(), folder.code)
         copied = {str(path.relative_to(folder.code)): path.stat().st_mtime_ns for path in files}
-        for name in code["linked"]:
-            _link(folder.code, Path(code["root"]), name)
-        size = sum(path.stat().st_size for path in files)
-        view = {"root": code["root"], "files": len(files), "bytes": size, "linked": code["linked"]}
+        for name, target in code["linked"].items():
+            _link(folder.code, name, target)
+            if upload := UploadFolder.holding(home, target):
+                upload.keep_for(holder)
+        view = {
+            "root": code["root"],
+            "files": len(files),
+            "bytes": sum(path.stat().st_size for path in files),
+            "linked": list(code["linked"]),
+            "left_out": code.get("left_out", []),
+        }
         if "PYTHONPATH" in variables:
             entries = (Path(code["root"], entry) for entry in variables["PYTHONPATH"].split(os.pathsep))
             inside = (
@@ -59,40 +65,44 @@ def stage_code(home: Home, folder: RunFolder, code: CodeUpload | None, environme
 
 def stage_weights(folder: RunFolder, files: list[str], warm_start: Checkpoint | None) -> None:
     for number, name in enumerate(files):
+        require_allowed(name)
         folder.inputs.mkdir(exist_ok=True)
         try:
+            if Path(name).exists() and not Path(name).is_file():
+                raise StokerError(f"model: expected a file of weights, but {name} is not a file. Check the path.")
             sync(Path(shutil.copyfile(name, folder.inputs / f"{number}-{Path(name).name}")))
-        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        except OSError as error:
+            if is_disk_full(error):
+                raise
             raise StokerError(f"model: cannot read the weights {name} ({error.strerror}). Check the path.") from None
     if warm_start:
         shutil.copytree(warm_start.path, folder.warm_start, copy_function=link_or_copy)
 
 
-def _unpack(archive: Path, target: Path) -> list[Path]:
-    files, size = [], 0
-    try:
-        with tarfile.open(archive, "r:") as snapshot:
-            for count, member in enumerate(snapshot, start=1):
-                size += member.size
-                if size > MAX_CODE_BYTES or count > MAX_CODE_FILES:
-                    raise StokerError(
-                        f"The code is over the limit of {MAX_CODE_BYTES >> 20} MB in {MAX_CODE_FILES:,} files."
-                    )
-                snapshot.extract(member, target, filter="data")
-                if member.isfile():
-                    files.append(target / member.name.lstrip("/"))
-    except tarfile.TarError as error:
-        raise StokerError(
-            f"The uploaded code is not a plain tar archive of the files in one folder ({error})."
-        ) from None
+def _copy_code(source: Path, target: Path) -> list[Path]:
+    files: list[Path] = []
+    size = 0
+
+    def copy(original: str, name: str) -> None:
+        nonlocal size
+        if (size := size + Path(original).stat().st_size) > MAX_CODE_BYTES or len(files) == MAX_CODE_FILES:
+            raise StokerError(f"The code is over the limit of {MAX_CODE_BYTES >> 20} MB in {MAX_CODE_FILES:,} files.")
+        files.append(Path(shutil.copy2(original, name)))
+
+    shutil.copytree(source, target, copy_function=copy, dirs_exist_ok=True)
     for path in files:
         sync(path)
     return files
 
 
-def _link(copy: Path, root: Path, name: str) -> None:
+def _link(copy: Path, name: str, target: str) -> None:
     link = copy / name
-    if "\0" in name or ".." in link.parts or not link.parent.resolve().is_relative_to(copy) or os.path.lexists(link):
-        raise StokerError(f"Cannot link {name!r}: it is outside the code's folder, or was copied too.")
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(root / name)
+    try:
+        if ".." in link.parts or not link.parent.resolve().is_relative_to(copy):
+            raise ValueError("it is outside the code's folder")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(target)
+    except (ValueError, OSError) as error:
+        if is_disk_full(error):
+            raise
+        raise StokerError(f"Cannot link {name!r}: {error}.") from None

@@ -1,25 +1,30 @@
 """From a submission to a queued run. Everything that can be checked is checked before anything is made."""
 
-import getpass
 import shlex
 import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from sqlalchemy import select
+
 from stoker.api.runs import Submission
 from stoker.control import datasets, runs
 from stoker.control.control import Control
 from stoker.control.edit import Edit
 from stoker.control.scheduler import as_machines, request_of
+from stoker.datasets.confinement import confined
 from stoker.datasets.survey import survey
 from stoker.policy.queue import refusal
 from stoker.runtime.checkpoints import Checkpoint, Checkpoints, split_checkpoint
 from stoker.runtime.errors import StokerError
-from stoker.runtime.folders import RunFolder, new_id
+from stoker.runtime.folders import Home, RunFolder, new_id
 from stoker.runtime.start import new_seed
+from stoker.server import permissions
 from stoker.server.interpreters import check_programs, resolve_python
+from stoker.server.people import Person
 from stoker.server.staging import stage_code, stage_weights, staged_folder
+from stoker.server.uploads import UploadFolder
 from stoker.spec.base import SpecError
 from stoker.spec.data import DataSpec
 from stoker.spec.run import Spec
@@ -32,18 +37,25 @@ class Source:
     """Images that have been looked at, and are imported when they are first used."""
 
     spec: DataSpec
+    person: Person
     # None for a dataset that is named, and so is there already.
     content: str | None
 
     @classmethod
-    def look_at(cls, spec: DataSpec) -> "Source":
-        if spec.path.startswith(("/", "s3://")):
-            return cls(spec, survey(spec).id)
-        return cls(spec, None)
+    def look_at(cls, home: Home, person: Person, spec: DataSpec) -> "Source":
+        if not spec.is_source:
+            return cls(spec, person, None)
+        with confined(person.bounds(home)):
+            return cls(spec, person, survey(spec).id)
 
     def register(self, edit: Edit, name: str | None = None) -> DatasetRow:
         if self.content:
-            return datasets.add(edit, self.spec, self.content, name)
+            if named := edit.session.scalar(select(DatasetRow).where(DatasetRow.name == name)):
+                self.person.require_owner(named.user, f"The dataset {name}")
+            upload = UploadFolder.holding(edit.home, self.spec.path)
+            source = upload.origin(self.spec.path) if upload else self.spec.path
+            user, bounds = self.person.name, self.person.bounds(edit.home)
+            return datasets.add(edit, self.spec, self.content, name=name, source=source, user=user, bounds=bounds)
         row = find_dataset(edit.session, self.spec.path)
         if options := sorted(self.spec.dump().keys() - {"path"}):
             raise StokerError(
@@ -53,30 +65,35 @@ class Source:
         return row
 
 
-def submit(control: Control, submission: Submission) -> RunRow:
-    run_id = submission.get("id") or new_id()
+def submit(control: Control, person: Person, submission: Submission) -> RunRow:
+    run_id, user = submission.get("id") or new_id(), submitter(person, submission)
     with control.database() as session:
         if known := session.get(RunRow, run_id):
+            person.require_owner(known.user, f"Run {run_id}")
             return known
     spec = Spec.parse(submission["spec"])
     if spec.search:
         raise SpecError.at("search", "makes this a sweep. Submit it to /api/sweeps.")
-    source = Source.look_at(spec.data) if spec.data else None
+    permissions.check_submission(person, submission, spec)
+    source = Source.look_at(control.home, person, spec.data) if spec.data else None
     with staged_folder(control.home, run_id) as folder:
-        spec = stage(control, folder, spec, submission)
+        spec = stage(control, person, folder, spec, submission, run_id)
         with control.edit() as edit:
             dataset = source.register(edit) if source else None
             name = spec.name or (dataset.name if dataset else default_name(spec))
-            user = submission.get("user") or getpass.getuser()
             return edit.session.get(RunRow, run_id) or runs.add(
                 edit, folder, spec, name=name, user=user, dataset=dataset.id if dataset else None
             )
 
 
-def stage(control: Control, folder: RunFolder, spec: Spec, submission: Submission) -> Spec:
+def submitter(person: Person, submission: Submission) -> str:
+    return person.name if person.token else submission.get("user") or person.name
+
+
+def stage(control: Control, person: Person, folder: RunFolder, spec: Spec, submission: Submission, holder: str) -> Spec:
     """Copy the inputs, and return the spec with the choices that belong to the server made."""
     spec = with_resources(control, spec)
-    variables = stage_code(control.home, folder, submission.get("code"), submission.get("environment", {}))
+    variables = stage_code(control.home, person, folder, submission, holder)
     reference = spec.trial or (spec.model and spec.model.code_reference) or ""
     if (file := reference.rpartition(":")[0]).endswith(".py") and not (folder.code / file).is_file():
         raise StokerError(
@@ -93,8 +110,11 @@ def stage(control: Control, folder: RunFolder, spec: Spec, submission: Submissio
         with control.database() as session:
             spec = spec.model_copy(update={"after": find_run(session, spec.after).id})
     if spec.model:
-        warm_start = spec.model.warm_start
-        stage_weights(folder, spec.model.weight_files, _first_weights(control, warm_start) if warm_start else None)
+        warm_start = _first_weights(control, spec.model.warm_start) if spec.model.warm_start else None
+        if warm_start:
+            permissions.check_checkpoint(person, warm_start.path)
+        with confined(person.bounds(control.home)):
+            stage_weights(folder, spec.model.weight_files, warm_start)
     return spec
 
 

@@ -1,9 +1,6 @@
 """From a submission with `search` to a sweep, and from a sweep to the API's shapes."""
 
-import getpass
 import shutil
-from functools import lru_cache
-from typing import Any
 
 from sqlalchemy.orm import Session
 
@@ -17,9 +14,11 @@ from stoker.control.members import Member, as_tries, members_of, template_key
 from stoker.runtime.files import read_json, sync
 from stoker.runtime.folders import RunFolder, new_id
 from stoker.runtime.start import new_seed
+from stoker.server import permissions
 from stoker.server.param_use import require_received
+from stoker.server.people import Person, shown_spec
 from stoker.server.staging import staged_folder
-from stoker.server.submitting import Source, default_name, stage, with_resources
+from stoker.server.submitting import Source, default_name, stage, submitter, with_resources
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
 from stoker.spec.search import SearchSpec, combinations
@@ -28,20 +27,24 @@ from stoker.store.find import best_run
 from stoker.store.tables import AttemptRow, SweepRow
 
 MAX_INPUT_COMBINATIONS = 64
+# By sweep: its finished runs' costs, and the importances that follow. A sweep that is followed is asked all the time.
+_importances: dict[str, tuple[object, dict[str, float]]] = {}
 
 
-def submit_sweep(control: Control, submission: Submission) -> SweepRow:
+def submit_sweep(control: Control, person: Person, submission: Submission) -> SweepRow:
     sweep_id = submission.get("id") or new_id()
     with control.database() as session:
         if known := session.get(SweepRow, sweep_id):
+            person.require_owner(known.user, f"Sweep {sweep_id}")
             return known
     spec = Spec.parse(submission["spec"])
     if spec.search is None:
         raise SpecError.at("search", "a sweep needs something to vary. Submit a single run to /api/runs.")
     spec = settle(spec.model_copy(update={"seed": new_seed() if spec.seed is None else spec.seed}))
     assert spec.search
+    permissions.check_submission(person, submission, spec)
     with staged_folder(control.home, sweep_id) as folder:
-        staged = _stage_templates(control, folder, spec, spec.search, submission)
+        staged = _stage_templates(control, person, folder, spec, spec.search, submission)
         with control.edit() as edit:
             if known := edit.session.get(SweepRow, sweep_id):
                 return known
@@ -53,7 +56,7 @@ def submit_sweep(control: Control, submission: Submission) -> SweepRow:
             sweep = SweepRow(
                 id=sweep_id,
                 name=name,
-                user=submission.get("user") or getpass.getuser(),
+                user=submitter(person, submission),
                 spec=spec.dump(),
                 templates=templates,
                 total=spec.search.runs or spec.search.grid_size(),
@@ -71,7 +74,7 @@ def submit_sweep(control: Control, submission: Submission) -> SweepRow:
 
 
 def _stage_templates(
-    control: Control, folder: RunFolder, spec: Spec, search: SearchSpec, submission: Submission
+    control: Control, person: Person, folder: RunFolder, spec: Spec, search: SearchSpec, submission: Submission
 ) -> dict[str, tuple[Spec, Source | None]]:
     """One copy of the inputs for each combination of the keys that name them. Most sweeps have just one."""
     base, points = spec.dump(), list(sample_points(search))
@@ -85,11 +88,14 @@ def _stage_templates(
         if number == MAX_INPUT_COMBINATIONS:
             raise SpecError.at("search.space", f"data, model and code may be combined in up to {number} ways.")
         (template := RunFolder(folder.path / str(number))).code.mkdir(parents=True)
-        member = stage(control, template, member_spec(base, points[0] | inputs), submission)
+        member = stage(control, person, template, member_spec(base, points[0] | inputs), submission, folder.id)
         for key in search.space:
             if key.startswith("params."):
                 require_received(member, key.split(".")[1], template.code)
-        staged[template_key(inputs)] = (member, Source.look_at(member.data) if member.data else None)
+        staged[template_key(inputs)] = (
+            member,
+            Source.look_at(control.home, person, member.data) if member.data else None,
+        )
     return staged
 
 
@@ -105,7 +111,7 @@ def sweep_view(session: Session, sweep: SweepRow, members: list[Member] | None =
         "user": sweep.user,
         "state": "running" if is_active else sweep.state,
         "reason": sweep.reason,
-        "spec": sweep.spec,
+        "spec": shown_spec(sweep.spec, sweep.user),
         "metric": sweep.metric,
         "goal": sweep.goal,
         "total": sweep.total,
@@ -137,25 +143,24 @@ def sweep_detail(control: Control, session: Session, sweep: SweepRow) -> SweepDe
     ]
     running = [run for _, run in members if run and run.state == "running"]
     stopping = (is_stopping(control.home, run, session.get_one(AttemptRow, (run.id, run.attempts))) for run in running)
-    ended = tuple((member.number, member.cost) for member, run in members if run and run.state == "finished")
-    remembered = _importances(sweep.id, ended)
-    if len(ended) > 1 and "shares" not in remembered:
-        from stoker.policy.search import importance
-
-        remembered["shares"] = importance(SearchSpec.parse(sweep.spec["search"]), as_tries(members))
     return {
         **sweep_view(session, sweep, members),
         "members": views,
-        "importance": remembered.get("shares", {}),
+        "importance": _importance(sweep, members),
         "stopping": sweep.state != "running" and any(stopping),
         "code": read_json(RunFolder(control.home.sweeps / sweep.id / "0").submission_file)["code"],
     }
 
 
-@lru_cache(maxsize=64)
-def _importances(sweep: str, ended: tuple[Any, ...]) -> dict[str, dict[str, float]]:
-    """A place to keep the answer until another run ends, since a sweep that is followed is asked all the time."""
-    return {}
+def _importance(sweep: SweepRow, members: list[Member]) -> dict[str, float]:
+    costs = [(member.number, member.cost) for member, run in members if run and run.state == "finished"]
+    known_for, shares = _importances.get(sweep.id, (None, {}))
+    if len(costs) > 1 and known_for != costs:
+        from stoker.policy.search import importance
+
+        shares = importance(SearchSpec.parse(sweep.spec["search"]), as_tries(members))
+        _importances[sweep.id] = (costs, shares)
+    return shares
 
 
 def _score(sweep: SweepRow, cost: float | None) -> float | None:

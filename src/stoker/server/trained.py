@@ -7,9 +7,12 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from stoker.datasets.confinement import confined, require_allowed
 from stoker.runtime.checkpoints import Checkpoints, split_checkpoint
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import Home
+from stoker.server.people import Person
+from stoker.server.permissions import check_checkpoint
 from stoker.spec.model import BUNDLE_SUFFIX
 from stoker.store.find import find_trained
 from stoker.store.tables import DatasetRow
@@ -28,8 +31,11 @@ class ModelSource:
         return {"source": str(self.path), "which": self.which}
 
 
-def find_model(home: Home, session: Session, reference: str) -> ModelSource:
+def find_model(home: Home, session: Session, person: Person, reference: str) -> ModelSource:
     if reference.startswith("/") and reference.endswith(BUNDLE_SUFFIX):
+        person.require_member("A file of weights")
+        with confined(person.bounds(home)):
+            require_allowed(reference)
         if not os.path.isfile(reference):  # noqa: PTH113 (Path.is_file raises where access is denied)
             raise NotFoundError(f"There is no file {reference}. Give a run, or a file from `stoker export`.")
         return ModelSource(Path(reference))
@@ -42,6 +48,6 @@ def find_model(home: Home, session: Session, reference: str) -> ModelSource:
             f"Fetch its weights with `stoker get {run.id}`."
         )
     checkpoints = home.run(run.id).checkpoints
-    Checkpoints(checkpoints).select(which)
+    check_checkpoint(person, Checkpoints(checkpoints).select(which).path)
     dataset = session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset))
     return ModelSource(checkpoints, which, run.id, dataset)

@@ -12,6 +12,7 @@ from stoker.datasets.packed import PackedDataset
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
+from stoker.server.people import shown_spec
 from stoker.server.run_files import log_tail
 from stoker.store import series
 from stoker.store.tables import AttemptRow, DatasetRow, JobRow, RunRow
@@ -30,7 +31,7 @@ def run_view(control: Control, run: RunRow) -> RunView:
         "phase": run.phase,
         "place": wait.place if wait else None,
         "priority": run.priority,
-        "spec": run.spec,
+        "spec": shown_spec(run.spec, run.user),
         "dataset": run.dataset,
         "sweep": run.sweep,
         "stopped_early": run.stopped_early,
@@ -116,6 +117,7 @@ def dataset_view(control: Control, row: DatasetRow) -> DatasetView:
         "version": row.version,
         "source": row.source,
         "added": row.added,
+        "user": row.user,
         "job": row.job,
         "classes": packed.classes if packed else [],
         "counts": packed.counts if packed else {},

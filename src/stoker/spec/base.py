@@ -1,5 +1,6 @@
 """What all parts of a spec share: unknown keys are refused, and every problem is told in a user's words."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
@@ -8,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails
 
 from stoker.runtime.errors import StokerError, did_you_mean
+from stoker.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_DEPTH, MAX_SPEC_VALUES
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -75,6 +77,7 @@ class Section(BaseModel):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
+        require_small(value)
         try:
             return cls.model_validate(value)
         except ValidationError as error:
@@ -83,6 +86,34 @@ class Section(BaseModel):
     def dump(self) -> dict[str, Any]:
         """Plain values that `parse` reads back to an equal section."""
         return self.model_dump(mode="json", exclude_none=True)
+
+
+def require_within_limits(values: int, characters: int, depth: int) -> None:
+    for found, most, what in (
+        (values, MAX_SPEC_VALUES, f"{MAX_SPEC_VALUES:,} values"),
+        (characters, MAX_SPEC_BYTES, f"{MAX_SPEC_BYTES >> 20} MB of text"),
+        (depth, MAX_SPEC_DEPTH, f"{MAX_SPEC_DEPTH} levels"),
+    ):
+        if found > most:
+            raise SpecError.at(
+                "",
+                f"With any aliases written out, the spec has more than {what}, which is the limit. "
+                "Keep bulky values in a file of their own.",
+            )
+
+
+def require_small(spec: Any) -> None:
+    waiting, values, characters = [(spec, 1)], 1, 0
+    while waiting:
+        value, depth = waiting.pop()
+        inner = (
+            [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+        )
+        values, characters = values + len(inner), characters + (len(value) if isinstance(value, str) else 0)
+        require_within_limits(values, characters, depth)
+        if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+            raise SpecError.at("", f"{value!r:.80} is not valid text. If it names a file, rename that.")
+        waiting += ((each, depth + 1) for each in inner)
 
 
 def describe_problem(error: ErrorDetails) -> Problem:

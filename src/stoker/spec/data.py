@@ -56,6 +56,11 @@ class DataSpec(Section):
     def expand(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
 
+    @property
+    def is_source(self) -> bool:
+        """Whether it names files, and not a dataset that is imported already."""
+        return self.path.startswith(("/", "s3://"))
+
     @field_validator("channel", mode="before")
     @classmethod
     def _one_channel(cls, value: Any) -> Any:

@@ -1,6 +1,17 @@
-"""What a submission may carry besides its spec. The client and the server hold it to the same."""
+"""What a submission may carry. The client and the server hold it to the same."""
 
 MAX_CODE_BYTES = 100 * 2**20
 MAX_CODE_FILES = 10_000
 # The only variables of the submitter's that are kept. Any other might be a secret.
 SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
+
+MAX_SPEC_BYTES = 2**20
+MAX_SPEC_VALUES = 20_000
+MAX_SPEC_DEPTH = 32
+
+MAX_UPLOAD_BYTES = 2**40
+MAX_UPLOAD_FILES = 10_000_000
+# Of one request of an upload, before the archive's own headers. A broken connection costs no more than this.
+UPLOAD_PART_BYTES = 8 * 2**20
+# The header that says where in a large file a piece of it belongs.
+UPLOAD_OFFSET = "STOKER.offset"

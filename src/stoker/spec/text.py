@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.nodes import ScalarNode
 
 from stoker.runtime.errors import StokerError
-from stoker.spec.base import Problem, SpecError
+from stoker.spec.base import Problem, SpecError, require_within_limits
+from stoker.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_VALUES
 from stoker.spec.run import Spec
 
-MAX_SPEC_BYTES = 2**20
-MAX_SPEC_VALUES = 100_000
 _TAKEN_AS_TYPED = {
     "name",
     "command",
@@ -39,6 +41,32 @@ class _DatesStayText(SafeConstructor):
 _DatesStayText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
+class _Measuring(Composer):
+    """A few lines of aliases can stand for billions of values, so the limits are held before any value is built."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self._values = self._characters = self._level = 0
+        self._sizes: dict[int, tuple[int, int]] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        values, characters = self._values, self._characters
+        is_alias = self.parser.check_event(AliasEvent)
+        self._level += 1
+        require_within_limits(values, characters, self._level)
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        if is_alias:
+            # One that is not whole yet holds itself.
+            more = self._sizes.get(id(node), (MAX_SPEC_VALUES, 0))
+        else:
+            more = 1, len(node.value) if isinstance(node, ScalarNode) else 0
+        self._values, self._characters = self._values + more[0], self._characters + more[1]
+        self._sizes.setdefault(id(node), (self._values - values, self._characters - characters))
+        require_within_limits(self._values, self._characters, self._level)
+        return node
+
+
 @dataclass(frozen=True)
 class Choices:
     """The values of a comma list in an override."""
@@ -48,7 +76,7 @@ class Choices:
 
 def _yaml() -> YAML:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _DatesStayText
+    yaml.Constructor, yaml.Composer = _DatesStayText, _Measuring
     yaml.default_flow_style = None
     yaml.representer.sort_base_mapping_type_on_output = False
     return yaml
@@ -60,43 +88,31 @@ def to_yaml(values: Mapping[str, Any]) -> str:
     return text.getvalue()
 
 
-def read_spec_file(path: Path) -> dict[str, Any]:
+def read_spec_file(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_SPEC_BYTES:
             raise StokerError(
                 f"{path} is larger than 1 MB, the limit for a spec. Keep bulky values in a file of their own."
             )
-        return parse_spec_text(path.read_bytes(), path)
+        return parse_spec_text(path.read_bytes(), path, may_be_empty=may_be_empty)
     except OSError as error:
         raise StokerError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from None
 
 
-def parse_spec_text(text: str | bytes, path: Path | str) -> dict[str, Any]:
+def parse_spec_text(text: str | bytes, path: Path | str, *, may_be_empty: bool = False) -> dict[str, Any]:
     """`path` is what messages call the text."""
     try:
         values = _yaml().load(text)
-    except (YAMLError, RecursionError) as error:
+    except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise StokerError(f"{where} is not valid YAML: {problem}. Save it as UTF-8, indented with spaces.") from None
+    if values is None and may_be_empty:
+        return {}
     if not isinstance(values, dict):
         raise StokerError(f"{path} should hold keys with values, such as `data: ./flowers`, but holds {values!r:.60}.")
-    _require_small(values, path)
     return values
-
-
-def _require_small(values: Any, path: Path | str) -> None:
-    """A few lines of aliases can stand for billions of values, or for a loop."""
-    waiting = [values]
-    for _ in range(MAX_SPEC_VALUES):
-        if not waiting:
-            return
-        value = waiting.pop()
-        waiting.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
-    raise StokerError(
-        f"{path} expands to more than {MAX_SPEC_VALUES:,} values, the limit for a spec. Check its aliases."
-    )
 
 
 def is_override(word: str) -> bool:
@@ -131,7 +147,7 @@ def _parse_value(key: str, text: str) -> Any:
     try:
         is_comma_list = "," in text and len(values := _yaml().load(f"[{text}]")) > 1
         value = Choices(values) if is_comma_list else _yaml().load(text)
-    except YAMLError:
+    except (YAMLError, ValueError, TypeError):
         raise SpecError(
             [Problem(key, f"cannot read the value {text!r}. To mean it as text, put it in quotes.")]
         ) from None

@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import Any
 
-from sqlalchemy import ColumnElement, String, and_, cast, exists, func, or_, select, true
+from sqlalchemy import ColumnElement, String, and_, cast, exists, func, null, or_, select, true
 
 from stoker.runtime.errors import StokerError
 from stoker.spec.run import Spec
@@ -33,6 +33,9 @@ def column(key: str) -> ColumnElement[Any]:
         return RunRow.ended - RunRow.started
     if key == "dataset":
         return select(func.min(DatasetRow.name)).where(DatasetRow.id == RunRow.dataset).scalar_subquery()
+    if key.partition(".")[0] == "env":
+        # Only a run's owner sees these values, and a filter or an order would spell them out to anyone.
+        return cast(null(), String)
     if key == "model":
         key = "model.name"
     if re.fullmatch(r"[\w.-]+", key) and key.partition(".")[0] in Spec.model_fields:

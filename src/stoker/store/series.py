@@ -86,9 +86,9 @@ class Reader:
             for name, flat in series.items():
                 self._newest[name].append(as_points(flat))
 
-    def names(self) -> list[str]:
+    def names(self, among: Collection[str] | None = None) -> list[str]:
         settled = self._session.scalars(select(ChunkRow.name).where(ChunkRow.run == self._run).distinct())
-        return sorted({*settled, *self._newest})
+        return sorted(name for name in {*settled, *self._newest} if among is None or name in among)
 
     def parts(self, name: str) -> Iterator[Points]:
         for packed in self._session.scalars(self._chunks(name).order_by(ChunkRow.serial)):
@@ -109,8 +109,7 @@ class Reader:
 
 def read(session: Session, run: str, names: Collection[str] | None = None) -> dict[str, Points]:
     reader = Reader(session, run)
-    found = ((name, list(reader.parts(name))) for name in (reader.names() if names is None else sorted(set(names))))
-    return {name: np.concatenate(parts) for name, parts in found if parts}
+    return {name: np.concatenate(list(reader.parts(name))) for name in reader.names(names)}
 
 
 def last_values(session: Session, run: str) -> dict[str, float]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from stoker.datasets.confinement import confined
 from stoker.runtime.files import write_json
 from stoker.runtime.run import Run
 
@@ -32,4 +33,6 @@ def do_job(run: Run) -> None:
             reported = time.monotonic()
             run.event("progress", done=done, total=total)
 
-    write_json(run.attempt.run.result_file, work(run, run.record.spec["request"], progress))
+    request = run.record.spec["request"]
+    with confined(request.get("bounds")):
+        write_json(run.attempt.run.result_file, work(run, request, progress))

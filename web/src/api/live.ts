@@ -87,6 +87,8 @@ export function followServer() {
   listen((message) => {
     if (message === "lost") {
       if (connection === "connected") setConnection("lost");
+      // A stream also ends when its sign-in does, and only a request can tell which it was.
+      if (connection === "lost") outdate((query) => query.queryKey[0] === "me");
     } else if (message === "connected") {
       // Nothing is replayed, so whatever can change, or failed to load, is fetched again.
       setConnection("connected");

@@ -1,8 +1,11 @@
-import { ActionIcon, Button, Code, Group, useComputedColorScheme, useMantineColorScheme } from "@mantine/core";
-import { Compass, KeyRound, Moon, Plus, Sun, TriangleAlert } from "lucide-react";
+import { ActionIcon, Button, Group, useComputedColorScheme, useMantineColorScheme } from "@mantine/core";
+import { Compass, Moon, Plus, Sun, TriangleAlert } from "lucide-react";
 import { Link, NavLink, Outlet, ScrollRestoration, useRouteError } from "react-router";
 import { useConnection } from "../api/live";
 import logo from "../logo.svg";
+import { Account } from "../people/Account";
+import { useRights } from "../people/rights";
+import { SignIn } from "../people/SignIn";
 import { Empty, Note, Page } from "./layout";
 
 const SECTIONS = {
@@ -15,6 +18,8 @@ const SECTIONS = {
 
 export function Shell() {
   const connection = useConnection();
+  const isSignedOut = connection === "signed out";
+  const { trains } = useRights();
   const { setColorScheme } = useMantineColorScheme();
   const other = useComputedColorScheme() === "dark" ? "light" : "dark";
   return (
@@ -29,7 +34,7 @@ export function Shell() {
             Stoker
           </Link>
           <nav aria-label="Sections">
-            {Object.entries(SECTIONS).map(([path, label]) => (
+            {Object.entries(isSignedOut ? {} : SECTIONS).map(([path, label]) => (
               <NavLink key={path} to={path}>
                 {label}
               </NavLink>
@@ -45,9 +50,12 @@ export function Shell() {
             >
               {other === "dark" ? <Moon size={17} /> : <Sun size={17} />}
             </ActionIcon>
-            <Button component={Link} to="/new" size="xs" fz="sm" leftSection={<Plus size={15} />}>
-              New run
-            </Button>
+            {!isSignedOut && <Account />}
+            {!isSignedOut && trains && (
+              <Button component={Link} to="/new" size="xs" fz="sm" leftSection={<Plus size={15} />}>
+                New run
+              </Button>
+            )}
           </Group>
         </div>
       </header>
@@ -57,20 +65,10 @@ export function Shell() {
             The server does not answer. Runs go on without it, and this page will catch up by itself.
           </Note>
         )}
-        {connection === "signed out" ? <SignIn /> : <Outlet />}
+        {isSignedOut ? <SignIn /> : <Outlet />}
       </main>
       <ScrollRestoration />
     </>
-  );
-}
-
-function SignIn() {
-  return (
-    <Page title="Sign in">
-      <Empty icon={KeyRound} title="This browser is not signed in">
-        Run <Code>stoker open</Code> on the server. If it has no screen, it prints a link to open here.
-      </Empty>
-    </Page>
   );
 }
 

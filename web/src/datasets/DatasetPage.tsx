@@ -11,6 +11,7 @@ import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../compone
 import { Ago } from "../components/run";
 import { count, sum, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
+import { useRights } from "../people/rights";
 import { ImageGrid, imagesIn, SPLITS, useGallery } from "./images";
 
 type Of = { dataset: Schemas["DatasetDetail"] };
@@ -23,6 +24,7 @@ export function DatasetPage() {
   const [params] = useAddress();
   const navigate = useNavigate();
   const { data: job, error: isForgotten } = useJob(params.get("job"));
+  const { trains, controls } = useRights();
   const isImporting = params.has("job") && !isForgotten && job?.state !== "finished";
   const query = useQuery({
     queryKey: ["dataset", dataset],
@@ -56,11 +58,13 @@ export function DatasetPage() {
           await answer(api.DELETE("/api/datasets/{dataset}", { params: { path: { dataset: exact } } }));
           await navigate("/datasets");
         };
-        const actions = (
+        const actions = trains && (
           <>
-            <DeleteButton what={`version ${found.version} of ${found.name}`} remove={remove}>
-              The imported copy is deleted. Your own files, and the models trained on them, stay.
-            </DeleteButton>
+            {controls(found) && (
+              <DeleteButton what={`version ${found.version} of ${found.name}`} remove={remove}>
+                The imported copy is deleted. Your own files, and the models trained on them, stay.
+              </DeleteButton>
+            )}
             <Button
               component={Link}
               to={`/new?${new URLSearchParams({ "data.path": exact })}`}

@@ -6,6 +6,7 @@ import { JobProgress } from "../components/JobProgress";
 import { Loaded, Page, Panel, Tiles } from "../components/layout";
 import { Ago } from "../components/run";
 import { count } from "../lib/format";
+import { useRights } from "../people/rights";
 import { AddDataset } from "./AddDataset";
 import { imagesIn, Picture, useGallery } from "./images";
 
@@ -15,9 +16,10 @@ export const datasetPage = ({ name, version, job }: Dataset) =>
 
 export function DatasetsPage() {
   const navigate = useNavigate();
+  const { trains } = useRights();
   return (
     <Page title="Datasets">
-      <AddDataset onAdded={(dataset) => void navigate(datasetPage(dataset))} />
+      {trains && <AddDataset onAdded={(dataset) => void navigate(datasetPage(dataset))} />}
       <Loaded query={useDatasets()}>
         {(datasets) => (
           <Tiles width={290}>

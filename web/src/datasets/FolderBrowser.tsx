@@ -43,7 +43,9 @@ export function FolderBrowser({ onChoose }: { onChoose: (path: string) => void }
               ))}
               {!entries.length && (
                 <Text c="dimmed" p="sm">
-                  No folders, archives or lists are in here.
+                  {path === null
+                    ? "An admin has not opened any of the server's folders yet."
+                    : "No folders, archives or lists are in here."}
                 </Text>
               )}
               {more > 0 && (

@@ -6,6 +6,7 @@ import { useNavigate } from "react-router";
 import { Note, Panel } from "../components/layout";
 import { LazyEditor } from "../components/LazyEditor";
 import { count } from "../lib/format";
+import { useRights } from "../people/rights";
 import { type Code, EXAMPLES, usesCode } from "./code";
 import { CodeFiles } from "./CodeFiles";
 import {
@@ -42,6 +43,7 @@ const KINDS: Record<Kind, { label: string; about: string }> = {
 
 export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
   const navigate = useNavigate();
+  const { runsCode } = useRights();
   const [everything, setTyped] = useState(start.typed);
   const [kind, setKind] = useState(kindOf(start.typed));
   const typed = useMemo(() => withoutHidden(everything, all, kind), [everything, all, kind]);
@@ -102,7 +104,10 @@ export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
   const isImported = !/^(\/|s3:)/.test(typed["data.path"] ?? "");
   const isOffered = ({ key }: FormField) =>
     key in typed ||
-    (key.startsWith("model.") ? kind === "data" || key === "model.name" : !isImported || !/^data\.(?!path)/.test(key));
+    ((runsCode || key !== "env") &&
+      (key.startsWith("model.")
+        ? kind === "data" || key === "model.name"
+        : !isImported || !/^data\.(?!path)/.test(key)));
   const form: Form = {
     kind,
     typed,
@@ -142,13 +147,15 @@ export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
               title="What to train"
               about={KINDS[kind].about}
               actions={
-                <SegmentedControl
-                  size="xs"
-                  aria-label="Kind of run"
-                  data={Object.entries(KINDS).map(([value, { label }]) => ({ value, label }))}
-                  value={kind}
-                  onChange={(next) => changeKind(next as Kind)}
-                />
+                runsCode && (
+                  <SegmentedControl
+                    size="xs"
+                    aria-label="Kind of run"
+                    data={Object.entries(KINDS).map(([value, { label }]) => ({ value, label }))}
+                    value={kind}
+                    onChange={(next) => changeKind(next as Kind)}
+                  />
+                )
               }
             >
               {kind === "data" ? (

@@ -13,6 +13,7 @@ import { AddDataset } from "../datasets/AddDataset";
 import { Sample } from "../datasets/DatasetsPage";
 import { imagesIn } from "../datasets/images";
 import { count, metric } from "../lib/format";
+import { useRights } from "../people/rights";
 import type { Form } from "./draft";
 import { SpecField } from "./Field";
 
@@ -118,6 +119,7 @@ export function NetworkSources({ form, onWrite }: { form: Form; onWrite: () => v
     mutationFn: (file: File) => upload(file, file.name),
     onSuccess: (path) => form.set({ "model.weights": path }),
   });
+  if (!useRights().runsCode) return null;
   return (
     <Group gap="xs">
       <Button size="xs" variant="default" leftSection={<Code2 size={14} />} onClick={onWrite}>

@@ -11,6 +11,7 @@ import { Ago, RunLink, RunProgress, StateBadge } from "../components/run";
 import { AddDataset } from "../datasets/AddDataset";
 import { datasetPage } from "../datasets/DatasetsPage";
 import { count, metric } from "../lib/format";
+import { useRights } from "../people/rights";
 import { headlines } from "../lib/runs";
 import { GpuCard, MachineCard } from "../machines/Card";
 import { RunTable } from "../runs/RunTable";
@@ -141,11 +142,13 @@ function Queue({ overview: { queue, queued } }: { overview: Schemas["Overview"] 
 }
 
 function Welcome() {
+  const { trains } = useRights();
   const navigate = useNavigate();
   const demo = useMutation({
     mutationFn: () => answer(api.POST("/api/demo")),
     onSuccess: (run) => navigate(`/runs/${run.id}`),
   });
+  if (!trains) return <Note tone="cancelled">Nobody has started a run yet.</Note>;
   return (
     <>
       <AddDataset onAdded={(dataset) => void navigate(datasetPage(dataset))} />

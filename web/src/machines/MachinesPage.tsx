@@ -9,6 +9,7 @@ import { colorAt } from "../charts/colors";
 import { Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
 import { bytes, duration, energy, measured, number, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
+import { useRights } from "../people/rights";
 import { GpuCard, MachineCard } from "./Card";
 
 const SPANS: Record<string, number> = { "10 min": 600, "1 hour": 3600, "24 hours": 86400 };
@@ -36,17 +37,19 @@ export function MachinesPage() {
     mutationFn: (body: Schemas["Drain"]) => answer(api.POST("/api/drains", { body })),
     onSuccess: () => overview.refetch(),
   });
-  const drainButton = (target: string, drained: boolean) => (
-    <Button
-      size="compact-xs"
-      variant="default"
-      w="fit-content"
-      mt={4}
-      onClick={() => drain.mutate({ target, drained: !drained })}
-    >
-      {drained ? "Take runs again" : "Take no new runs"}
-    </Button>
-  );
+  const { isAdmin } = useRights();
+  const drainButton = (target: string, drained: boolean) =>
+    isAdmin && (
+      <Button
+        size="compact-xs"
+        variant="default"
+        w="fit-content"
+        mt={4}
+        onClick={() => drain.mutate({ target, drained: !drained })}
+      >
+        {drained ? "Take runs again" : "Take no new runs"}
+      </Button>
+    );
   const chartsOf = (device: string, ceilings: Record<string, number | null>) => {
     const found = history.data?.find((each) => each.device === device);
     return found && <Readings history={found} ceilings={ceilings} />;

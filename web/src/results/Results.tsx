@@ -7,6 +7,7 @@ import { Empty, Figures, Loaded, Panel, Row, Rows, Tiles } from "../components/l
 import { imageAddress, ImageGrid, type Shown, type Split, SPLITS, useGallery } from "../datasets/images";
 import { percent, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
+import { useRights } from "../people/rights";
 import { Confusion } from "./Confusion";
 import { useEvaluation } from "./evaluation";
 import { Export } from "./Export";
@@ -14,6 +15,7 @@ import { type Subject, TryImage } from "./TryImage";
 
 export function Results({ run }: { run: RunDetail }) {
   const [params, change] = useAddress();
+  const { trains } = useRights();
   const [subject, setSubject] = useState<Subject | null>(null);
   const best = run.checkpoints.find((each) => each.best) ?? run.checkpoints.at(-1);
   // Each new best of a run in progress would start another evaluation, so the first one seen is held.
@@ -54,10 +56,10 @@ export function Results({ run }: { run: RunDetail }) {
           value={split}
           onChange={(next) => change({ split: next, cell: null })}
         />
-        <Export key={model} model={model} />
+        {trains && <Export key={model} model={model} />}
       </Group>
       <Evaluated model={model} split={split} onChoose={setSubject} />
-      <TryImage model={model} subject={subject} onChoose={setSubject} />
+      {trains && <TryImage model={model} subject={subject} onChoose={setSubject} />}
     </Stack>
   );
 }

@@ -8,6 +8,7 @@ import { askDraft } from "../form/draft";
 import { bytes, count, DASH, duration, energy, moment, number, whole } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { save } from "../lib/save";
+import { useRights } from "../people/rights";
 import { useChange } from "../runs/actions";
 
 type Of = { run: RunDetail };
@@ -82,6 +83,7 @@ function Attempts({ run }: Of) {
 function Notes({ run }: Of) {
   const [edits, setEdits] = useState<Schemas["RunChange"]>({});
   const change = useChange([run]);
+  const isOwn = useRights().controls(run);
   const shown = { ...run, ...edits };
   const edit = (more: typeof edits) => {
     change.reset();
@@ -90,7 +92,7 @@ function Notes({ run }: Of) {
   return (
     <Panel title="Notes and tags">
       <form action={() => change.mutate(() => edits)}>
-        <Stack gap="sm">
+        <Stack gap="sm" renderRoot={(props) => <fieldset disabled={!isOwn} {...props} />} bd={0} p={0} m={0} miw={0}>
           <Group gap="sm" align="flex-start">
             <TextInput
               flex={1}
@@ -125,7 +127,7 @@ function Notes({ run }: Of) {
             value={shown.notes}
             onChange={(event) => edit({ notes: event.target.value })}
           />
-          <Group gap="sm">
+          <Group gap="sm" display={isOwn ? undefined : "none"}>
             <Button type="submit" size="xs" variant="default" loading={change.isPending}>
               Save
             </Button>

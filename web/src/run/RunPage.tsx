@@ -10,6 +10,7 @@ import { Ago, RunProgress, StateBadge } from "../components/run";
 import { duration, metric, sum } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { headlines } from "../lib/runs";
+import { useRights } from "../people/rights";
 import { Results } from "../results/Results";
 import { RunActions } from "../runs/actions";
 import { Details } from "./Details";
@@ -47,6 +48,7 @@ export function RunPage() {
 
 function RunView({ run, tab }: { run: RunDetail; tab: string }) {
   const navigate = useNavigate();
+  const { trains, runsCode } = useRights();
   const tabs = Object.entries(TABS).filter(([name]) => name !== (run.kind === "data" ? "images" : "results"));
   const [shown, Tab] = tabs.find(([name]) => name === tab) ?? (tabs[0] as (typeof tabs)[number]);
   return (
@@ -56,7 +58,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
       about={<Origin run={run} />}
       actions={
         <>
-          {!run.standalone && (
+          {!run.standalone && (run.code ? runsCode : trains) && (
             <Button component={Link} to={`/new?clone=${run.id}`} variant="default" leftSection={<Copy size={14} />}>
               Clone
             </Button>

@@ -3,6 +3,7 @@ import { ChartLine, Tag } from "lucide-react";
 import { Link } from "react-router";
 import type { Run } from "../api/client";
 import { useRuns } from "../api/queries";
+import { useRights } from "../people/rights";
 import { RunActions, useChange } from "./actions";
 
 export const MOST_COMPARED = 100;
@@ -48,9 +49,11 @@ export function Selection({ ids, clear }: { ids: string[]; clear: () => void }) 
 }
 
 function AddTag({ runs }: { runs: Run[] }) {
-  const change = useChange(runs);
+  const own = runs.filter(useRights().controls);
+  const change = useChange(own);
   const add = (form: FormData) =>
     change.mutate((run) => ({ tags: [...new Set([...run.tags, String(form.get("tag"))])] }));
+  if (!own.length) return null;
   return (
     <Popover position="top" shadow="md" trapFocus returnFocus>
       <Popover.Target>

@@ -5,6 +5,7 @@ import { Ban, Pause, Play } from "lucide-react";
 import { answer, api, Refusal, type Run, type Schemas } from "../api/client";
 import { DeleteButton } from "../components/DeleteButton";
 import { count } from "../lib/format";
+import { useRights } from "../people/rights";
 
 type Steered = Pick<Run, "state"> & Partial<Pick<Run, "standalone" | "stopped_early">>;
 
@@ -41,7 +42,8 @@ export const useChange = (runs: Run[]) =>
       ),
   });
 
-export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: string; onDeleted: () => void }) {
+export function RunActions({ runs: all, size, onDeleted }: { runs: Run[]; size?: string; onDeleted: () => void }) {
+  const runs = all.filter(useRights().controls);
   const steer = useMutation({
     mutationFn: ({ action, suits }: (typeof STEERING)[number]) =>
       // The waiting ones first, or each would start as the one before it stopped.
@@ -77,6 +79,7 @@ export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: stri
         >
           Curves, logs and checkpoints are deleted for good.
           {idle.length < runs.length && " Runs that are running stay."}
+          {runs.length < all.length && " Other people's runs stay."}
         </DeleteButton>
       )}
     </>

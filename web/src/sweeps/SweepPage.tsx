@@ -12,6 +12,7 @@ import { Figures, Loaded, Note, Page, Panel, Row, Rows } from "../components/lay
 import { Ago, StateBadge } from "../components/run";
 import { askDraft } from "../form/draft";
 import { count, metric, percent, whole } from "../lib/format";
+import { useRights } from "../people/rights";
 import { STEERING } from "../runs/actions";
 import { comparison } from "../runs/Selection";
 import { axesOf, type Brushes, Parallel, passes, sweptKeys } from "./Parallel";
@@ -159,12 +160,13 @@ function Importance({ sweep }: Of) {
 function Actions({ sweep }: Of) {
   const navigate = useNavigate();
   const path = { sweep: sweep.id };
+  const { trains, runsCode, controls } = useRights();
   const steer = useMutation({
     mutationFn: (action: (typeof STEERING)[number]["action"]) =>
       answer(api.POST("/api/sweeps/{sweep}/actions/{action}", { params: { path: { ...path, action } } })),
   });
   const clone = useMutation({
-    mutationFn: () => askDraft({ spec: sweep.spec }),
+    mutationFn: () => askDraft({ spec: controls(sweep) ? sweep.spec : { ...sweep.spec, env: undefined } }),
     onSuccess: ({ fields }) => navigate(`/new?${new URLSearchParams({ ...fields, clone: sweep.runs[0] ?? "" })}`),
   });
   const remove = async () => {
@@ -173,10 +175,12 @@ function Actions({ sweep }: Of) {
   };
   return (
     <>
-      <Button variant="default" leftSection={<Copy size={14} />} onClick={() => clone.mutate()}>
-        Clone
-      </Button>
-      {STEERING.filter(({ suits }) => suits(sweep)).map((each) => (
+      {(sweep.code ? runsCode : trains) && (
+        <Button variant="default" leftSection={<Copy size={14} />} onClick={() => clone.mutate()}>
+          Clone
+        </Button>
+      )}
+      {STEERING.filter(({ suits }) => controls(sweep) && suits(sweep)).map((each) => (
         <Button
           key={each.action}
           variant="default"
@@ -186,7 +190,7 @@ function Actions({ sweep }: Of) {
           {each.label}
         </Button>
       ))}
-      {sweep.state !== "running" && (
+      {controls(sweep) && sweep.state !== "running" && (
         <DeleteButton what={sweep.name} remove={remove}>
           Its {count(sweep.runs.length, "run")} are deleted with it, for good.
         </DeleteButton>

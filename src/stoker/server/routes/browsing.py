@@ -1,28 +1,21 @@
-"""Finding images to import, sending them, and looking at those that are imported."""
+"""Finding images to import, and looking at those that are imported."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated
 
-import anyio
 import numpy as np
-from fastapi import APIRouter, Depends, Header, Query, Request
+from fastapi import APIRouter, Depends, Query
 
-from stoker.api.browsing import Gallery, GalleryImage, Listing, StoredFile
+from stoker.api.browsing import Gallery, GalleryImage, Listing
 from stoker.api.models import SplitName
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.thumbnails import thumbnail
-from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
-from stoker.runtime.folders import new_id
-from stoker.server.context import Controlling, Reading
+from stoker.runtime.errors import ConflictError, NotFoundError
+from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.folders import listing
 from stoker.store.find import find_dataset
 
 router = APIRouter(prefix="/api")
-
-# An archive lies beside what is unpacked from it and what is packed from that.
-_COPIES = 3
-_LONGEST_NAME = 255
 
 
 def imported_folder(dataset: str, control: Controlling, session: Reading) -> Path:
@@ -35,33 +28,8 @@ Imported = Annotated[Path, Depends(imported_folder, scope="function")]
 
 
 @router.get("/folders")
-def list_folder(path: str | None = None) -> Listing:
-    return listing(path)
-
-
-@router.post("/files", status_code=201)
-async def store_file(
-    name: str, content_length: Annotated[int, Header(ge=0)], request: Request, control: Controlling
-) -> StoredFile:
-    """The body is the file, such as an archive of images. Only the server's disk limits its size."""
-    if name in ("", ".", "..") or "/" in name or "\0" in name or len(name.encode()) > _LONGEST_NAME:
-        raise StokerError(f"name: expected a file's name, such as flowers.zip, but found {name!r:.80}.")
-    if _COPIES * content_length > (free := shutil.disk_usage(control.home.scratch).free):
-        raise StokerError(
-            f"{name} needs {_COPIES * content_length >> 20:,} MB on the server's disk to be imported, "
-            f"and {free >> 20:,} MB are free. Free some space there."
-        )
-    folder = control.home.scratch / new_id()
-    folder.mkdir()
-    try:
-        async with await anyio.open_file(folder / "incomplete.part", "wb") as file:
-            async for part in request.stream():
-                await file.write(part)
-        # This also starts the hour after which the folder is tidied away.
-        return {"path": str((folder / "incomplete.part").rename(folder / name))}
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
+def list_folder(control: Controlling, person: Asker, path: str | None = None) -> Listing:
+    return listing(control.home, person, path)
 
 
 @router.get("/datasets/{dataset}/{split}/images")

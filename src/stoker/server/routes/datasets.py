@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from stoker.api.datasets import DatasetDetail, DatasetRequest, DatasetView
 from stoker.control import datasets
-from stoker.server.context import Controlling, Reading
+from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.submitting import Source
 from stoker.server.views import dataset_detail, dataset_view
 from stoker.spec.data import DataSpec
@@ -22,9 +22,9 @@ def list_datasets(control: Controlling, session: Reading) -> list[DatasetView]:
 
 
 @router.post("", status_code=201)
-def add_dataset(request: DatasetRequest, control: Controlling) -> DatasetDetail:
+def add_dataset(request: DatasetRequest, control: Controlling, person: Asker) -> DatasetDetail:
     """Answers at once. While `job` is set, the import is still going on."""
-    source = Source.look_at(DataSpec.parse(request["data"]))
+    source = Source.look_at(control.home, person, DataSpec.parse(request["data"]))
     with control.edit() as edit:
         row = source.register(edit, request.get("name"))
     return dataset_detail(control, row)
@@ -36,8 +36,9 @@ def get_dataset(dataset: str, control: Controlling, session: Reading) -> Dataset
 
 
 @router.delete("/{dataset}")
-def remove_dataset(dataset: str, control: Controlling) -> DatasetView:
+def remove_dataset(dataset: str, control: Controlling, person: Asker) -> DatasetView:
     with control.edit() as edit:
         view = dataset_view(control, find_dataset(edit.session, dataset))
+        person.require_owner(view["user"], f"The dataset {view['name']}")
         datasets.remove(edit, dataset)
     return view

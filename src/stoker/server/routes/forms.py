@@ -15,7 +15,7 @@ from stoker.api.forms import (
 )
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.server.code_edits import prepare_code, submitted_files
-from stoker.server.context import Controlling, NamedRun, Reading
+from stoker.server.context import Asker, Controlling, NamedRun, Reading
 from stoker.server.drafts import draft
 from stoker.server.form_fields import form_fields
 from stoker.server.routes.browsing import imported_folder
@@ -50,16 +50,21 @@ def preview_augmentation(
 
 
 @router.post("/forms/code", status_code=201)
-def send_code(request: CodeRequest, control: Controlling, session: Reading) -> PreparedCode:
+def send_code(request: CodeRequest, control: Controlling, session: Reading, person: Asker) -> PreparedCode:
+    person.require_member("A file from the editor")
     base = control.home.run(find_run(session, request["base"]).id) if request["base"] else None
-    return prepare_code(control.home, base, request["files"])
+    return prepare_code(control.home, person.name, base, request["files"])
 
 
 @router.get("/runs/{run}/origin")
-def get_origin(run: NamedRun, control: Controlling, session: Reading) -> Origin:
+def get_origin(run: NamedRun, control: Controlling, session: Reading, person: Asker) -> Origin:
     """The spec as it was submitted, with automatic choices still open. It names the very images that were used."""
     folder = control.home.run(run.id)
     spec = folder.read_record().spec
+    if not person.controls(run.user):
+        spec.pop("env", None)
+    if not person.is_admin and spec.get("priority", 0) > 0:
+        del spec["priority"]
     if dataset := session.scalar(select(DatasetRow).where(DatasetRow.id == run.dataset)):
         spec["data"] = f"{dataset.name}@{dataset.version}"
     files = submitted_files(folder).items()

@@ -2,18 +2,18 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
-from fastapi.responses import FileResponse
-from pydantic_core import to_json
+from fastapi import APIRouter, Query
+from fastapi.responses import FileResponse, StreamingResponse
 
 from stoker.api.machines import HardwareWindow
 from stoker.api.runs import FileView, LoggedImage, LogPart, Series
 from stoker.runtime.errors import NotFoundError
 from stoker.server.context import Controlling, NamedRun, Reading
+from stoker.server.metrics import metrics_json
 from stoker.server.run_files import read_log, written_file, written_files
+from stoker.server.streaming import in_blocks
 from stoker.server.windows import hardware_windows
 from stoker.store import series
-from stoker.store.points import STEP, TIME, VALUE, thin
 from stoker.store.tables import EventRow
 
 router = APIRouter(prefix="/api/runs/{run}")
@@ -24,27 +24,16 @@ Whole = Annotated[int | None, Query(ge=0, le=2**53)]
 @router.get("/metrics", response_model=dict[str, Series])
 def get_metrics(
     run: NamedRun,
-    session: Reading,
+    control: Controlling,
     name: Annotated[list[str] | None, Query()] = None,
     points: Annotated[int | None, Query(ge=4, le=2**53)] = None,
     first_step: Whole = None,
     last_step: Whole = None,
-) -> Response:
+) -> StreamingResponse:
     """Every point, or at most `points` of each metric with its spikes kept."""
-    answer = {}
-    for key, kept in series.read(session, run.id, name).items():
-        if first_step is not None or last_step is not None:
-            kept = kept[
-                (kept[:, STEP] >= (first_step or 0)) & (kept[:, STEP] <= (2**53 if last_step is None else last_step))
-            ]
-        kept = thin(kept, points) if points else kept
-        answer[key] = {
-            "step": kept[:, STEP].astype(int).tolist(),
-            "value": kept[:, VALUE].tolist(),
-            "time": (kept[:, TIME] / 1000).tolist(),
-        }
-    # Checking a million numbers one by one would take longer than all the rest.
-    return Response(to_json(answer, inf_nan_mode="strings"), media_type="application/json")
+    steps = (first_step or 0, 2**53 if last_step is None else last_step)
+    parts = metrics_json(control.database, run.id, name, steps, points)
+    return StreamingResponse(in_blocks(parts), media_type="application/json")
 
 
 @router.get("/hardware")

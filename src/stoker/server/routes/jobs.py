@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from stoker.api.jobs import JobView
 from stoker.control import jobs
-from stoker.server.context import Controlling, Reading
+from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.views import job_view
 from stoker.store.find import find_job
 
@@ -17,7 +17,9 @@ def get_job(job: str, control: Controlling, session: Reading) -> JobView:
 
 
 @router.post("/{job}/cancel")
-def cancel_job(job: str, control: Controlling) -> JobView:
+def cancel_job(job: str, control: Controlling, person: Asker) -> JobView:
     with control.edit() as edit:
-        jobs.cancel(edit, row := find_job(edit.session, job))
+        row = find_job(edit.session, job)
+        person.require_owner(row.user, f"Job {job}")
+        jobs.cancel(edit, row)
     return job_view(control, row)

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from stoker.api.machines import Drain, Overview
 from stoker.api.runs import State
 from stoker.control import drains
-from stoker.server.context import Controlling, Reading
+from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.overview import overview
 from stoker.server.prometheus import exposition
 from stoker.store.tables import RunRow
@@ -23,7 +23,8 @@ def get_overview(control: Controlling, session: Reading) -> Overview:
 
 
 @router.post("/api/drains")
-def drain(request: Drain, control: Controlling) -> Drain:
+def drain(request: Drain, control: Controlling, person: Asker) -> Drain:
+    person.require_admin("drain a card or a machine")
     with control.edit() as edit:
         return {
             "target": drains.set_drained(edit, request["target"], request["drained"]),

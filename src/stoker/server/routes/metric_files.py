@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Annotated, TypeVar
 
@@ -13,9 +13,10 @@ from fastapi.responses import StreamingResponse
 from stoker.launch.event_files import Scalar, event_records
 from stoker.runtime.cells import as_text
 from stoker.runtime.errors import NotFoundError, did_you_mean
-from stoker.server.context import NamedRun, Reading
+from stoker.server.context import Controlling, NamedRun
 from stoker.store import series
-from stoker.store.points import STEP, TIME, VALUE, Points
+from stoker.store.database import Database
+from stoker.store.tables import RunRow
 
 router = APIRouter(prefix="/api/runs/{run}")
 
@@ -25,32 +26,33 @@ _POINTS_IN_A_PART = 10_000
 
 
 @router.get("/metrics.csv", response_class=StreamingResponse)
-def get_metrics_csv(run: NamedRun, session: Reading, name: Names = None) -> StreamingResponse:
+def get_metrics_csv(run: NamedRun, control: Controlling, name: Names = None) -> StreamingResponse:
     """A row for each point: metric, step, time and value."""
-    return _download(_csv_parts(_chosen(run, session, name)), f"{run.id}.csv", "text/csv")
+    return _download(_csv_parts(_chosen(control.database, run, name)), f"{run.id}.csv", "text/csv")
 
 
 @router.get("/metrics.tfevents", response_class=StreamingResponse)
-def get_metrics_events(run: NamedRun, session: Reading, name: Names = None) -> StreamingResponse:
+def get_metrics_events(run: NamedRun, control: Controlling, name: Names = None) -> StreamingResponse:
     """An event file for TensorBoard."""
-    parts = map(b"".join, _in_parts(event_records(_chosen(run, session, name), run.created)))
+    parts = map(b"".join, _in_parts(event_records(_chosen(control.database, run, name), run.created)))
     return _download(parts, f"events.out.tfevents.{run.id}", "application/octet-stream")
 
 
-def _chosen(run: NamedRun, session: Reading, names: list[str] | None) -> Iterator[Scalar]:
-    curves = series.read(session, run.id, names)
+def _chosen(database: Database, run: RunRow, names: list[str] | None) -> Iterator[Scalar]:
     for name in names or ():
-        if name not in curves:
+        if name not in run.summary:
             hint = did_you_mean(name, run.summary) or f" `stoker metrics {run.id}` lists them."
             raise NotFoundError(f"Run {run.id} has no metric {name!r}.{hint}")
-    return _scalars(curves)
+    return _scalars(database, run.id, names)
 
 
-def _scalars(curves: Mapping[str, Points]) -> Iterator[Scalar]:
-    for name, points in curves.items():
-        for start in range(0, len(points), _POINTS_IN_A_PART):
-            for step, time, value in points[start : start + _POINTS_IN_A_PART, [STEP, TIME, VALUE]].tolist():
-                yield Scalar(name, int(step), time / 1000, value)
+def _scalars(database: Database, run: str, names: list[str] | None) -> Iterator[Scalar]:
+    with database() as session:
+        reader = series.Reader(session, run)
+        for name in reader.names(names):
+            for points in reader.parts(name):
+                for step, time, value in points.tolist():
+                    yield Scalar(name, int(step), time / 1000, value)
 
 
 def _csv_parts(scalars: Iterable[Scalar]) -> Iterator[str]:

@@ -23,20 +23,17 @@ from stoker.api.models import (
 from stoker.control import jobs
 from stoker.control.edit import Edit
 from stoker.control.predictor import Predictor
-from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
+from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home
-from stoker.server.context import Controlling, Reading
+from stoker.server.context import Asker, Controlling, Reading
+from stoker.server.routes.uploads import TAKES_BYTES
 from stoker.server.trained import ModelSource, find_model
 from stoker.server.views import job_view
 from stoker.spec.data import DataSpec
 from stoker.store.find import find_dataset, find_job
 
-MAX_IMAGE_BYTES = 64 << 20
 _LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column")
-_TAKES_AN_IMAGE = {
-    "requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
-}
 
 
 @asynccontextmanager
@@ -49,29 +46,24 @@ router = APIRouter(prefix="/api", lifespan=_with_predictor)
 
 
 async def _image(request: Request, name: str = "image") -> dict[str, str]:
-    content = bytearray()
-    async for part in request.stream():
-        content += part
-        if len(content) > MAX_IMAGE_BYTES:
-            raise StokerError(f"{name} is past the limit of {MAX_IMAGE_BYTES >> 20} MB for an uploaded image.")
-    return {"name": name, "content": b64encode(content).decode()}
+    return {"name": name, "content": b64encode(await request.body()).decode()}
 
 
-def _model(model: str, control: Controlling, session: Reading) -> ModelSource:
-    return find_model(control.home, session, model)
+def _model(model: str, control: Controlling, session: Reading, person: Asker) -> ModelSource:
+    return find_model(control.home, session, person, model)
 
 
 UploadedImage = Annotated[dict[str, str], Depends(_image)]
 NamedModel = Annotated[ModelSource, Depends(_model, scope="function")]
 
 
-@router.post("/models/prediction", openapi_extra=_TAKES_AN_IMAGE)
+@router.post("/models/prediction", openapi_extra=TAKES_BYTES)
 def predict_image(model: NamedModel, image: UploadedImage, request: Request) -> Prediction:
     answer: Prediction = request.app.state.predictor.ask({"kind": "predict", "model": model.dump(), "image": image})
     return answer
 
 
-@router.post("/models/inspection", openapi_extra=_TAKES_AN_IMAGE)
+@router.post("/models/inspection", openapi_extra=TAKES_BYTES)
 def inspect_image(model: NamedModel, image: UploadedImage, request: Request, label: str | None = None) -> Inspection:
     """`label` is the class that Grad-CAM explains. By default it is the model's answer."""
     question = {"kind": "inspect", "model": model.dump(), "image": image, "label": label}
@@ -80,18 +72,21 @@ def inspect_image(model: NamedModel, image: UploadedImage, request: Request, lab
 
 
 @router.post("/models/evaluations", status_code=201)
-def start_evaluation(request: EvaluationRequest, control: Controlling) -> JobView:
+def start_evaluation(request: EvaluationRequest, control: Controlling, person: Asker) -> JobView:
     with control.edit() as edit:
-        model = find_model(control.home, edit.session, request["model"])
+        model = find_model(control.home, edit.session, person, request["model"])
         data = DataSpec.parse(request.get("data")) if request.get("data") else None
-        is_source = data is not None and data.path.startswith(("/", "s3://"))
+        if data and person.role == "viewer":
+            raise ForbiddenError("A viewer may see a model's results only on the images that it was trained with.")
+        is_source = data is not None and data.is_source
         if data and (idle := sorted(data.dump().keys() - {"path", *(_LIST_KEYS if is_source else ())})):
             raise StokerError(
                 f"{idle[0]}: has no effect here, since images are prepared as the model's were. Remove it."
             )
         dataset = None if is_source else _imported(edit, model, data)
-        work = {"model": model.dump(), "dataset": dataset, "data": data and data.dump(), "split": request.get("split")}
-        job = jobs.add(edit, "evaluate", work, run=model.run, dataset=dataset)
+        images = {"dataset": dataset, "data": data and data.dump(), "split": request.get("split")}
+        work = {"model": model.dump(), **images, "bounds": person.bounds(control.home)}
+        job = jobs.add(edit, "evaluate", work, user=person.name, run=model.run, dataset=dataset)
     return job_view(control, job)
 
 
@@ -102,23 +97,24 @@ def get_evaluation(job: str, control: Controlling, session: Reading) -> Evaluati
 
 
 @router.post("/models/predictions", status_code=201)
-def start_predictions(request: PredictionRequest, control: Controlling) -> JobView:
+def start_predictions(request: PredictionRequest, control: Controlling, person: Asker) -> JobView:
     """The job's file has one `Prediction` on each line."""
     if not request["inputs"] or not all(each["path"].startswith("/") for each in request["inputs"]):
         raise StokerError("inputs: expected one or more images or folders, each with an absolute path.")
     with control.edit() as edit:
-        model = find_model(control.home, edit.session, request["model"])
-        work = {"model": model.dump(), "inputs": request["inputs"], "file": "predictions.jsonl"}
-        job = jobs.add(edit, "predict", work, run=model.run)
+        model = find_model(control.home, edit.session, person, request["model"])
+        bounds = person.bounds(control.home)
+        work = {"model": model.dump(), "inputs": request["inputs"], "file": "predictions.jsonl", "bounds": bounds}
+        job = jobs.add(edit, "predict", work, user=person.name, run=model.run)
     return job_view(control, job)
 
 
 @router.post("/models/exports", status_code=201)
-def start_export(request: ExportRequest, control: Controlling) -> JobView:
+def start_export(request: ExportRequest, control: Controlling, person: Asker) -> JobView:
     with control.edit() as edit:
-        model = find_model(control.home, edit.session, request["model"])
+        model = find_model(control.home, edit.session, person, request["model"])
         work = {"model": model.dump(), "dataset": model.dataset, "file": f"model.{request['format']}"}
-        job = jobs.add(edit, "export", work, run=model.run, dataset=model.dataset)
+        job = jobs.add(edit, "export", work, user=person.name, run=model.run, dataset=model.dataset)
     return job_view(control, job)
 
 

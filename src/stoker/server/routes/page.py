@@ -28,7 +28,7 @@ def get_page(view: str, request: Request) -> Response:
         raise NotFoundError(f"There is no route /{view}.")
     if not (index := STATIC / "index.html").exists():
         raise NotFoundError("The page has not been built. In a checkout, run `make web`.")
-    base = html.escape(request.scope.get("root_path", "") + "/")
+    base = html.escape(request.state.prefix + "/")
     return HTMLResponse(
         index.read_text().replace("<head>", f'<head><base href="{base}">'), headers={"Cache-Control": "no-cache"}
     )

@@ -1,17 +1,20 @@
 """Submitting, listing and steering runs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
 from stoker.api.runs import RunChange, RunDetail, RunView, State, Submission
 from stoker.control import runs
 from stoker.control.edit import Edit
-from stoker.server import submitting
-from stoker.server.context import Controlling, NamedRun, Reading
+from stoker.server import permissions, submitting
+from stoker.server.context import Asker, Controlling, NamedRun, Reading
+from stoker.server.people import Person
+from stoker.server.streaming import in_blocks, json_list
 from stoker.server.views import run_detail, run_view
 from stoker.store.find import find_run
 from stoker.store.tables import RunRow
@@ -25,21 +28,26 @@ _ACTIONS: dict[str, Callable[[Edit, RunRow], None]] = {
 }
 
 
-@router.get("")
+@router.get("", response_model=list[RunView])
 def list_runs(
     control: Controlling,
-    session: Reading,
     state: Annotated[list[State] | None, Query()] = None,
     limit: Annotated[int | None, Query(ge=1, le=10**9)] = None,
-) -> list[RunView]:
+) -> StreamingResponse:
     """Newest first."""
-    query = select(RunRow).order_by(RunRow.created.desc()).limit(limit)
-    return [run_view(control, run) for run in session.scalars(query.where(RunRow.state.in_(state)) if state else query)]
+    query = select(RunRow).order_by(RunRow.created.desc()).limit(limit).execution_options(yield_per=200)
+
+    def parts() -> Iterator[bytes]:
+        with control.database() as session:
+            pages = session.scalars(query.where(RunRow.state.in_(state)) if state else query).partitions()
+            yield from json_list([run_view(control, run) for run in page] for page in pages)
+
+    return StreamingResponse(in_blocks(parts()), media_type="application/json")
 
 
 @router.post("", status_code=201)
-def submit_run(submission: Submission, control: Controlling) -> RunDetail:
-    run = submitting.submit(control, submission)
+def submit_run(submission: Submission, control: Controlling, person: Asker) -> RunDetail:
+    run = submitting.submit(control, person, submission)
     with control.database() as session:
         return run_detail(control, session, run, time.time())
 
@@ -50,22 +58,33 @@ def get_run(run: NamedRun, control: Controlling, session: Reading) -> RunDetail:
 
 
 @router.patch("/{run}")
-def change_run(run: str, changes: RunChange, control: Controlling) -> RunView:
+def change_run(run: str, changes: RunChange, control: Controlling, person: Asker) -> RunView:
     with control.edit() as edit:
-        runs.change(edit, row := find_run(edit.session, run), changes)
+        row = _own_run(edit, person, run)
+        permissions.check_priority(person, changes.get("priority", 0), row.priority)
+        runs.change(edit, row, changes)
     return run_view(control, row)
 
 
 @router.delete("/{run}")
-def remove_run(run: str, control: Controlling) -> RunView:
+def remove_run(run: str, control: Controlling, person: Asker) -> RunView:
     with control.edit() as edit:
-        runs.remove(edit, row := find_run(edit.session, run))
+        runs.remove(edit, row := _own_run(edit, person, run))
     return run_view(control, row)
 
 
 @router.post("/{run}/actions/{action}")
-def steer_run(run: str, action: Literal["pause", "resume", "cancel"], control: Controlling) -> RunView:
+def steer_run(run: str, action: Literal["pause", "resume", "cancel"], control: Controlling, person: Asker) -> RunView:
     """A running run is only asked to stop, so it may still be running in the answer."""
     with control.edit() as edit:
-        _ACTIONS[action](edit, row := find_run(edit.session, run))
+        row = _own_run(edit, person, run)
+        if action == "resume":
+            permissions.check_again(person, control.home.run(row.id).read_record().spec, control.home.run(row.id).path)
+        _ACTIONS[action](edit, row)
     return run_view(control, row)
+
+
+def _own_run(edit: Edit, person: Person, reference: str) -> RunRow:
+    run = find_run(edit.session, reference)
+    person.require_owner(run.user, f"Run {run.id}")
+    return run

@@ -11,7 +11,9 @@ from stoker.api.sweeps import Extension, SweepDetail, SweepView
 from stoker.control import sweeps
 from stoker.control.edit import Edit
 from stoker.server import sweeping
-from stoker.server.context import Controlling, Reading
+from stoker.server.context import Asker, Controlling, Reading
+from stoker.server.people import Person
+from stoker.server.permissions import check_again
 from stoker.server.sweeping import sweep_detail, sweep_view
 from stoker.store.find import find_sweep
 from stoker.store.tables import SweepRow
@@ -35,8 +37,8 @@ def list_sweeps(session: Reading) -> list[SweepView]:
 
 
 @router.post("", status_code=201)
-def submit_sweep(submission: Submission, control: Controlling) -> SweepDetail:
-    sweep = sweeping.submit_sweep(control, submission)
+def submit_sweep(submission: Submission, control: Controlling, person: Asker) -> SweepDetail:
+    sweep = sweeping.submit_sweep(control, person, submission)
     with control.database() as session:
         return sweep_detail(control, session, sweep)
 
@@ -47,25 +49,36 @@ def get_sweep(sweep: str, control: Controlling, session: Reading) -> SweepDetail
 
 
 @router.delete("/{sweep}")
-def remove_sweep(sweep: str, control: Controlling) -> SweepView:
+def remove_sweep(sweep: str, control: Controlling, person: Asker) -> SweepView:
     """With all of its runs."""
     with control.edit() as edit:
-        view = sweep_view(edit.session, row := find_sweep(edit.session, sweep))
+        view = sweep_view(edit.session, row := _own_sweep(edit, person, sweep))
         sweeps.remove(edit, row)
     return view
 
 
 @router.post("/{sweep}/actions/{action}")
-def steer_sweep(sweep: str, action: Literal["pause", "resume", "cancel"], control: Controlling) -> SweepView:
+def steer_sweep(
+    sweep: str, action: Literal["pause", "resume", "cancel"], control: Controlling, person: Asker
+) -> SweepView:
     with control.edit() as edit:
-        _ACTIONS[action](edit, row := find_sweep(edit.session, sweep))
+        row = _own_sweep(edit, person, sweep)
+        if action == "resume":
+            check_again(person, row.spec, control.home.sweeps / row.id)
+        _ACTIONS[action](edit, row)
         return sweep_view(edit.session, row)
 
 
 @router.post("/{sweep}/extension")
-def extend_sweep(sweep: str, extension: Extension, control: Controlling) -> SweepView:
+def extend_sweep(sweep: str, extension: Extension, control: Controlling, person: Asker) -> SweepView:
     with control.edit() as edit:
-        sweeps.extend(
-            edit, row := find_sweep(edit.session, sweep), extension.get("runs", 0), extension.get("choices", {})
-        )
+        row = _own_sweep(edit, person, sweep)
+        sweeps.extend(edit, row, extension.get("runs", 0), extension.get("choices", {}))
+        check_again(person, row.spec, control.home.sweeps / row.id)
         return sweep_view(edit.session, row)
+
+
+def _own_sweep(edit: Edit, person: Person, reference: str) -> SweepRow:
+    sweep = find_sweep(edit.session, reference)
+    person.require_owner(sweep.user, f"Sweep {sweep.id}")
+    return sweep

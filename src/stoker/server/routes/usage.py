@@ -1,4 +1,4 @@
-"""Each card's history, and use by user."""
+"""Each card's history, use by user, and the use of the disk."""
 
 import asyncio
 import time
@@ -9,8 +9,9 @@ from typing import Annotated
 from fastapi import APIRouter, FastAPI, Query, Request
 from sqlalchemy import distinct, func, select
 
-from stoker.api.usage import DeviceHistory, UserUsage
-from stoker.server.context import Reading
+from stoker.api.usage import Cleaning, CleaningRequest, DeviceHistory, DiskUse, UserUsage
+from stoker.server import disk_use
+from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.device_history import EVERY_SECONDS, KEPT_SECONDS, History
 from stoker.store.tables import AttemptRow, RunRow
 
@@ -54,3 +55,14 @@ def get_use_by_user(session: Reading, days: Annotated[int, Query(ge=1, le=36500)
         {"user": user, "runs": runs, "hours": in_all, "gpu_hours": on_gpus, "energy_joules": joules}
         for user, runs, in_all, on_gpus, joules in rows
     ]
+
+
+@router.get("/disk")
+def get_disk_use(control: Controlling, session: Reading) -> DiskUse:
+    return disk_use.disk_use(control.home, session)
+
+
+@router.post("/disk/cleanings")
+def clean_disk(request: CleaningRequest, control: Controlling, person: Asker) -> Cleaning:
+    """Frees finished runs' checkpoints other than the best, and replaced versions of datasets that no run has used."""
+    return disk_use.clean(control, person, request)

@@ -1,0 +1,84 @@
+"""The commands that sign this terminal in to another machine's server, and out."""
+
+import getpass
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import click
+
+from stoker.cli.asking import ask
+from stoker.cli.output import json_option, print_json, result, say, spaced
+from stoker.client import Client
+from stoker.client.login import save_login, saved_login, unvouched_fingerprint
+from stoker.runtime.errors import ForbiddenError, StokerError
+from stoker.runtime.folders import Home
+
+app = click.Group()
+
+
+@app.command()
+@click.argument("url", help="The address that the server printed.")
+@click.option("--user", help="Your account's name. Default: it is asked for.")
+@click.option("--fingerprint", help="Accept a certificate that the server signed itself, if it is this one.")
+@click.option("--plain-http", is_flag=True, help="Send the password unencrypted to another machine.")
+@json_option
+def login(url: str, user: str | None, fingerprint: str | None, plain_http: bool, as_json: bool) -> None:
+    """Sign in to a server. Commands then use it, until `stoker logout`."""
+    from stoker.spec.config import is_loopback
+
+    url, home = (url if "://" in url else f"https://{url}").rstrip("/"), Home()
+    try:
+        parts = urlsplit(url)
+    except ValueError as error:
+        raise StokerError(f"Expected an address such as https://gpu-box:7865, but found {url!r} ({error}).") from None
+    if parts.scheme != "https" and not (plain_http or is_loopback(parts.hostname or "")):
+        raise StokerError(
+            f"{url} would carry your password in the clear. Use its https:// address or an SSH tunnel. "
+            "On a network that encrypts by itself, add --plain-http."
+        )
+    saved = saved_login(home)
+    if found := unvouched_fingerprint(url):
+        _require_accepted(url, found, fingerprint or (saved.fingerprint if saved and saved.url == url else None))
+    client = Client(url, "none yet", fingerprint=found)
+    name = user or ask("Name", default=getpass.getuser())
+    save_login(home, client.sign_in(name, ask("Password", secret=True), socket.gethostname()))
+    me = client.me()
+    message = f"Signed in to {url} as {me['name']} ({me['role']}). Commands use this server until `stoker logout`."
+    print_json({"url": url, **me}) if as_json else result(message)
+
+
+def _require_accepted(url: str, found: str, expected: str | None) -> None:
+    if expected and "".join(filter(str.isalnum, expected)).lower() == found:
+        return
+    differs = "is NOT the one expected" if expected else "is one that no authority vouches for"
+    say(f"The certificate of {url} {differs}. Its fingerprint is\n  {spaced(found)}", "yellow")
+    if not (sys.stdin.isatty() and click.confirm("Is that what `stoker doctor` shows on the server?", err=True)):
+        raise StokerError("Nothing was sent. Compare it with what `stoker doctor` shows there, and give --fingerprint.")
+
+
+@app.command()
+@json_option
+def logout(as_json: bool) -> None:
+    """End this terminal's sign-in. Commands then use this machine's own server."""
+    home = Home()
+    if saved := saved_login(home):
+        try:
+            client = Client(saved.url, saved.token)
+            client.token_rm(client.me()["token"] or "")
+        except ForbiddenError:
+            pass
+        except StokerError as error:
+            say(f"The token is forgotten here, but was not revoked: {error}", "yellow")
+        home.login.unlink()
+    message = f"Signed out of {saved.url}." if saved else "You were not signed in to any server."
+    print_json({"url": saved and saved.url}) if as_json else result(message)
+
+
+@app.command()
+@json_option
+def whoami(as_json: bool) -> None:
+    """Show which server commands use, and as whom."""
+    client = Client()
+    me = client.me()
+    print_json({"url": client.url, **me}) if as_json else result(f"{me['name']} ({me['role']}) at {client.url}")

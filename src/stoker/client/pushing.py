@@ -1,0 +1,31 @@
+"""Sends a run that was recorded on this machine, without a server, to one."""
+
+from pathlib import Path
+
+from stoker.client.connection import Connection
+from stoker.client.uploading import OnUpload, upload
+from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
+from stoker.runtime.files import is_locked
+from stoker.runtime.folders import Home, RunFolder
+
+
+def push(connection: Connection, run: str | Path, on_upload: OnUpload | None) -> tuple[str, int]:
+    """Returns the run's id, and the number of its last attempt."""
+    places = (Home().run(str(run)), RunFolder(Path(run).expanduser().resolve()))
+    if not (folder := next((each for each in places if each.record_file.exists() and each.attempt_numbers()), None)):
+        raise NotFoundError(f"There is no run {str(run)!r} in {Home().runs}, and it is not a run's folder.")
+    folder = RunFolder(folder.path.resolve())
+    if connection.is_own_server and folder.path.parent == Home().runs:
+        raise StokerError("This machine's server has its own runs already. Choose another with `stoker login URL`.")
+    if folder.submission_file.exists():
+        raise StokerError(f"Run {folder.id} is from a queue. Only one from stoker.init or stoker.fit can be pushed.")
+    last = folder.attempt_numbers()[-1]
+    if is_locked(folder.attempt(last).alive_lock):
+        raise ConflictError(f"Run {folder.id} is still running. Push it when it has ended.")
+    files = {str(path.relative_to(folder.path)): path for path in folder.path.rglob("*") if _is_plain_file(path)}
+    connection.call("POST", "/pushes", json={"id": folder.id, "upload": upload(connection, files, on_upload)["id"]})
+    return folder.id, last
+
+
+def _is_plain_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()

@@ -1,0 +1,65 @@
+"""What a person may ask for in a spec, and which models they may open."""
+
+from pathlib import Path
+from typing import Any
+
+from stoker.api.runs import Submission
+from stoker.runtime.errors import ForbiddenError
+from stoker.server.people import Person
+from stoker.spec.run import Spec
+from stoker.spec.sweep import member_spec, sample_points
+
+# What a guest may set. A key that is added to the spec stays closed to guests until it is added here.
+_WITHOUT_CODE = {
+    *("name", "data", "model", "epochs", "steps", "batch_size", "accumulate", "seed", "shuffle", "deterministic"),
+    *("precision", "loader_workers", "optimizer", "clip_grad_norm", "schedule", "augment", "label_smoothing"),
+    *("class_weights", "ema", "validate_every", "checkpoint_every", "keep_checkpoints", "best", "search"),
+    *("resources", "parallel", "priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"),
+}
+
+
+def check_submission(person: Person, submission: Submission, spec: Spec) -> None:
+    if submission.get("code") or submission.get("environment"):
+        person.require_member("A submission with files or search paths")
+    check_priority(person, spec.priority or 0)
+    check_spec(person, spec)
+
+
+def check_spec(person: Person, spec: Spec) -> None:
+    if person.runs_code:
+        return
+    for key, value in spec.dump().items():
+        if key not in _WITHOUT_CODE and value != {}:
+            person.require_member(f"A spec with `{key}`")
+    if spec.model and spec.model.code_reference:
+        person.require_member("A network from a file")
+    if spec.model and spec.model.weight_files:
+        person.require_member("A file of weights")
+    if spec.parallel and spec.parallel.strategy == "deepspeed":
+        person.require_member("DeepSpeed")
+    if spec.search:
+        base = spec.dump()
+        for point in sample_points(spec.search):
+            check_spec(person, member_spec(base, point))
+
+
+def check_again(person: Person, spec: dict[str, Any], folder: Path) -> None:
+    """Before a run or a sweep goes on, since its owner may have been a member when it was submitted."""
+    if not person.runs_code:
+        check_spec(person, Spec.parse(spec))
+        for warm_start in (*folder.glob("warm-start"), *folder.glob("*/warm-start")):
+            check_checkpoint(person, warm_start)
+
+
+def check_checkpoint(person: Person, checkpoint: Path) -> None:
+    """A network that came as code travels in its checkpoints, and opening one runs it."""
+    if (checkpoint / "code").exists():
+        person.require_member("A model with a network of its own")
+
+
+def check_priority(person: Person, priority: int, before: int = 0) -> None:
+    if priority > max(before, 0) and not person.is_admin:
+        raise ForbiddenError(
+            f"priority: only an admin may raise it above 0, but found {priority}. "
+            "To order your own runs, give the later ones less than 0."
+        )

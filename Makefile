@@ -3,12 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PAGE := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser chaos docs test-frameworks test-cluster
+.PHONY: demo test lint web browser nginx chaos soak fuzz bench docs test-frameworks test-cluster
 
 demo: $(PAGE)
 	$(BIN)/stoker demo
 
-test: lint $(PAGE) browser
+test: lint $(PAGE) browser nginx
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed web/node_modules/installed
@@ -19,7 +19,13 @@ lint: .venv/installed web/node_modules/installed
 	cd web && PATH="$(CURDIR)/$(BIN):$$PATH" npm run --silent check
 
 chaos: .venv/installed
-	$(BIN)/python -m tests.chaos.soak
+	$(BIN)/python -m tests.chaos.kills
+
+soak: .venv/installed
+	$(BIN)/python -m tests.chaos.busy_lab
+
+fuzz: .venv/installed
+	STOKER_FUZZ_EXAMPLES=50 $(BIN)/pytest tests/limits/test_api.py
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
@@ -48,16 +54,24 @@ browser: .venv/installed
 		|| $(BIN)/playwright install --with-deps --only-shell chromium \
 		|| $(BIN)/playwright install --only-shell chromium
 
+# Without it, the tests of a proxy skip.
+nginx:
+	-command -v nginx || command -v /usr/sbin/nginx || (apt-get update -qq && apt-get install -qq --no-install-recommends nginx-light)
+
 test-frameworks: .venv-frameworks/installed .venv-tensorflow/installed
 	.venv-frameworks/bin/python -m pytest -n 2 --dist loadfile tests/integrations/frameworks
 
-# It sees .venv's packages at their versions, so that there is one copy of torch.
-.venv-frameworks/installed: tests/integrations/frameworks/requirements.txt .venv/installed
+.venv-frameworks/installed: tests/integrations/frameworks/requirements.txt
+.venv-cluster/installed: tests/cluster/requirements.txt
+.venv-peers/installed: benchmarks/requirements.txt
+
+# Each sees .venv's packages at their versions, so that there is one copy of torch.
+.venv-frameworks/installed .venv-cluster/installed .venv-peers/installed: .venv/installed
 	$(BIN)/python -m venv $(@D)
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/stoker-venv.pth"
 	$(BIN)/pip freeze --exclude-editable > $(@D)/constraints.txt
-	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt --requirement $<
+	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt --requirement $(filter %.txt,$^)
 	touch $@
 
 .venv-tensorflow/installed: tests/integrations/frameworks/requirements-tensorflow.txt
@@ -68,11 +82,3 @@ test-frameworks: .venv-frameworks/installed .venv-tensorflow/installed
 test-cluster: .venv-cluster/installed
 	command -v ip || (apt-get update -qq && apt-get install -qq --no-install-recommends iproute2)
 	.venv-cluster/bin/python -m pytest -n 2 --dist loadfile -rs tests/cluster/test_ray.py tests/cluster/test_deepspeed.py
-
-.venv-cluster/installed: .venv/installed
-	$(BIN)/python -m venv $(@D)
-	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
-		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/stoker-venv.pth"
-	$(BIN)/pip freeze --exclude-editable > $(@D)/constraints.txt
-	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt deepspeed ray
-	touch $@

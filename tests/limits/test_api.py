@@ -1,6 +1,8 @@
 """Schemathesis over every route: no input gets a 5xx answer, and every answer has the shape that the schema gives."""
 
 import os
+import sys
+from contextlib import chdir
 
 import pytest
 import schemathesis
@@ -9,7 +11,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from stoker.server.app import create_app
-from tests.system.scripts import counter
+from tests.system.scripts import COUNTER
 
 # The stream never ends, the demo would train, and shutting down would end the test.
 schema = schemathesis.openapi.from_dict(create_app().openapi()).exclude(
@@ -22,13 +24,15 @@ schema.config.generation.update(modes=list(schemathesis.GenerationMode))
 @pytest.fixture(scope="module")
 def things(module_lab):
     """Real names, so that requests get past the first look-up. Nothing that is submitted later may run."""
-    lab = module_lab
-    run = lab.ends(counter(lab))["id"]
-    sweep = lab.submit(command="echo {x}", params={"x": 1}, search={"space": {"params.x": [1, 2]}})
-    lab.client.wait(sweep)
-    dataset = lab.client.data_add(lab.images("pets"))["name"]
+    lab, member = module_lab, module_lab.account("fuzzing")
+    script = {"command": ["python", "-c", COUNTER], "python": sys.executable}
+    with chdir(lab.work):
+        run = member.wait(member.train(script)["id"])["id"]
+        sweep = member.wait(member.train(script, search={"space": {"seed": [1, 2]}})["id"])["id"]
+    dataset = member.data_add(lab.images("pets"))["name"]
     lab.client.drain(lab.client.top()["machines"][0]["name"])
-    return {"run": run, "sweep": sweep, "dataset": dataset, "user": lab.account("fuzzed").me()["name"]}
+    names = {"run": run, "sweep": sweep, "dataset": dataset, "user": lab.account("fuzzed").me()["name"]}
+    return names, member.token_add("fuzzing")["secret"]
 
 
 @schema.parametrize()
@@ -38,9 +42,13 @@ def things(module_lab):
     phases=[Phase.explicit, Phase.generate],
 )
 def test_any_request(case, module_lab, things):
-    asked = {"base_url": module_lab.url, "headers": {"Authorization": f"Bearer {module_lab.token}"}}
+    # As a member where that will do, so that no made-up path is read.
+    names, token = things
+    token = module_lab.token if case.path.startswith(("/api/users", "/api/drains")) else token
+    asked = {"base_url": module_lab.url, "headers": {"Authorization": f"Bearer {token}"}, "timeout": 120}
     checks = [not_a_server_error, response_schema_conformance]
-    case.call_and_validate(checks=checks, **asked)
-    if case.method != "DELETE" and (named := things.keys() & (case.path_parameters or {}).keys()):
-        case.path_parameters.update({key: things[key] for key in named})
+    answer = case.call_and_validate(checks=checks, **asked)
+    assert answer.status_code != 401 or case.path == "/sign-in"
+    if case.method != "DELETE" and (named := names.keys() & (case.path_parameters or {}).keys()):
+        case.path_parameters.update({key: names[key] for key in named})
         case.call_and_validate(checks=checks, **asked)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.chaos.soak import kill, weights
+from tests.chaos.kills import kill, weights
 from tests.lab import REPOSITORY, until
 
 ONE_CORE = {"resources": {"cpus": 1}}

@@ -53,7 +53,11 @@ async def send_part(
 
 @router.post("/files", status_code=201)
 async def store_file(
-    name: str, content_length: Annotated[int, Header(ge=0)], request: Request, control: Controlling, person: Asker
+    name: str,
+    content_length: Annotated[int, Header(ge=0, include_in_schema=False)],
+    request: Request,
+    control: Controlling,
+    person: Asker,
 ) -> StoredFile:
     """The body is one file, such as an archive of images. This is how a browser uploads."""
     if name in ("", ".", "..") or "/" in name or "\0" in name or len(name.encode()) > _LONGEST_NAME:

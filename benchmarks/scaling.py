@@ -1,0 +1,92 @@
+"""Ten times the runs or the points: the time that it takes, and the most memory that the server holds.
+
+python -m benchmarks.scaling
+"""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.labs import temporary_lab
+from tests.lab import Lab
+from tests.web.filling import add_runs
+
+Work = Iterator[tuple[str, Callable[[], object]]]
+LOGGER = """
+import random, stoker
+with stoker.init() as run:
+    for step in range({steps}):
+        run.log({{"train/loss": random.random()}})
+"""
+SPEC = {"data": {"path": "flowers"}, "epochs": 10, "optimizer": {"name": "adamw", "lr": 0.001}, "batch_size": 64}
+
+
+def fetch(lab: Lab, route: str, **params: object) -> None:
+    """The client's own parsing is left out."""
+    lab.client.download(route, lab.work / "answer", params=params)
+
+
+def with_points(lab: Lab, count: int) -> Work:
+    run = ""
+
+    def log() -> None:
+        nonlocal run
+        run = lab.client.wait(lab.script(LOGGER.format(steps=count)))["id"]
+
+    yield "log and store", log
+    yield "fetch every point", lambda: fetch(lab, f"/runs/{run}/metrics")
+    # A new width each time, or the answer would come from the cache.
+    widths = iter(range(1000, 2000))
+    yield "draw the curve", lambda: fetch(lab, "/curves", run=run, name="train/loss", points=next(widths))
+
+
+def with_runs(lab: Lab, count: int) -> Work:
+    add_runs(
+        lab.home, [{"id": f"run{number}", "spec": SPEC, "summary": {"val/loss": number}} for number in range(count)]
+    )
+    yield "list all", lambda: fetch(lab, "/runs")
+    yield "filter and sort", lambda: fetch(lab, "/search/runs", filter="epochs=10", sort="val/loss")
+    lab.client.drain(lab.client.top()["machines"][0]["name"])
+    submission = {"spec": {"command": "true"}}
+    yield (
+        "queue a twentieth as many",
+        lambda: [lab.client.call("POST", "/runs", json=submission) for _ in range(count // 20)],
+    )
+
+
+def measure(work: Callable[[Lab, int], Work], count: int) -> dict[str, tuple[float, int]]:
+    """The seconds of each step, and the server's peak in MB meanwhile. Quick steps are repeated."""
+    found = {}
+    with temporary_lab() as lab:
+        process = Path(f"/proc/{lab.server.pid}")
+        for title, step in work(lab, count):
+            (process / "clear_refs").write_text("5")
+            seconds: list[float] = []
+            while len(seconds) < (1 if title.startswith(("queue", "log")) else 3):
+                began = time.perf_counter()
+                step()
+                seconds.append(time.perf_counter() - began)
+            found[title] = (
+                median(seconds),
+                int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) >> 10,
+            )
+            os.sync()
+    return found
+
+
+def main() -> None:
+    for noun, work, count in (("points", with_points, 500_000), ("runs", with_runs, 2000)):
+        few, many = measure(work, count), measure(work, 10 * count)
+        print(f"From {count:,} to {10 * count:,} {noun} (target: 11 times the time, and flat memory)")
+        for title, (seconds, memory) in few.items():
+            longer, more = many[title]
+            print(
+                f"  {title:28}{seconds:7.2f} s to {longer:6.2f} s, {longer / seconds:4.1f} times; {memory} MB to {more} MB"
+            )
+
+
+if __name__ == "__main__":
+    main()

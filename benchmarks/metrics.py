@@ -78,7 +78,7 @@ def disk_bytes(home: Home) -> int:
 
 
 def trickle(days: int = 3) -> float:
-    """Bytes a point of a run that is still going: a step a minute, and a checkpoint every five. The clock is wound on."""
+    """Bytes a point of a run that is still going, by a wound-on clock: a step a minute, a checkpoint every five."""
     with tempfile.TemporaryDirectory() as folder, closing(LocalLauncher(Path(folder))) as launcher:
         home, start = Home(Path(folder)).create(), time.time()
         (attempt := home.run("trickling").attempt(1)).path.mkdir(parents=True)

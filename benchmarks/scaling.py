@@ -84,7 +84,7 @@ def main() -> None:
         for title, (seconds, memory) in few.items():
             longer, more = many[title]
             print(
-                f"  {title:28}{seconds:7.2f} s to {longer:6.2f} s, {longer / seconds:4.1f} times; {memory} MB to {more} MB"
+                f"  {title:26}{seconds:6.2f} to {longer:5.2f} s, {longer / seconds:4.1f} times; {memory} to {more} MB"
             )
 
 

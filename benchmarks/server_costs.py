@@ -7,8 +7,11 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import pairwise
 
+import httpx
 import psutil
 
 from benchmarks.labs import temporary_lab
@@ -67,19 +70,23 @@ def listing(lab: Lab) -> None:
             seconds[name].append(time.perf_counter() - began)
     ours, theirs = map(statistics.median, seconds.values())
     print(
-        f"`stoker ls` takes {ours:.2f} s, and importing torch {theirs:.2f} s: {theirs / ours:.1f} times as long (target: 6)"
+        f"`stoker ls` takes {ours:.2f} s, 1/{theirs / ours:.1f} of the {theirs:.2f} s of importing torch (target: 1/6)"
     )
 
 
-def watching(lab: Lab, idle: float, count: int, title: str, source: str) -> None:
+def watching(lab: Lab, idle: float, count: int, source: str) -> Iterator[str]:
+    """For each run, in percent of a core: with nobody looking, and then with a stream open as a page has."""
     runs = [lab.script(source) for _ in range(count)]
     pids = [lab.until(run, lambda each: each["pids"] and each["summary"])["pids"][0] for run in runs]
-    supervisors = [psutil.Process(pid).parent() for pid in pids]
-    serving, supervising = percent_of_a_core([psutil.Process(lab.server.pid)], supervisors)
-    own, shared = supervising / count, (serving - idle) / count
-    print(
-        f"Each of {count} with {title}: {own:.2f}% of a core in its supervisor + {shared:.2f}% in the server (target: 1%)"
+    groups = [psutil.Process(lab.server.pid)], [psutil.Process(pid).parent() for pid in pids]
+    time.sleep(5)
+    stream = httpx.stream(
+        "GET", f"{lab.url}/api/events", headers={"Authorization": f"Bearer {lab.token}"}, trust_env=False
     )
+    for watcher in (nullcontext(), stream):
+        with watcher:
+            serving, supervising = percent_of_a_core(*groups)
+        yield f"{supervising / count:.2f} + {(serving - idle) / count:.2f}"
     for run in runs:
         lab.client.cancel(run)
         lab.client.wait(run)
@@ -101,17 +108,16 @@ def main() -> None:
     with temporary_lab(CARDS) as lab:
         gaps = refill_seconds(lab)
         median, longest = statistics.median(gaps), max(gaps)
-        print(
-            f"A freed card is refilled in {median:.2f} s (median of {len(gaps)}; longest {longest:.2f} s; target: 0.5 s)"
-        )
+        print(f"A card is refilled in {median:.2f} s (median of {len(gaps)}), at most {longest:.2f} (target: 0.5)")
         (idle,) = percent_of_a_core([server := psutil.Process(lab.server.pid)])
         print(
             f"The idle server takes {idle:.2f}% of a core and {server.memory_info().rss >> 20} MB (target: 1%, 150 MB)"
         )
         listing(lab)
+        print("Watching a run that logs 100 points a second, in % of a core: its supervisor + the server (target: 1)")
         for count in (1, CARDS):
-            watching(lab, idle, count, "a silent program", "import time; time.sleep(600)")
-            watching(lab, idle, count, "100 points a second", LOGGER)
+            unwatched, watched = watching(lab, idle, count, LOGGER)
+            print(f"  each of {count}: {unwatched}; with a page open, {watched}")
         cancelling(lab)
 
 

@@ -20,12 +20,14 @@ from stoker.control.scheduler import Scheduler, as_machines
 from stoker.launch.launcher import Launcher, MachineState
 from stoker.runtime.exits import Exit
 from stoker.runtime.folders import Flag, Home
+from stoker.store import series
 from stoker.store.database import open_database
 from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow, SweepRow
 
 # Often enough for a curve to look live. A request or an attempt's end brings the next tick forward.
 _TICK_SECONDS = 0.5
 _JOB_TICK_SECONDS = 0.1
+_WATCHED_SECONDS = 5.0
 # Fair share and backfill depend on the time, so a line is looked at now and then even if nothing has changed.
 _RESCHEDULE_SECONDS = 5.0
 _TIDY_SECONDS = 3600.0
@@ -50,7 +52,8 @@ class Control:
         self._followed: dict[str, Followed] = {}
         self._must_schedule = self._has_jobs = True
         self._scheduled_for: object = None
-        self._scheduled_at = self._tidied_at = 0.0
+        self._scheduled_at = self._tidied_at = self._watched_until = 0.0
+        self._ended: list[str] = []
         with self.edit() as edit:
             self._take_stock(edit)
 
@@ -95,6 +98,10 @@ class Control:
         with self._lock:
             return self.launcher.machines()
 
+    def note_watcher(self) -> None:
+        """Someone is looking, so curves are kept fresher for a while."""
+        self._watched_until = time.monotonic() + _WATCHED_SECONDS
+
     def wake(self) -> None:
         self._wake.set()
 
@@ -117,6 +124,10 @@ class Control:
                     self._take_stock(edit)
                     self.scheduler.schedule(edit, self.disk.hold)
                 self._must_schedule, self._scheduled_at = edit.reschedule, now
+        # Last, since neither a run's new state nor the next run should wait for this.
+        while self._ended:
+            with _logged("Packing a run's points"), self.edit(now) as edit:
+                series.settle(edit.session, self._ended.pop())
         if now - self._tidied_at > _TIDY_SECONDS:
             self._tidied_at = now
             cleaning.tidy_files(self.home, now)
@@ -135,7 +146,7 @@ class Control:
                         followed.folder.flag(Flag.DISK_FULL).touch()
                 if ending or followed.is_behind:
                     self._catch_up({run_id: ending}, now)
-                elif followed.has_news(now):
+                elif followed.has_news(now, is_watched=time.monotonic() < self._watched_until):
                     together[run_id] = None
         if together:
             with _logged("Following runs"):
@@ -153,6 +164,7 @@ class Control:
         for run_id, ending in endings.items():
             if ending and not self._followed[run_id].is_behind:
                 del self._followed[run_id]
+                self._ended.append(run_id)
 
     def _stirred_sweeps(self) -> list[str]:
         """A sweep has something to do only after some run has changed state."""

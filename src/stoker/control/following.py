@@ -18,9 +18,10 @@ from stoker.store import series
 from stoker.store.tables import AttemptRow, RunRow
 
 # However many ticks there are. Each read is a transaction, and so most of what watching costs.
-_READ_EVERY = 0.4
+_READ_EVERY, _READ_UNWATCHED_EVERY = 0.4, 0.9
 _DIAGNOSE_EVERY = 15.0
 _SETTLE_EVERY = 60.0
+_SETTLE_POINTS = 200_000
 
 
 @dataclass
@@ -30,10 +31,12 @@ class Followed:
     read_at: float = 0
     diagnosed_at: float = 0
     settled_at: float = 0
+    unsettled: int = 0
     is_behind: bool = False
 
-    def has_news(self, now: float) -> bool:
-        return self.is_behind or (abs(now - self.read_at) >= _READ_EVERY and self._sizes() != self.sizes)
+    def has_news(self, now: float, *, is_watched: bool) -> bool:
+        is_due = abs(now - self.read_at) >= (_READ_EVERY if is_watched else _READ_UNWATCHED_EVERY)
+        return is_due and self._sizes() != self.sizes
 
     def catch_up(self, edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit | None) -> None:
         """`ending` must have been polled before this call, so that nothing is written after the last read."""
@@ -52,9 +55,13 @@ class Followed:
         if has_ended or is_new_verdict or abs(edit.now - self.diagnosed_at) >= _DIAGNOSE_EVERY:
             self.diagnosed_at = edit.now
             update_diagnosis(edit, run)
-        if has_ended or not caught_up or abs(edit.now - self.settled_at) >= _SETTLE_EVERY:
-            self.settled_at = edit.now
-            self._settle(edit, run, attempt, has_ended=has_ended)
+        self.unsettled += ingest.stored
+        if has_ended:
+            self._free_journals(edit, run, attempt, has_ended=True)
+        elif self.unsettled > _SETTLE_POINTS or abs(edit.now - self.settled_at) >= _SETTLE_EVERY:
+            self.settled_at, self.unsettled = edit.now, 0
+            series.settle(edit.session, run.id)
+            self._free_journals(edit, run, attempt, has_ended=False)
         if ending and caught_up:
             attempts.end(edit, run, attempt, ending)
         elif not ending:
@@ -66,9 +73,8 @@ class Followed:
             judging.observe(edit, run, None if has_ended or was_behind else ingest.changed)
         self.is_behind = not caught_up
 
-    def _settle(self, edit: Edit, run: RunRow, attempt: AttemptRow, *, has_ended: bool) -> None:
+    def _free_journals(self, edit: Edit, run: RunRow, attempt: AttemptRow, *, has_ended: bool) -> None:
         """Points are kept once, packed. A run from outside the queue keeps its journals too, as it may be pushed."""
-        series.settle(edit.session, run.id)
         if not run.standalone:
             for journal, offset in zip(self._journals, (attempt.journal_offset, attempt.hardware_offset), strict=True):
                 edit.after_commit.append(partial(_free, journal, offset, has_ended=has_ended))

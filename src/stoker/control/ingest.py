@@ -39,6 +39,7 @@ class Ingest:
         # When each step was reached, by which hardware readings are given a step.
         self.times, self.steps = [0.0], [attempt.last_step]
         self.is_behind = False
+        self.stored = 0
         self._told: set[str] | None = None
 
     def read(self) -> bool:
@@ -112,6 +113,7 @@ class Ingest:
             series.append(self.session, self.run.id, self.pending, attempt, segment)
             self.run.summary = self.run.summary | {name: flat[-1] for name, flat in self.pending.items()}
             self.changed.update(self.pending)
+            self.stored += sum(map(len, self.pending.values())) // 3
             self.pending.clear()
         if self.events:
             self.session.connection().execute(insert(EventRow), self.events)

@@ -24,6 +24,7 @@ from stoker.runtime.files import require_format, sync
 JOURNAL_FORMAT = 1
 # Past this many waiting points the caller writes them itself, which bounds both memory and a record's size.
 BUFFERED_POINTS = 20_000
+_PAUSE_FOR_EACH_METRIC = 50e-6
 _LONGEST_LINE = 16 * 2**20
 
 Record = dict[str, Any]
@@ -104,6 +105,8 @@ class Journal:
                 self._series.setdefault(name, []).extend((step, milliseconds, value))
             self._points += len(values)
         if self._points > BUFFERED_POINTS:
+            # The server's work grows with the number of metrics, and a flood of thousands must not outrun it.
+            time.sleep(_PAUSE_FOR_EACH_METRIC * len(self._series))
             self.flush()
 
     def event(self, kind: str, **fields: Any) -> int:

@@ -15,6 +15,7 @@ from stoker.store.tables import RunRow
 
 async def _control(request: Request) -> Control:
     control: Control = request.app.state.control
+    control.note_watcher()
     return control
 
 

@@ -1,11 +1,10 @@
 """A metric's points as arrays: packed small for the database, and thinned for a screen."""
 
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # One row for each point: the step, the time in milliseconds, the value. A float holds both integers exactly.
 Points = NDArray[np.float64]
@@ -13,7 +12,7 @@ Wholes = NDArray[np.int64]
 STEP, TIME, VALUE = 0, 1, 2
 
 
-def as_points(flat: Sequence[float]) -> Points:
+def as_points(flat: ArrayLike) -> Points:
     return np.asarray(flat, dtype=np.float64).reshape(-1, 3)
 
 

@@ -20,7 +20,6 @@ from stoker.store.tables import BatchRow, ChunkRow, EventRow
 # New points are merged into a chunk smaller than this, so that points which trickle in still pack well.
 _OPEN_POINTS = 256
 _CHUNK_POINTS = 16_384
-_LARGEST_BATCH = 500
 # The attempt under which hardware readings are filed. They record what happened, so no resume cuts them.
 UNCUT = 0
 _CUT_EVENTS = ("image", "span")
@@ -37,7 +36,7 @@ Flat = Sequence[float]
 
 
 def append(session: Session, run: str, series: Mapping[str, Flat], attempt: int, segment: int) -> None:
-    if sum(map(len, series.values())) > 3 * _LARGEST_BATCH:
+    if sum(map(len, series.values())) >= 3 * _OPEN_POINTS * len(series):
         settle(session, run, (attempt, segment, series))
     else:
         row = {"run": run, "attempt": attempt, "segment": segment, "series": pack_series(series)}
@@ -46,7 +45,8 @@ def append(session: Session, run: str, series: Mapping[str, Flat], attempt: int,
 
 def settle(session: Session, run: str, *more: tuple[int, int, Mapping[str, Flat]]) -> None:
     waiting: defaultdict[str, list[tuple[int, int, Flat]]] = defaultdict(list)
-    for attempt, segment, series in (*_batches(session, run), *more):
+    batches = [(attempt, segment, unpack_series(series)) for attempt, segment, series in _batches(session, run)]
+    for attempt, segment, series in (*batches, *more):
         for name, flat in series.items():
             waiting[name].append((attempt, segment, flat))
     if not waiting:
@@ -64,11 +64,12 @@ def settle(session: Session, run: str, *more: tuple[int, int, Mapping[str, Flat]
 def _chunks_after(last: Any, parts: Sequence[tuple[int, int, Flat]]) -> Iterator[dict[str, Any]]:
     serial = last.serial + 1 if last else 0
     for attempt, same in groupby(parts, key=itemgetter(0)):
-        stretches = [(np.full(len(flat) // 3, segment), as_points(flat)) for _, segment, flat in same]
+        _, marks, flats = zip(*same, strict=True)
+        segments, points = np.repeat(marks, [len(flat) // 3 for flat in flats]), as_points(np.concatenate(flats))
         if last and last.points and last.attempt == attempt:
             serial = last.serial
-            stretches.insert(0, (_segments(last, last.length), unpack(last.points)))
-        segments, points = map(np.concatenate, zip(*stretches, strict=True))
+            segments = np.concatenate([_segments(last, last.length), segments])
+            points = np.concatenate([unpack(last.points), points])
         for start in range(0, len(points), _CHUNK_POINTS):
             part = slice(start, start + _CHUNK_POINTS)
             yield {"serial": serial, "attempt": attempt, **_contents(points[part], segments[part])}
@@ -81,26 +82,26 @@ class Reader:
 
     def __init__(self, session: Session, run: str) -> None:
         self._session, self._run = session, run
-        self._newest: defaultdict[str, list[Points]] = defaultdict(list)
-        for _, _, series in _batches(session, run):
-            for name, flat in series.items():
-                self._newest[name].append(as_points(flat))
+        self._batches = [series for _, _, series in _batches(session, run)]
 
     def names(self, among: Collection[str] | None = None) -> list[str]:
         settled = self._session.scalars(select(ChunkRow.name).where(ChunkRow.run == self._run).distinct())
-        return sorted(name for name in {*settled, *self._newest} if among is None or name in among)
+        return sorted(name for name in set(settled).union(*self._batches) if among is None or name in among)
 
     def parts(self, name: str) -> Iterator[Points]:
         for packed in self._session.scalars(self._chunks(name).order_by(ChunkRow.serial)):
             yield unpack(packed)
-        if name in self._newest:
-            yield np.concatenate(self._newest[name])
+        if newest := self._newest(name):
+            yield np.concatenate(newest)
 
     def end(self, name: str, least: int) -> Points:
         """At least this many points, where it has them."""
         query = self._chunks(name).order_by(ChunkRow.serial.desc()).limit(least // _OPEN_POINTS + 2)
         settled = map(unpack, reversed(self._session.scalars(query).all()))
-        return np.concatenate([np.empty((0, 3)), *settled, *self._newest.get(name, ())])
+        return np.concatenate([np.empty((0, 3)), *settled, *self._newest(name)])
+
+    def _newest(self, name: str) -> list[Points]:
+        return [as_points(unpack_series({name: series[name]})[name]) for series in self._batches if name in series]
 
     def _chunks(self, name: str) -> Any:
         query = select(ChunkRow.points).where(ChunkRow.run == self._run, ChunkRow.name == name)
@@ -162,9 +163,9 @@ def events(session: Session, run: str, kind: str) -> Sequence[EventRow]:
     ).all()
 
 
-def _batches(session: Session, run: str) -> list[tuple[int, int, Mapping[str, Flat]]]:
+def _batches(session: Session, run: str) -> list[tuple[int, int, Mapping[str, str]]]:
     query = select(BatchRow.attempt, BatchRow.segment, BatchRow.series).where(BatchRow.run == run).order_by(BatchRow.id)
-    return [(attempt, segment, unpack_series(series)) for attempt, segment, series in session.execute(query)]
+    return [(attempt, segment, series) for attempt, segment, series in session.execute(query)]
 
 
 def _segments(chunk: Any, count: int) -> Wholes:

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
 from stoker.api.events import Changes
-from stoker.server.context import AllAccounts, Asker
+from stoker.server.context import AllAccounts, Asker, Controlling
 from stoker.server.live import Broadcast
 
 # How soon a stream notices that the server is closing.
@@ -29,7 +29,9 @@ router = APIRouter(lifespan=_broadcasting)
 
 
 @router.get("/api/events", response_class=StreamingResponse, responses={200: {"model": Changes}})
-async def stream_events(request: Request, person: Asker, accounts: AllAccounts) -> StreamingResponse:
+async def stream_events(
+    request: Request, person: Asker, accounts: AllAccounts, control: Controlling
+) -> StreamingResponse:
     """Nothing is replayed: after connecting, fetch what you show, then apply each message to it."""
     broadcast: Broadcast = request.app.state.broadcast
 
@@ -42,6 +44,7 @@ async def stream_events(request: Request, person: Asker, accounts: AllAccounts) 
                     await asyncio.wait_for(watcher.has_news.wait(), _LOOK_SECONDS)
                 if request.app.state.is_closing() or accounts.by_id(person.token) != person:
                     return
+                control.note_watcher()
                 quiet += _LOOK_SECONDS
                 if watcher.has_news.is_set() or quiet >= _KEEP_ALIVE_SECONDS:
                     quiet = 0

@@ -1,4 +1,4 @@
-"""`make docs`: writes the references of the spec and of the commands from the code."""
+"""`make docs`: writes the references of the spec, the commands and the settings from the code."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from stoker.cli.main import app
 from stoker.spec.base import Section
+from stoker.spec.config import Config
 from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
 
@@ -56,6 +57,7 @@ def command_reference() -> Iterator[str]:
 
 def pages() -> dict[Path, str]:
     generated = {HERE / "spec.md": spec_reference(), HERE / "commands.md": command_reference()}
+    generated[HERE / "server.md"] = iter(["", "| Key | Meaning |", "|---|---|", *key_rows(Config)])
     return {
         path: path.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n" for path, lines in generated.items()
     }

@@ -11,8 +11,9 @@ from sqlalchemy import func, select
 from stoker.runtime.errors import StokerError
 from stoker.store import series
 from stoker.store.database import open_database
-from stoker.store.points import pack, thin, unpack
+from stoker.store.points import pack, unpack
 from stoker.store.tables import Base, ChunkRow, RunRow
+from stoker.store.thinning import thin
 
 
 @pytest.fixture
@@ -82,6 +83,8 @@ def test_starting_over_cuts_only_what_is_done_again(session):
 def test_thinning_keeps_the_ends_the_spikes_and_nan():
     points = np.stack([np.arange(100_003), np.zeros(100_003), np.ones(100_003)], axis=1)
     points[[777, 50_001, 90_000], 2] = [9, -9, np.nan]
-    kept = thin(points, 100)
+    kept, means = thin(np.array_split(points, 7), len(points), 100)
+    whole = thin([points[:1], points[1:]], len(points), 100)
+    assert (kept.tobytes(), means.tobytes()) == (whole[0].tobytes(), whole[1].tobytes())
     assert len(kept) <= 100
     assert {0, 777, 50_001, 90_000, 100_002} <= set(kept[:, 0])

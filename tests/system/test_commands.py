@@ -115,7 +115,7 @@ def test_datasets_are_imported_once_versioned_and_protected(shared_lab):
     assert run in lab.cli("data", "rm", "pets", status=2).stderr
     lab.client.cancel(run)
     lab.cli("data", "rm", "pets")
-    assert (lab.json("data", "ls"), list(lab.home.datasets.iterdir())) == ([], [])
+    assert (lab.json("data", "ls"), list(set(lab.home.datasets.iterdir()) - {lab.home.uploads})) == ([], [])
     assert (lab.work / "pets/cat/0.png").exists()
 
 

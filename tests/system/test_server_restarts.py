@@ -12,6 +12,7 @@ import pytest
 
 from stoker.control.control import Control
 from stoker.launch.local import LocalLauncher
+from stoker.server.people import Person
 from stoker.server.submitting import submit
 from tests.lab import until
 from tests.system.scripts import assert_each_step_once, counter, open_gate, waiter
@@ -46,7 +47,7 @@ def test_a_server_that_dies_between_deciding_and_launching_starts_the_run_once(n
 
     with closing(DiesBeforeLaunching(lab.home.create().path)) as launcher:
         control = Control(lab.home, launcher)
-        run = submit(control, {"spec": {"command": "sh -c 'echo x >> starts'"}}).id
+        run = submit(control, Person("any", "admin"), {"spec": {"command": "sh -c 'echo x >> starts'"}}).id
         with pytest.raises(SystemExit):
             control.tick(time.time())
     assert lab.start().ends(run)["attempts"] == 1

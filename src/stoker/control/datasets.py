@@ -24,11 +24,10 @@ def add(
     """
     rows = edit.session.scalars(select(DatasetRow).order_by(DatasetRow.added.desc())).all()
     owners = {row.name: row.user for row in rows}
-    from_source = [row for row in rows if row.source == source]
-    same = [row for row in rows if row.id == content]
     # Unasked, nobody makes a new version of someone else's dataset.
-    fitting = same + [row for row in from_source if row.user == user]
-    name = name or next((row.name for row in fitting), None) or _free_name(spec.path, set(owners))
+    from_source = [row for row in rows if row.source == source and (row.user == user or row.name == name)]
+    same = [row for row in rows if row.id == content]
+    name = name or next((row.name for row in same + from_source), None) or _free_name(spec.path, set(owners))
     if known := next((row for row in same if row.name == name), None):
         if known.user == user:
             # A name means the version that was added last.

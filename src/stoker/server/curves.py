@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 from pydantic_core import to_json
@@ -14,8 +15,9 @@ from sqlalchemy import func, select
 from stoker.api.comparing import Axis, Curve
 from stoker.store import series
 from stoker.store.database import Database
-from stoker.store.points import STEP, TIME, VALUE, Points, thin
+from stoker.store.points import STEP, TIME, VALUE, Points
 from stoker.store.tables import AttemptRow, RunRow
+from stoker.store.thinning import thin
 
 # Unpacking is nearly all of the work, and zlib and NumPy do it without the interpreter's lock.
 _THREADS = min(4, os.cpu_count() or 1)
@@ -50,41 +52,46 @@ def curves_json(database: Database, runs: Sequence[str], view: View) -> bytes:
 @lru_cache(maxsize=512)
 def _curve_json(database: Database, view: View, run: str, started: float, epoch: int, stamp: int) -> bytes | None:
     with database() as session:
-        if not (parts := list(series.Reader(session, run).parts(view.name))):
-            return None
-    points = np.concatenate(parts)
-    if view.axis == "time":
-        points[:, STEP] = np.round(points[:, TIME] / 1000 - started, 3)
-    elif view.axis == "epoch":
-        points[:, STEP] /= epoch
-    return to_json(outline(run, points, view), inf_nan_mode="strings")
+        reader = series.Reader(session, run)
+
+        def parts() -> Iterator[Points]:
+            """The step column holds the place on the axis."""
+            for points in reader.parts(view.name):
+                if view.axis == "time":
+                    points[:, STEP] = np.round(points[:, TIME] / 1000 - started, 3)
+                elif view.axis == "epoch":
+                    points[:, STEP] /= epoch
+                yield points
+
+        count = reader.count(view.name)
+        return to_json(_outline(run, parts, count, view), inf_nan_mode="strings") if count else None
 
 
-def outline(run: str, points: Points, view: View) -> Curve:
-    """The step column holds the place on the axis."""
-    if (points[1:, STEP] < points[:-1, STEP]).any():
-        points = points[points[:, STEP].argsort(kind="stable")]
-    first, last = points[:, STEP].searchsorted(view.start), points[:, STEP].searchsorted(view.end, "right")
-    # With a point beyond each edge, the line reaches the edges.
-    shown = points[max(0, first - 1) : last + 1]
-    shown[:, TIME] = np.arange(len(shown))
-    kept = thin(shown, view.points)
+def _outline(run: str, parts: Callable[[], Iterator[Points]], count: int, view: View) -> Curve:
+    inside, shown = count, parts()
+    if (view.start, view.end) != (-math.inf, math.inf):
+        inside, before, after = _survey(parts(), view)
+        within = (points[(points[:, STEP] >= view.start) & (points[:, STEP] <= view.end)] for points in shown)
+        # With a point beyond each edge, the line reaches the edges.
+        count, shown = inside + len(before) + len(after), chain([before], within, [after])
+    kept, means = thin(shown, count, view.points)
+    order = kept[:, STEP].argsort(kind="stable")
     return {
         "run": run,
-        "points": int(last - first),
-        "x": kept[:, STEP].tolist(),
-        "value": kept[:, VALUE].tolist(),
-        "mean": None if len(kept) == len(shown) else _means(shown, kept[:, TIME], view.points // 2),
+        "points": inside,
+        "x": kept[order, STEP].tolist(),
+        "value": kept[order, VALUE].tolist(),
+        "mean": None if means is None else means[order].tolist(),
     }
 
 
-def _means(points: Points, positions: Points, stretches: int) -> list[float]:
-    """At each position, the mean of the finite values in its stretch."""
-    width = math.ceil(len(points) / stretches)
-    starts, finite = np.arange(0, len(points), width), np.isfinite(points[:, VALUE])
-    with np.errstate(all="ignore"):
-        means = np.add.reduceat(np.where(finite, points[:, VALUE], 0), starts) / np.add.reduceat(
-            finite, starts, dtype=int
-        )
-    values: list[float] = means[positions.astype(int) // width].tolist()
-    return values
+def _survey(parts: Iterator[Points], view: View) -> tuple[int, Points, Points]:
+    """How many points are in the range, and the nearest one before it and after it, where there is one."""
+    inside, before, after = 0, np.empty((0, 3)), np.empty((0, 3))
+    for points in parts:
+        is_before, is_after = points[:, STEP] < view.start, points[:, STEP] > view.end
+        inside += int(np.count_nonzero(~is_before & ~is_after))
+        before, after = np.concatenate([before, points[is_before]]), np.concatenate([after, points[is_after]])
+        before = before[[before[:, STEP].argmax()]] if len(before) else before
+        after = after[[after[:, STEP].argmin()]] if len(after) else after
+    return inside, before, after

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-import numpy as np
 from pydantic_core import to_json
 
 from stoker.server.streaming import json_list
 from stoker.store import series
 from stoker.store.database import Database
-from stoker.store.points import STEP, TIME, VALUE, Points, thin
+from stoker.store.points import STEP, TIME, VALUE, Points
+from stoker.store.thinning import thin
 
 _COLUMNS: dict[bytes, Callable[[Points], Any]] = {
     b':{"step":': lambda points: points[:, STEP].astype(int),
@@ -32,7 +32,7 @@ def metrics_json(
         yield b"{"
         for place, name in enumerate(reader.names(names)):
             yield b"," * bool(place) + to_json(name)
-            thinned = [thin(np.concatenate(list(parts(name))), most)] if most else None
+            thinned = [thin(parts(name), sum(map(len, parts(name))), most)[0]] if most else None
             for lead, column in _COLUMNS.items():
                 yield lead
                 yield from json_list(column(points).tolist() for points in thinned or parts(name))

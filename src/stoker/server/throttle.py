@@ -34,7 +34,8 @@ class Throttle:
             if wholly or count <= 1:
                 self._failures.pop(key, None)
             else:
-                self._failures[key] = (count - 1, at)
+                # People behind one tunnel share an address, and one's success must not make the next wait.
+                self._failures[key] = (count - 1, at - _LONGEST_WAIT)
 
     def _wait(self, key: str, free: int, now: float) -> int:
         count, at = self._failures.get(key, (0, 0))

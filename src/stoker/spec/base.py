@@ -97,7 +97,7 @@ def require_within_limits(values: int, characters: int, depth: int) -> None:
         if found > most:
             raise SpecError.at(
                 "",
-                f"With any aliases written out, the spec has more than {what}, which is the limit. "
+                f"The spec has more than {what}, which is the limit. An alias counts as all that it stands for. "
                 "Keep bulky values in a file of their own.",
             )
 

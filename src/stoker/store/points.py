@@ -1,4 +1,4 @@
-"""A metric's points as arrays: packed small for the database, and thinned for a screen."""
+"""A metric's points as arrays, and packed small for the database."""
 
 import zlib
 from typing import Any
@@ -48,14 +48,3 @@ def _compress(words: Wholes) -> bytes:
 def _decompress(packed: bytes, columns: int) -> Wholes:
     planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(columns, 8, -1)
     return np.ascontiguousarray(planes.transpose(0, 2, 1)).view("<i8")[:, :, 0]
-
-
-def thin(points: Points, most: int) -> Points:
-    """Keep the ends and each stretch's lowest and highest point, so that no spike or NaN is lost."""
-    if len(points) <= most:
-        return points
-    width = -(-len(points) // max(1, most // 2 - 1))
-    values = np.pad(points[:, VALUE], (0, -len(points) % width), mode="edge").reshape(-1, width)
-    starts = np.arange(len(values)) * width
-    kept = np.concatenate([[0, len(points) - 1], starts + values.argmin(axis=1), starts + values.argmax(axis=1)])
-    return points.take(np.unique(kept), axis=0)

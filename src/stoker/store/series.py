@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from sqlalchemy import JSON, ColumnElement, bindparam, delete, insert, select, text, tuple_
+from sqlalchemy import JSON, ColumnElement, bindparam, delete, func, insert, select, text, tuple_
 from sqlalchemy.orm import Session
 
 from stoker.runtime.journal import pack_series, unpack_series
@@ -93,6 +93,10 @@ class Reader:
             yield unpack(packed)
         if newest := self._newest(name):
             yield np.concatenate(newest)
+
+    def count(self, name: str) -> int:
+        settled = select(func.sum(ChunkRow.count)).where(ChunkRow.run == self._run, ChunkRow.name == name)
+        return (self._session.scalar(settled) or 0) + sum(map(len, self._newest(name)))
 
     def end(self, name: str, least: int) -> Points:
         """At least this many points, where it has them."""

@@ -1,0 +1,105 @@
+"""`python -m tests.stored_homes.make NAME`: keeps a small home as this version writes it, with its server's answers."""
+
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tests.lab import Lab, isolate_environment, until
+from tests.stored_homes.keeping import HERE, answers, neutral
+from tests.system.scripts import COUNTER, counter
+
+# Of no use once the attempt has ended, and full of this machine's own names.
+LEFT_OUT = shutil.ignore_patterns(
+    "*.lock",
+    "stoker.db*",
+    "server.*",
+    "reserve",
+    "scratch",
+    "jobs",
+    "uploads",
+    "pythonpath",
+    "__pycache__",
+    "processes.json",
+)
+NETWORK = """
+from torch import nn
+def build(classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, classes))
+"""
+TRIAL = """
+import os, time, torch, stoker
+class Line(stoker.Trial):
+    def build_model(self):
+        return torch.nn.Linear(1, 1)
+    def build_data(self):
+        x = torch.linspace(-1, 1, 8)[:, None]
+        return [*zip(x, 2 * x)], [*zip(x, 2 * x)]
+    def step(self, model, batch):
+        time.sleep(0 if os.path.exists(self.params["gate"]) else 0.2)
+        return {"loss": torch.nn.functional.mse_loss(model(batch[0]), batch[1])}
+"""
+
+
+def fill(lab):
+    """Returns a member's token."""
+    member = lab.account("member")
+    lab.configure(folders=lab.work)
+    member.data_add(lab.images("pets"))
+    shutil.rmtree(lab.work / "pets")
+    lab.write("net.py", NETWORK)
+    lab.ends(lab.submit(name="classifier", data="pets", model="net.py:build", epochs=2, keep_checkpoints=1))
+    lab.write("line.py", TRIAL)
+    gate = {"gate": str(lab.work.parent / "gate")}
+    trial = lab.submit(name="trial", trial="line.py:Line", steps=60, batch_size=2, params=gate, validate_every="never")
+    for name in ("net.py", "line.py"):
+        (lab.work / name).unlink()
+    for run in (trial, script := counter(lab, "gate", name="script")):
+        lab.until(run, lambda each: each["step"] > 12)
+        lab.client.pause(run)
+        lab.ends(run, "paused")
+    lab.client.change(script, notes="Paused, to be resumed by a later version.", tags=["kept"])
+    lab.submit(name="waiting", command="echo at last", after=script)
+    lab.ends(lab.submit(name="failed", command="sh -c 'echo it broke; exit 3'"), "failed")
+    lab.client.wait(
+        counter(
+            lab,
+            name="sweep",
+            search={"space": {"params.steps": [2, 3]}},
+            best={"metric": "train/loss"},
+            params={"steps": 2},
+        )
+    )
+    source = COUNTER.replace("init(", "init('alone', ") + "    run.log_image('any', b'\\xff\\xd8')"
+    subprocess.run([sys.executable, "-c", source], env=lab.env, check=True)
+    lab.client.wait(until(lambda: [run["id"] for run in lab.client.ls() if run["standalone"]])[0])
+    return member.token_add("kept")["secret"]
+
+
+def main(name):
+    target = HERE / name
+    with tempfile.TemporaryDirectory() as folder:
+        isolate_environment(folder)
+        with closing(Lab(Path(folder, "lab"), {"USER": "owner", "LOGNAME": "owner"})) as lab:
+            os.environ.update(lab.env, PATH=os.defpath)
+            for variable in ("PYTHONPATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"):
+                os.environ.pop(variable, None)
+            kept = {"token": fill(lab.start()), "answers": answers(lab)}
+            lab.stop()
+        places = {"LAB": str(lab.work.parent), "BIN": str(Path(sys.executable).parent), "HOST": socket.gethostname()}
+        shutil.copytree(lab.home.path, target / "home", ignore=LEFT_OUT)
+        with closing(sqlite3.connect(lab.home.database)) as database:
+            database.execute("DELETE FROM jobs")
+            (target / "home/stoker.sql").write_text("\n".join(database.iterdump()) + "\n")
+    (target / "kept.json").write_text(json.dumps(kept))
+    neutral(target, places)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

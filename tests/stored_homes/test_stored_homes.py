@@ -1,0 +1,57 @@
+"""Every home that an earlier version stored must open whole."""
+
+import json
+import shutil
+import socket
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from stoker.client import Client
+from tests.lab import PASSWORD
+from tests.stored_homes.keeping import HERE, answers, placed
+from tests.system.scripts import assert_each_step_once, open_gate
+
+# Worked out anew for each answer, or in words that may be bettered.
+NOT_STORED = {"importance", "place", "thumbnail"}
+
+
+def as_far_as(found, kept):
+    """`found` without the keys that later versions have added."""
+    if isinstance(kept, dict) and isinstance(found, dict):
+        return {key: kept[key] if key in NOT_STORED else as_far_as(found.get(key), kept[key]) for key in kept}
+    if isinstance(kept, list) and isinstance(found, list) and len(kept) == len(found):
+        return list(map(as_far_as, found, kept))
+    return found
+
+
+@pytest.mark.parametrize("name", [path.parent.name for path in HERE.glob("*/kept.json")])
+def test_it_opens_whole_and_its_work_goes_on(new_lab, name):
+    lab = new_lab()
+    shutil.copytree(HERE / name, top := lab.work.parent, dirs_exist_ok=True)
+    placed(top, {"LAB": str(top), "BIN": str(Path(sys.executable).parent), "HOST": socket.gethostname()})
+    with closing(sqlite3.connect(lab.home.database)) as database:
+        database.executescript((lab.home.path / "stoker.sql").read_text())
+    # git keeps no empty folder.
+    for run in (*lab.home.runs.iterdir(), *lab.home.sweeps.glob("*/*")):
+        for folder in ("code", "output"):
+            (run / folder).mkdir(exist_ok=True)
+    kept = json.loads((top / "kept.json").read_text())
+    waiting = lab.start().until("waiting", lambda run: run["place"])["id"]
+    found = answers(lab)
+    found[f"/runs/{waiting}"]["reason"] = kept["answers"][f"/runs/{waiting}"]["reason"]
+    assert as_far_as(found, kept["answers"]) == kept["answers"]
+
+    assert Client(lab.url, kept["token"]).me()["name"] == "member"
+    Client(lab.url, "none yet").sign_in("member", PASSWORD, "again")
+    open_gate(lab, "gate")
+    for run in ("trial", "script"):
+        lab.client.resume(run)
+    trial = lab.ends("trial")
+    assert trial["history"][-1]["first_step"] > 12 and lab.curves("trial")["train/loss"][0] == list(range(1, 61))
+    lab.ends("waiting")
+    assert_each_step_once(lab, "script")
+    assert lab.client.evaluate("classifier", split="train")["classes"] == ["dark", "light"]

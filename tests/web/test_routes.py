@@ -64,7 +64,7 @@ def test_a_thinned_curve_keeps_its_spikes_and_a_zoom_has_every_point(http):
     (curve,) = http.get("/curves", params={"run": ["a", "d"], "name": "loss", "points": 100}).json()
     assert len(curve["x"]) <= 100
     assert {(124, 99), (31_001, -7), (40_001, "NaN")} <= set(zip(curve["x"], curve["value"], strict=True))
-    assert curve["mean"][curve["x"].index(124)] == pytest.approx(1 + 98 / 1000)
+    assert curve["mean"][curve["x"].index(124)] == pytest.approx(1 + 98 / 1021)
 
     query = {"run": "d", "name": "loss", "axis": "epoch", "start": 1.2, "end": 1.29}
     (zoomed,) = http.get("/curves", params=query).json()

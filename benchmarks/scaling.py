@@ -65,7 +65,7 @@ def measure(work: Callable[[Lab, int], Work], count: int) -> dict[str, tuple[flo
         for title, step in work(lab, count):
             (process / "clear_refs").write_text("5")
             seconds: list[float] = []
-            while len(seconds) < (1 if title.startswith(("queue", "log")) else 3):
+            while len(seconds) < (1 if title.startswith(("queue", "log")) else 5):
                 began = time.perf_counter()
                 step()
                 seconds.append(time.perf_counter() - began)

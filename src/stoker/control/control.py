@@ -30,6 +30,8 @@ _JOB_TICK_SECONDS = 0.1
 _WATCHED_SECONDS = 5.0
 # Fair share and backfill depend on the time, so a line is looked at now and then even if nothing has changed.
 _RESCHEDULE_SECONDS = 5.0
+# A long line takes a while to look at, and a burst of submissions should not cost a look each. A run's end never waits.
+_REST_FOR_EACH, _LONGEST_REST = 0.0005, 2.0
 _TIDY_SECONDS = 3600.0
 
 log = logging.getLogger(__name__)
@@ -52,7 +54,7 @@ class Control:
         self._followed: dict[str, Followed] = {}
         self._must_schedule = self._has_jobs = True
         self._scheduled_for: object = None
-        self._scheduled_at = self._tidied_at = self._watched_until = 0.0
+        self._scheduled_at = self._tidied_at = self._watched_until = self._resting_until = 0.0
         self._ended: list[str] = []
         with self.edit() as edit:
             self._take_stock(edit)
@@ -89,7 +91,10 @@ class Control:
             with _logged("A tick"):
                 self.tick(time.time())
             is_behind = any(followed.is_behind for followed in self._followed.values())
-            if is_behind or self._wake.wait(_JOB_TICK_SECONDS if self._has_jobs else _TICK_SECONDS):
+            wait = _JOB_TICK_SECONDS if self._has_jobs else _TICK_SECONDS
+            if self._must_schedule and (rest := self._resting_until - time.monotonic()) > 0:
+                wait = min(wait, rest)
+            if is_behind or self._wake.wait(wait):
                 # Lets requests take the lock, and lets a burst of them share one tick.
                 time.sleep(0.01)
 
@@ -124,6 +129,8 @@ class Control:
                     self._take_stock(edit)
                     self.scheduler.schedule(edit, self.disk.hold)
                 self._must_schedule, self._scheduled_at = edit.reschedule, now
+                rest = 0 if edit.reschedule else min(_REST_FOR_EACH * len(self.scheduler.waits), _LONGEST_REST)
+                self._resting_until = time.monotonic() + rest
         # Last, since neither a run's new state nor the next run should wait for this.
         while self._ended:
             with _logged("Packing a run's points"), self.edit(now) as edit:
@@ -182,6 +189,8 @@ class Control:
                 self.scheduler.check_ended(edit, job)
 
     def _should_schedule(self, now: float) -> bool:
+        if time.monotonic() < self._resting_until and not self._ended:
+            return False
         if self._must_schedule or not self.scheduler.waits:
             return self._must_schedule
         before, self._scheduled_for = self._scheduled_for, (as_machines(self.machines(), set()), self.disk.hold)

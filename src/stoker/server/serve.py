@@ -1,5 +1,6 @@
 """Runs the one server of a home folder."""
 
+import gc
 import logging
 import os
 import signal
@@ -75,6 +76,8 @@ def serve(
                 found_at = {"url": own_url, "token": accounts.token, "pid": os.getpid(), "fingerprint": fingerprint}
                 write_json(home.server_file, found_at)
                 on_ready(config.url or public_url, fingerprint)
+                # What is loaded by now stays, and each full collection would otherwise walk all of it.
+                gc.freeze()
                 server.run([listener])
             finally:
                 home.server_file.unlink(missing_ok=True)

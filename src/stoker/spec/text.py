@@ -77,14 +77,15 @@ class Choices:
 def _yaml() -> YAML:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor, yaml.Composer = _DatesStayText, _Measuring
-    yaml.default_flow_style = None
     yaml.representer.sort_base_mapping_type_on_output = False
     return yaml
 
 
 def to_yaml(values: Mapping[str, Any]) -> str:
-    text = io.StringIO()
-    _yaml().dump(dict(values), text)
+    text, yaml = io.StringIO(), _yaml()
+    # Only the innermost collections go on one line, and never the whole file.
+    yaml.default_flow_style = None if any(isinstance(each, dict | list) for each in values.values()) else False
+    yaml.dump(dict(values), text)
     return text.getvalue()
 
 

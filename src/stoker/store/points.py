@@ -39,10 +39,7 @@ def unpack_rising(packed: bytes) -> Wholes:
 
 
 def _compress(words: Wholes) -> bytes:
-    planes = words.view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1)
-    # The planes hold long runs or noise, so a search for other matches would only cost time.
-    compressor = zlib.compressobj(1, memLevel=5, strategy=zlib.Z_RLE)
-    return compressor.compress(planes.tobytes()) + compressor.flush()
+    return zlib.compress(words.view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1).tobytes(), 1)
 
 
 def _decompress(packed: bytes, columns: int) -> Wholes:

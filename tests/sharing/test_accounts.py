@@ -25,6 +25,10 @@ def test_from_a_new_account_to_signing_out_in_a_terminal(shared_lab, tmp_path):
     assert "is wrong" in shared_lab.cli("login", shared_lab.url, typed="first\nnot this\n", env=laptop, status=2).stderr
     shared_lab.cli("login", shared_lab.url, "--user", "First", typed=f"{PASSWORD}\n", env=laptop)
     assert not (tmp_path / "laptop/login.json").stat().st_mode & 0o077
+    again = {"typed": f"first\n{PASSWORD}\n", "env": laptop}
+    assert "page's part" in shared_lab.cli("login", f"{shared_lab.url}/runs", status=2, **again).stderr
+    shared_lab.cli("login", shared_lab.url, **again)
+    assert [each["user"] for each in shared_lab.client.token_ls()].count("first") == 1
     me = shared_lab.json("whoami", env=laptop)
     assert (me["url"], me["name"], me["role"]) == (shared_lab.url, "first", "guest")
     assert "Only an admin" in shared_lab.cli("shutdown", env=laptop, status=2).stderr
@@ -46,6 +50,8 @@ def test_bad_accounts_are_refused(shared_lab):
         shared_lab.client.user_add("taken", PASSWORD)
     with pytest.raises(StokerError, match="at least 8"):
         shared_lab.client.user_add("brief", "1234567")
+    with pytest.raises(StokerError, match="only an admin may have that name"):
+        shared_lab.client.user_add(shared_lab.client.me()["name"], PASSWORD)
     with pytest.raises(StokerError, match="lower-case"):
         shared_lab.client.user_add("two words", PASSWORD)
 

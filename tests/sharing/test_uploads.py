@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -113,6 +114,27 @@ def test_code_arrives_with_its_bulky_data_and_without_its_secrets(afar, shared_l
     assert {".env", "old"} <= set(run["code"]["left_out"])
 
 
+def test_what_a_run_writes_into_uploaded_data_is_fetched_and_reaches_no_other_run(afar, shared_lab, tmp_path):
+    (shared_lab.work / "saved").mkdir()
+    for name in ("saved/last.pt", "saved/first.pt"):
+        (shared_lab.work / name).write_bytes(b"original" + bytes(11 << 20))
+    runs = [afar.run(["sh", "-c", "head -c 8 saved/last.pt; echo changed > saved/last.pt"])["id"] for _ in range(2)]
+    for run in runs:
+        shared_lab.ends(run)
+        assert afar.logs(run) == "original"
+    fetched = afar.get(runs[0], tmp_path)
+    assert [str(path.relative_to(tmp_path)) for path in fetched] == ["work/saved/last.pt", "output.log"]
+
+
+def test_an_upload_that_a_run_has_written_to_is_sent_anew(member, shared_lab):
+    files = {"shared": shared_lab.write("shared", "original")}
+    first = upload(member, files)
+    linked = {"upload": upload(member, {})["id"], "root": "/", "linked": {"shared": f"{first['path']}/shared"}}
+    spec = {"command": ["sh", "-c", f"echo changed > {first['path']}/shared"]}
+    shared_lab.ends(member.call("POST", "/runs", json={"spec": spec, "code": linked})["id"])
+    assert Path(upload(member, files)["path"], "shared").read_text() == "original"
+
+
 def test_an_upload_goes_after_a_day_unless_a_run_links_to_it(new_lab):
     home = new_lab().home.create()
     loose, linked = (UploadFolder.at_once(home, "any", "any") for _ in range(2))
@@ -179,11 +201,12 @@ def test_a_run_made_offline_is_pushed_and_pushed_again(member, shared_lab, tmp_p
 
     train(COUNTER)
     (folder,) = (tmp_path / "laptop/runs").iterdir()
-    pushed = shared_lab.json("push", folder.name, env=laptop)
+    pushed = shared_lab.json("push", folder.name[:4], env=laptop)
     assert [pushed[key] for key in ("state", "user", "step")] == ["finished", "afar", 30]
     assert pushed["history"][0]["began"] < pushed["history"][0]["ended"]
     train(COUNTER.replace("init(", f"init(resume={folder.name!r}, ").replace('run.params["steps"]', "50"))
-    assert member.push(folder)["attempts"] == 2
+    assert member.push(shutil.copytree(folder, tmp_path / "baseline"))["id"] == folder.name
+    assert member.show(folder.name)["attempts"] == 2
     assert_each_step_once(shared_lab, folder.name)
     assert (member.get(folder.name, tmp_path / "got")[0].read_text(), member.show(folder.name)["step"]) == ("50", 50)
     with pytest.raises(ForbiddenError, match="belongs to afar"):

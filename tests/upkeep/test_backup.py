@@ -18,6 +18,7 @@ def test_a_live_server_is_backed_up_and_its_runs_go_on_in_both_places(lab, new_l
     live = counter(lab, "end", params={"delay": 0.002})
     pids = lab.until(live, lambda run: run["checkpoint"] and run["pids"])["pids"]
     waiting = counter(lab, after=live)
+    lab.home.environment.write_text("HF_ENDPOINT=kept")
     lab.cli("backup", tmp_path / "backup")
     assert not (tmp_path / "backup").stat().st_mode & 0o077 and not (lab.home.path / "backup.partial").exists()
 
@@ -31,6 +32,7 @@ def test_a_live_server_is_backed_up_and_its_runs_go_on_in_both_places(lab, new_l
             each.ends(run)
             assert_each_step_once(each, run)
     assert "from 0" not in other.client.logs(live).partition("attempt 2")[2]
+    assert other.home.environment.read_text() == "HF_ENDPOINT=kept"
     assert other.client.data_show("pets") == dataset
     assert other.client.get(ended, tmp_path / "got") == lab.client.get(ended, tmp_path / "got")
     other.cli("login", other.url, typed=f"kept\n{PASSWORD}\n")

@@ -89,6 +89,8 @@ class CodeView(TypedDict):
     files: int
     bytes: int
     linked: list[str]
+    # Data that was too large for the copy, and that the server could not reach by a link.
+    uploaded: list[str]
     left_out: list[str]
 
 

@@ -11,6 +11,7 @@ from stoker.cli.asking import ask
 from stoker.cli.output import json_option, print_json, result, say, spaced
 from stoker.client import Client
 from stoker.client.login import save_login, saved_login, unvouched_fingerprint
+from stoker.client.transport import Address
 from stoker.runtime.errors import ForbiddenError, StokerError
 from stoker.runtime.folders import Home
 
@@ -43,9 +44,21 @@ def login(url: str, user: str | None, fingerprint: str | None, plain_http: bool,
     client = Client(url, "none yet", fingerprint=found)
     name = user or ask("Name", default=getpass.getuser())
     save_login(home, client.sign_in(name, ask("Password", secret=True), socket.gethostname()))
+    if saved:
+        _revoke(saved)
     me = client.me()
     message = f"Signed in to {url} as {me['name']} ({me['role']}). Commands use this server until `stoker logout`."
     print_json({"url": url, **me}) if as_json else result(message)
+
+
+def _revoke(saved: Address) -> None:
+    try:
+        client = Client(saved.url, saved.token, fingerprint=saved.fingerprint)
+        client.token_rm(client.me()["token"] or "")
+    except ForbiddenError:
+        pass
+    except StokerError as error:
+        say(f"The token for {saved.url} is forgotten here, but was not revoked: {error}", "yellow")
 
 
 def _require_accepted(url: str, found: str, expected: str | None) -> None:
@@ -63,13 +76,7 @@ def logout(as_json: bool) -> None:
     """End this terminal's sign-in. Commands then use this machine's own server."""
     home = Home()
     if saved := saved_login(home):
-        try:
-            client = Client(saved.url, saved.token)
-            client.token_rm(client.me()["token"] or "")
-        except ForbiddenError:
-            pass
-        except StokerError as error:
-            say(f"The token is forgotten here, but was not revoked: {error}", "yellow")
+        _revoke(saved)
         home.login.unlink()
     message = f"Signed out of {saved.url}." if saved else "You were not signed in to any server."
     print_json({"url": saved and saved.url}) if as_json else result(message)

@@ -108,7 +108,8 @@ def restore(folder: Path, as_json: bool) -> None:
     home = Home()
     with bytes_bar("copying") as on_progress:
         files, total = restore(folder, home, on_progress)
-    message = f"Restored {count(files, 'file')} to {home.path}. Runs that were under way go on when its server starts."
+    message = f"Restored {count(files, 'file')} to {home.path}. Runs go on when its server starts."
+    message += " A command that had never saved a checkpoint waits, as failed, for `stoker resume`."
     print_json({"path": str(home.path), "files": files, "bytes": total}) if as_json else result(message)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlencode
 
 from urllib3 import BaseHTTPResponse
-from urllib3.exceptions import HTTPError, LocationValueError, SSLError
+from urllib3.exceptions import HTTPError, LocationValueError, ProtocolError, SSLError
 
 from stoker.client.local_server import ensure_server, find_server
 from stoker.client.login import saved_login
@@ -27,7 +27,7 @@ POLL_SECONDS = 0.2
 _PATIENCE_SECONDS = 60
 # A killed server is left this long to whatever manages it before another is started.
 _RESTART_AFTER_SECONDS = 10
-_ERRORS = {401: ForbiddenError, 403: ForbiddenError, 404: NotFoundError, 409: ConflictError}
+_ERRORS = {401: ForbiddenError, 403: ForbiddenError, 404: NotFoundError, 405: NotFoundError, 409: ConflictError}
 # What a proxy answers while the server behind it restarts.
 _AWAY = (502, 503)
 
@@ -82,7 +82,12 @@ class Connection:
 
     def sign_in(self, name: str, password: str, label: str) -> Address:
         """Exchanges a password for a token, which this connection uses from now on."""
-        answer = self._send("POST", "/sign-in", None, {"name": name, "password": password, "label": label}).json()
+        try:
+            answer = self._send("POST", "/sign-in", None, {"name": name, "password": password, "label": label}).json()
+        except NotFoundError:
+            raise NotFoundError(
+                f"No Stoker server has the address {self.url}. If that is one of its pages, leave the page's part off."
+            ) from None
         self._address = self._address._replace(token=answer["secret"])
         return self._address
 
@@ -169,6 +174,8 @@ class Connection:
                     raise StokerError(
                         f"Expected an address such as https://gpu-box:7865, and a token ({error})."
                     ) from None
+                if isinstance(error, ProtocolError) and self.url.startswith("http:") and not self._home:
+                    problem = "it hung up, as one does that speaks only https://"
                 if isinstance(error, SSLError) and not self._has_answered:
                     raise StokerError(
                         f"Cannot be sure that {self.url} is the server ({problem}). "

@@ -5,6 +5,7 @@ import io
 import os
 import socket
 import stat
+import sys
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -50,7 +51,11 @@ def upload(
     while (number := state["received"]) < len(parts):
         if on_upload:
             on_upload(sum(sizes[:number]), sum(sizes))
-        state = connection.call("PUT", f"/uploads/{state['id']}/{number}", content=_archive(parts[number]))
+        try:
+            state = connection.call("PUT", f"/uploads/{state['id']}/{number}", content=_archive(parts[number]))
+        except KeyboardInterrupt:
+            print("\nThe upload stopped. Doing the same again goes on from here.", file=sys.stderr)
+            raise
     return state
 
 

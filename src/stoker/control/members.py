@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sqlalchemy import select
@@ -11,7 +10,7 @@ from sqlalchemy.orm import Session
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import link_or_copy, sync
+from stoker.runtime.files import copy_durably, link_or_copy
 from stoker.runtime.folders import RunFolder, new_id
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
@@ -93,9 +92,6 @@ class Exhausted(StokerError):
 
 
 def _copy_inputs(template: RunFolder, run: RunFolder) -> None:
-    def copy_durably(source: str, target: str) -> None:
-        sync(Path(shutil.copy2(source, target)))
-
     # A run may change files in its working folder, so code is really copied. Weights are only read.
     shutil.copytree(template.code, run.code, symlinks=True, copy_function=copy_durably)
     link_or_copy(template.submission_file, run.submission_file)

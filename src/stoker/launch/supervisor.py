@@ -19,6 +19,7 @@ from pathlib import Path
 from stoker.launch import processes
 from stoker.launch.environment import environment_for
 from stoker.launch.output import Relay
+from stoker.launch.own_copies import take_own_copies
 from stoker.launch.plan import Plan
 from stoker.launch.ranks import STORE_HOST, Roll, rank_variables, with_first_error
 from stoker.launch.sampler import Sampler
@@ -57,6 +58,11 @@ class Supervisor:
         self.active_at = time.monotonic()
 
     def supervise(self) -> Exit:
+        try:
+            if not self.attempt.part:
+                take_own_copies(self.attempt.run)
+        except OSError as error:
+            return Exit("cannot_start", time.time(), detail=f"copying its uploaded data failed: {error}")
         if self.plan.setup:
             ending = self._run(self.plan.setup, "setup")
             if ending.cause == "exited" and ending.code:

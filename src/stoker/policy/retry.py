@@ -109,7 +109,7 @@ def _what_happened(ending: Ending) -> str:
         "out_of_memory": "It ran out of memory, and the kernel's OOM killer ended it. Hold less data in memory.",
         "setup_failed": f"The setup command failed with status {code}.",
         "cannot_start": f"Its program could not be started ({ending.exit.detail}). Check its name and mode.",
-        "interrupted": "The machine shut down or restarted.",
+        "interrupted": ending.exit.detail or "The machine shut down or restarted.",
         "machine_left": f"The machine {ending.exit.detail} left the cluster, or was cut off from it.",
         "superseded": "Its machine was cut off from the cluster.",
         "lost": "Its process was killed." if ending.standalone else "Its supervisor was killed.",

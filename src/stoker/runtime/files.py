@@ -61,6 +61,10 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         shutil.copyfile(source, target)
 
 
+def copy_durably(source: str | Path, target: str | Path) -> None:
+    sync(Path(shutil.copy2(source, target)))
+
+
 def is_disk_full(error: BaseException | None) -> bool:
     """Whether an error, or one that caused it, says that a disk or a quota is full."""
     while error is not None:

@@ -42,6 +42,8 @@ class Home:
         self.database = self.path / "stoker.db"
         self.config = self.path / "config.yaml"
         self.certificate = self.path / "certificate.pem"
+        # Variables for a server that systemd starts.
+        self.environment = self.path / "environment"
         self.login = self.path / "login.json"
         # Held, shared, during each change to the server's state. A backup takes it to have a moment without any.
         self.edit_lock = self.path / "edit.lock"
@@ -106,11 +108,13 @@ class RunFolder:
         return sorted(int(path.name) for path in self.attempts.glob("[0-9]*"))
 
     def write_record(self, record: RunRecord) -> None:
-        write_json(self.record_file, {"format": RUN_FORMAT, **asdict(record)})
+        write_json(self.record_file, {"format": RUN_FORMAT, "id": self.id, **asdict(record)})
 
     def read_record(self) -> RunRecord:
         stored = read_json(self.record_file)
         require_format(stored.pop("format"), RUN_FORMAT, self.record_file)
+        # For whoever meets the folder under another name.
+        stored.pop("id", None)
         return RunRecord(**stored)
 
 

@@ -111,7 +111,9 @@ def _begin_own_attempt(folder: RunFolder) -> Run:
 
     run.on_close = record_exit
     (folder.home.inbox / f"{folder.id}.{attempt.number}").touch()
-    print(f"stoker: recording run {folder.id}. `stoker open` shows it.", file=sys.stderr)
+    is_elsewhere = "STOKER_URL" in os.environ or folder.home.login.exists()
+    then = f"`stoker push {folder.id}` sends it to your server afterwards" if is_elsewhere else "`stoker open` shows it"
+    print(f"stoker: recording run {folder.id}. {then}.", file=sys.stderr)
     return _restored(run)
 
 

@@ -94,6 +94,7 @@ class Accounts:
     def add_user(self, name: str, role: Role, password: str) -> UserRow:
         if not re.fullmatch(r"[a-z0-9][a-z0-9._@-]{0,63}", name):
             raise StokerError(f"Expected a name of up to 64 lower-case letters, digits and ._@-, but found {name!r}.")
+        self._require_fitting(name, role)
         hashed = self._hash(password)
         with self._change() as session:
             if session.get(UserRow, name):
@@ -107,6 +108,7 @@ class Accounts:
         with self._change() as session:
             user = find_user(session, name)
             user.role = role or user.role
+            self._require_fitting(name, user.role)
             if hashed:
                 user.password_hash = hashed
                 session.execute(delete(TokenRow).where(TokenRow.user == name, TokenRow.id != (keep_token or "")))
@@ -153,6 +155,12 @@ class Accounts:
             expires = token.created + SESSION_SECONDS if token.kind == "browser" else math.inf
             people[token.id] = (Person(token.user, role, token.id), expires)
         self._people, self._ids = people, {token.digest: token.id for token, _ in rows}
+
+    def _require_fitting(self, name: str, role: Role) -> None:
+        if name == self._owner.name and role != "admin":
+            raise StokerError(
+                f"What the server's own user makes belongs to {name}, so only an admin may have that name."
+            )
 
     def _hash(self, password: str) -> str:
         if len(password) < SHORTEST_PASSWORD:

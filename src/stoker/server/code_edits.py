@@ -34,11 +34,10 @@ def prepare_code(home: Home, user: str, base: RunFolder | None, edited: Mapping[
         if name in edited:
             target.write_bytes(edited[name].encode())
     submission = _submission(base) if base else {}
-    code = submission.get("code") or {"root": "the editor", "linked": []}
-    links = {name: base.code / name for name in code["linked"] if base and name not in edited}
-    linked = {name: str(link.readlink()) for name, link in links.items() if link.is_symlink()}
+    root = (submission.get("code") or {}).get("root", "the editor")
+    linked = {name: target for name, target in submission.get("links", {}).items() if name not in edited}
     return {
-        "code": {"upload": upload.id, "root": code["root"], "linked": linked},
+        "code": {"upload": upload.id, "root": root, "linked": linked},
         "environment": submission.get("environment", {}),
     }
 

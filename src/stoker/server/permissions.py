@@ -13,16 +13,16 @@ from stoker.spec.sweep import member_spec, sample_points
 _WITHOUT_CODE = {
     *("name", "data", "model", "epochs", "steps", "batch_size", "accumulate", "seed", "shuffle", "deterministic"),
     *("precision", "loader_workers", "optimizer", "clip_grad_norm", "schedule", "augment", "label_smoothing"),
-    *("class_weights", "ema", "validate_every", "checkpoint_every", "keep_checkpoints", "best", "search"),
+    *("class_weights", "ema", "compile", "validate_every", "checkpoint_every", "keep_checkpoints", "best", "search"),
     *("resources", "parallel", "priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"),
 }
 
 
 def check_submission(person: Person, submission: Submission, spec: Spec) -> None:
-    if submission.get("code") or submission.get("environment"):
-        person.require_member("A submission with files or search paths")
     check_priority(person, spec.priority or 0)
     check_spec(person, spec)
+    if submission.get("code") or submission.get("environment"):
+        person.require_member("A run that brings its own files")
 
 
 def check_spec(person: Person, spec: Spec) -> None:
@@ -30,7 +30,7 @@ def check_spec(person: Person, spec: Spec) -> None:
         return
     for key, value in spec.dump().items():
         if key not in _WITHOUT_CODE and value != {}:
-            person.require_member(f"A spec with `{key}`")
+            person.require_member(f"A run with `{key}`")
     if spec.model and spec.model.code_reference:
         person.require_member("A network from a file")
     if spec.model and spec.model.weight_files:

@@ -34,8 +34,8 @@ def take_in(control: Control, person: Person, run_id: str, files: Path) -> None:
         with control.edit() as edit:
             if known := edit.session.get(RunRow, run_id):
                 person.require_owner(known.user, f"Run {run_id}")
-                if not known.standalone:
-                    raise ConflictError(f"Run {run_id} on the server is another run, from the queue.")
+                if not known.standalone or known.created != staged.read_record().created:
+                    raise ConflictError(f"The server has another run with the id {run_id}, and that stays.")
                 runs.remove(edit, known)
             elif control.home.run(run_id).path.exists():
                 raise ConflictError(f"Run {run_id} is being taken in. Push it again once it is listed.")

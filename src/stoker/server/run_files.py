@@ -43,9 +43,13 @@ def written_files(folder: RunFolder, checkpoint: str | None) -> dict[str, Path]:
     """By the names under which they are fetched: the output, what is new in the working folder, and a checkpoint."""
     files = {f"output/{name}": path for name, path in _files_under(folder.output)}
     if folder.submission_file.exists():
-        copied = read_json(folder.submission_file)["copied"]
+        submission = read_json(folder.submission_file)
+        copied, uploaded = submission["copied"], (submission["code"] or {}).get("uploaded", ())
+        submitted = folder.submission_file.stat().st_mtime_ns
         for name, path in _files_under(folder.code):
-            if copied.get(name) != path.stat().st_mtime_ns and "__pycache__" not in path.parts:
+            modified = path.stat().st_mtime_ns
+            is_input = modified < submitted and any(Path(name).is_relative_to(each) for each in uploaded)
+            if copied.get(name) != modified and not is_input and "__pycache__" not in path.parts:
                 files[f"work/{name}"] = path
     checkpoints = Checkpoints(folder.checkpoints)
     if checkpoint or checkpoints.listed():

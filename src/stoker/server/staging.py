@@ -37,20 +37,24 @@ def stage_code(home: Home, person: Person, folder: RunFolder, submission: Submis
     """
     view: CodeView | None = None
     copied: dict[str, Any] = {}
+    links: dict[str, str] = {}
     environment = submission.get("environment", {})
     variables = {name: value for name, value in environment.items() if name in SEARCH_PATHS and "\0" not in value}
     if code := submission.get("code"):
         files = _copy_code(UploadFolder.find(home, person.name, code["upload"]).whole(), folder.code)
         copied = {str(path.relative_to(folder.code)): path.stat().st_mtime_ns for path in files}
-        for name, target in code["linked"].items():
+        links, uploaded = code["linked"], []
+        for name, target in links.items():
             _link(folder.code, name, target)
             if upload := UploadFolder.holding(home, target):
                 upload.keep_for(holder)
+                uploaded.append(name)
         view = {
             "root": code["root"],
             "files": len(files),
             "bytes": sum(path.stat().st_size for path in files),
-            "linked": list(code["linked"]),
+            "linked": [name for name in links if name not in uploaded],
+            "uploaded": uploaded,
             "left_out": code.get("left_out", []),
         }
         if "PYTHONPATH" in variables:
@@ -59,7 +63,7 @@ def stage_code(home: Home, person: Person, folder: RunFolder, submission: Submis
                 entry.relative_to(code["root"]) if entry.is_relative_to(code["root"]) else entry for entry in entries
             )
             variables["PYTHONPATH"] = os.pathsep.join(map(str, inside))
-    write_json(folder.submission_file, {"code": view, "copied": copied, "environment": variables})
+    write_json(folder.submission_file, {"code": view, "copied": copied, "links": links, "environment": variables})
     return variables
 
 

@@ -9,7 +9,9 @@ import shutil
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path, PurePosixPath
+from stat import S_ISDIR
 from typing import Any
 
 from stoker.api.uploads import Upload, UploadRequest
@@ -45,13 +47,14 @@ class UploadFolder:
                 f"An upload may be up to {MAX_UPLOAD_BYTES >> 40} TB in {MAX_UPLOAD_FILES:,} files. "
                 "Copy these to the server, and name them as server:/path."
             )
-        upload = cls(folder_of(home, user) / _hash(repr(sorted(request.items()))))
+        places = (folder_of(home, user) / _hash(repr([*sorted(request.items()), number])) for number in count())
+        upload = next(each for each in map(cls, places) if not each._was_written_to())
         if not upload._state_file.exists():
             require_room(home.datasets, request["bytes"] + _BLOCK * request["files"])
         upload.files.mkdir(parents=True, exist_ok=True)
         with upload._state() as state:
             # Its files are not synced one by one, so after a power cut none of them can be trusted.
-            if state.get("boot") != boot_id():
+            if state.get("boot") != boot_id() and "seal" not in state:
                 state.update(asked=request, boot=boot_id(), received=0, files=0, bytes=0)
         return upload
 
@@ -88,9 +91,13 @@ class UploadFolder:
         return f"{read_json(self._state_file)['asked']['machine']}:{path.removeprefix(str(self.files))}"
 
     def keep_for(self, holder: str) -> None:
+        with self._state() as state:
+            if "seal" not in state:
+                # The run may outlive a power cut.
+                os.sync()
+                state["seal"] = self._seal()
         (self.path / HOLDERS).mkdir(exist_ok=True)
         (self.path / HOLDERS / holder).touch()
-        os.utime(self.path)
 
     def receive(self, number: int, part: bytes) -> None:
         """Any part but the next is ignored, so that sending one twice does no harm."""
@@ -111,6 +118,17 @@ class UploadFolder:
                     raise
                 raise StokerError(f"Part {number} is not a plain tar archive of files and folders ({error}).") from None
             state["received"] += 1
+
+    def _was_written_to(self) -> bool:
+        """By a run that links to it. It then no longer holds what its sender has."""
+        seal = self._state_file.exists() and read_json(self._state_file).get("seal")
+        return bool(seal) and seal != self._seal()
+
+    def _seal(self) -> str:
+        found = ((path.relative_to(self.files), path.lstat()) for path in sorted(self.files.rglob("*")))
+        return _hash(
+            repr([(name, each.st_size, each.st_mtime_ns) for name, each in found if not S_ISDIR(each.st_mode)])
+        )
 
     def _write(self, archive: tarfile.TarFile, member: tarfile.TarInfo, offset: int) -> None:
         name = PurePosixPath(member.name)

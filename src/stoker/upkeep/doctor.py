@@ -165,7 +165,7 @@ def _settings(home: Home) -> Iterator[tuple[Verdict, str]]:
     elif config.plain_http:
         yield "warning", "plain_http is set, so passwords travel unencrypted beyond this machine."
     else:
-        yield "ok", f"{', '.join(config.dump())}." if config.dump() else "The defaults."
+        yield "ok", f"Valid: {', '.join(config.dump())}." if config.dump() else "The defaults."
 
 
 def _server(home: Home) -> Iterator[tuple[Verdict, str]]:

@@ -38,7 +38,7 @@ def unit(home: Home, *, for_user: bool) -> str:
         user="" if for_user else f"User={getpass.getuser()}\n",
         python=_quoted(sys.executable),
         variables="\n".join(f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()),
-        environment_file=str(home.path / "environment").replace("%", "%%"),
+        environment_file=str(home.environment).replace("%", "%%"),
         target="default.target" if for_user else "multi-user.target",
     )
 

@@ -44,7 +44,7 @@ def snapshot(home: Home) -> Iterator[Path]:
 
 def _link_home(home: Home, still: Home) -> None:
     # The inbox first: a run that begins meanwhile is then either noted and there, or ignored.
-    for source in (home.inbox, home.token, home.config, home.certificate, home.sweeps):
+    for source in (home.inbox, home.token, home.config, home.environment, home.certificate, home.sweeps):
         _link(source, still.path / source.name)
     for dataset in home.datasets.glob("[!.]*"):
         _link(dataset, still.datasets / dataset.name)
@@ -83,7 +83,7 @@ def _link_attempt(attempt: AttemptFolder, copy: AttemptFolder, *, has_ended: boo
         elif not source.name.endswith(_OF_PROCESSES) and not source.name.startswith("."):
             _link(source, copy.path / source.name)
     if not has_ended:
-        Exit("interrupted", time.time()).write(copy)
+        Exit("interrupted", time.time(), detail="It was under way when the backup was made.").write(copy)
 
 
 def _copy_written_part(source: Path, target: Path) -> None:

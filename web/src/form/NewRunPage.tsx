@@ -2,7 +2,8 @@ import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useLocation } from "react-router";
 import { answer, api } from "../api/client";
-import { Loaded, Page } from "../components/layout";
+import { Loaded, Note, Page } from "../components/layout";
+import { useMe } from "../people/rights";
 import { EXAMPLES, NO_CODE } from "./code";
 import { askDraft, kindOf, useFormFields } from "./draft";
 import { RunForm, type Start } from "./RunForm";
@@ -35,6 +36,7 @@ export function NewRunPage() {
     gcTime: 0,
   });
   const fields = useFormFields();
+  if (useMe().data?.role === "viewer") return <Page title="New run"><Note tone="cancelled">A viewer may only look. An admin can make you a guest or a member.</Note></Page>;
   return (
     <Page title="New run">
       <Loaded query={fields}>

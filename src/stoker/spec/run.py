@@ -34,7 +34,7 @@ _LOOP_KEYS = {
     *("epochs", "steps", "batch_size", "accumulate", "shuffle", "deterministic", "precision", "loader_workers"),
     *("optimizer", "clip_grad_norm", "schedule", "validate_every", "checkpoint_every"),
 }
-_IMAGE_KEYS = {"augment", "label_smoothing", "class_weights", "ema"}
+_IMAGE_KEYS = {"augment", "label_smoothing", "class_weights", "ema", "compile"}
 _CODE_KEYS = {"python", "setup"}
 _NO_EFFECT: dict[Kind, tuple[set[str], str]] = {
     "data": (_CODE_KEYS | {"params"}, "a data run uses the built-in classifier and the server's Python"),
@@ -73,6 +73,8 @@ class Spec(Section):
     """Use only GPU kernels that give the same result every time."""
     precision: Literal["float32", "bfloat16", "float16"] | None = None
     """The type that the forward pass computes in. Weights stay float32."""
+    compile: bool | None = None
+    """Train the network through torch.compile. Default: on one GPU, if the run looks long enough to repay it."""
     loader_workers: Annotated[Whole, Field(ge=0, le=256)] | None = None
     """Processes that load samples ahead of need. The result does not depend on their number."""
     optimizer: OptimizerSpec | None = None
@@ -197,6 +199,8 @@ class Spec(Section):
                 raise KeyProblem(key, f"has no effect here: {why}")
         if self.tensorboard and not self.command:
             raise KeyProblem("tensorboard", "is for a command. `stoker metrics RUN --tensorboard DIR` exports any run")
+        if self.compile and self.deterministic:
+            raise KeyProblem("compile", "compiled kernels may vary, which deterministic forbids. Remove one of them")
         if self.epochs and self.steps:
             raise KeyProblem("steps", "give epochs or steps, not both")
         if self.accumulate and self.batch_size and self.accumulate > self.batch_size:

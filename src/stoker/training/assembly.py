@@ -80,7 +80,7 @@ def assemble(trial_class: type[Trial], asked: Spec, team: Team, strategy: type[S
     spec = trial.spec
     run.event("settings", spec=spec.dump())
     loading = Loading(
-        trial.collate,
+        trial.collate if trial.overrides("collate") or "collate" in vars(trial) else None,
         run.seed,
         spec.batch_size or 1,
         bool(spec.shuffle),

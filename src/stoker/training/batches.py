@@ -25,6 +25,9 @@ def to_device(value: Any, device: torch.device) -> Any:
     if device.type == "cpu":
         return value
     if isinstance(value, Tensor):
+        if device.type == "cuda" and value.is_cpu and value.layout is torch.strided and not value.is_pinned():
+            # A copy from pageable memory would wait for the GPU.
+            value = torch.empty_like(value, pin_memory=True).copy_(value)
         return value.to(device, non_blocking=True)
     if isinstance(value, Mapping):
         moved = {key: to_device(item, device) for key, item in value.items()}
@@ -47,10 +50,12 @@ def to_device(value: Any, device: torch.device) -> Any:
     return value
 
 
-def to_cpu(value: Any) -> Any:
+def to_cpu(value: Any, *, non_blocking: bool = False) -> Any:
     """A deep copy whose tensors go straight to the CPU, so that it takes no GPU memory."""
     if isinstance(value, Tensor):
-        return value.detach().to("cpu", copy=True)
+        return value.detach().to("cpu", copy=True, non_blocking=non_blocking)
     if type(value) is dict:
-        return {key: to_cpu(item) for key, item in value.items()}
-    return [to_cpu(item) for item in value] if type(value) is list else copy.deepcopy(value)
+        return {key: to_cpu(item, non_blocking=non_blocking) for key, item in value.items()}
+    if type(value) is list:
+        return [to_cpu(item, non_blocking=non_blocking) for item in value]
+    return copy.deepcopy(value)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 
 from stoker.runtime.errors import StokerError
 from stoker.training.batches import Piece
+from stoker.training.reading import Reader
 from stoker.training.seeds import Use, derive, derive_each, seed_cpu
 
 Indices = NDArray[np.int64]
@@ -22,7 +23,8 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Loading:
-    collate: Callable[[Any], Any]
+    # None for PyTorch's default.
+    collate: Callable[[Any], Any] | None
     seed: int
     batch_size: int
     shuffle: bool
@@ -98,10 +100,7 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
         self._epochs = epochs
         self._batches: Iterator[list[Piece]] | None = None
         self._last = (0, 0)
-        # A Subset always offers whole-batch reads, even over a dataset that draws for each sample.
-        while isinstance(dataset, Subset):
-            dataset = dataset.dataset
-        self._reads_batches = callable(getattr(dataset, "__getitems__", None))
+        self._reader = Reader(dataset, loading.collate)
 
     def take(self) -> list[Piece]:
         if self._batches is None:
@@ -122,22 +121,14 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
         """Read one batch. This runs in a loader worker where there are any."""
         epoch, indices = request
         seeds = self._seeds(epoch, indices)
-        return [self._read(indices[cut].tolist(), seeds[cut]) for cut in self._cuts(len(indices))]
-
-    def _read(self, indices: list[int], seeds: Indices) -> Piece:
-        if self._reads_batches:
-            seed_cpu(int(seeds[0]))
-            samples = self.dataset.__getitems__(indices)
-        else:
-            samples = []
-            for index, seed in zip(indices, seeds.tolist(), strict=True):
-                seed_cpu(seed)
-                samples.append(self.dataset[index])
-        return Piece(self.loading.collate(samples), torch.from_numpy(seeds))
+        return [
+            Piece(self._reader.read(indices[cut].tolist(), seeds[cut].tolist()), torch.from_numpy(seeds[cut]))
+            for cut in self._cuts(len(indices))
+        ]
 
     def _start(self) -> Iterator[list[Piece]]:
         requests = batch_requests(self.loading, self.size or 0, self.epoch, self.taken, self._epochs)
-        if not self.loading.workers and not self.loading.pin_memory:
+        if not self.loading.workers:
             return map(self.__getitem__, requests)
         return iter(self._loader(requests))
 
@@ -149,7 +140,7 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
             collate_fn=lambda pieces: pieces,
             num_workers=self.loading.workers,
             pin_memory=self.loading.pin_memory,
-            multiprocessing_context="fork" if self.loading.workers else None,
+            multiprocessing_context="fork",
             persistent_workers=persistent,
         )
 
@@ -203,10 +194,10 @@ class StreamFeed(Feed):
         self.accumulate = accumulate
         samples, seeds = self._last
         self.samples = len(samples)
-        pieces = []
+        collate, pieces = self.loading.collate or default_collate, []
         for cut in self._cuts(len(samples)):
             seed_cpu(int(seeds[cut.start]) + 1)
-            pieces.append(Piece(self.loading.collate(samples[cut]), torch.from_numpy(seeds[cut])))
+            pieces.append(Piece(collate(samples[cut]), torch.from_numpy(seeds[cut])))
         return pieces
 
     def close(self) -> None:

@@ -228,6 +228,8 @@ class Loop:
         ]
         if self.trial.device.type == "cuda" and not self.trial.spec.deterministic:
             changes.append("GPU kernels may vary without deterministic: true")
+        if self.trial.spec.compile:
+            changes.append("compiled kernels may vary")
         return changes
 
     def _platform(self) -> dict[str, Any]:

@@ -17,9 +17,12 @@ from stoker.runtime.run import Run
 from stoker.training.batches import to_cpu
 from stoker.training.recorder import Diverged
 from stoker.training.strategy import Strategy
+from stoker.training.timing import Stamp
 from stoker.training.weights import copy_weights, non_finite, some
 
 STATE = "state.pt"
+# Copies that do not block go to pinned memory, which PyTorch keeps. With an optimizer's state it is several times this.
+_MOST_PINNED_WEIGHT_BYTES = 2**30
 
 
 class Saver:
@@ -45,12 +48,15 @@ class Saver:
         scratch = self._run.checkpoints.scratch()
         try:
             add_files(scratch)
-            weights, rest = copy_weights(self._model)
-            copied = copy.deepcopy({**state(), "model": rest}) | {"strategy": to_cpu(self._strategy.save(scratch))}
+            is_small = sum(each.nbytes for each in self._model.parameters()) <= _MOST_PINNED_WEIGHT_BYTES
+            weights, rest = copy_weights(self._model, non_blocking=is_small)
+            copied = copy.deepcopy({**state(), "model": rest})
+            copied["strategy"] = to_cpu(self._strategy.save(scratch), non_blocking=is_small)
         except BaseException:
             shutil.rmtree(scratch, ignore_errors=True)
             raise
-        self._writing = self._writer.submit(self._write, scratch, weights, copied, self._run.mark(step, cost))
+        mark, arrived = self._run.mark(step, cost), Stamp(self._strategy.team.device)
+        self._writing = self._writer.submit(self._write, scratch, weights, copied, mark, arrived)
 
     def raise_if_failed(self) -> None:
         if self._writing and self._writing.done():
@@ -94,8 +100,11 @@ class Saver:
     def load_weights(self, folder: Path, state: dict[str, Any]) -> None:
         self._model.load_state_dict({**load_file(folder / WEIGHTS), **state["model"]})
 
-    def _write(self, scratch: Path, weights: dict[str, Tensor], state: dict[str, Any], mark: Mark) -> None:
+    def _write(
+        self, scratch: Path, weights: dict[str, Tensor], state: dict[str, Any], mark: Mark, arrived: Stamp
+    ) -> None:
         try:
+            arrived.wait()
             if broken := sorted(non_finite(weights) - self._never_finite):
                 raise Diverged(f"Weights were NaN or infinite after step {mark.step} ({some(broken)})")
             save_file(weights, scratch / WEIGHTS)

@@ -40,6 +40,10 @@ def derive_each(base: int, indices: NDArray[np.int64]) -> NDArray[np.int64]:
 def seed_cpu(seed: int) -> None:
     # torch.manual_seed also visits every kind of accelerator, which costs more than loading a small sample.
     torch.default_generator.manual_seed(seed)
+    seed_libraries(seed)
+
+
+def seed_libraries(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
 

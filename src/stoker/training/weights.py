@@ -20,11 +20,11 @@ def whole_model(model: Any) -> nn.Module:
     raise StokerError(f"build_model should return a torch module or a dict of them, but returned {model!r:.60}.")
 
 
-def copy_weights(model: nn.Module) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def copy_weights(model: nn.Module, *, non_blocking: bool = False) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The model's tensors, copied to the CPU, and what else its state holds. Tied weights go under every name."""
     state = model.state_dict()
     tensors = {
-        name: state.pop(name).to("cpu", memory_format=torch.contiguous_format, copy=True)
+        name: state.pop(name).to("cpu", memory_format=torch.contiguous_format, copy=True, non_blocking=non_blocking)
         for name in list(state)
         if isinstance(state[name], Tensor)
     }

@@ -21,6 +21,8 @@ class Anatomy:
     ends_in_head: bool
     # Multiplications for one image, in convolutions and linear layers.
     cost: int
+    # How many of those layers an image goes through.
+    depth: int
     has_batch_norm: bool
 
 
@@ -52,6 +54,7 @@ def examine(model: nn.Module, network: Network, classes: int) -> Anatomy:
         heads,
         ends_in_head=isinstance(last, nn.Linear) and heads == [names[last]] and torch.equal(output, scores),
         cost=sum(output.numel() * layer.weight[0].numel() for layer, output in calls) // len(scores),
+        depth=len(calls),
         has_batch_norm=bool(batch_norms),
     )
 

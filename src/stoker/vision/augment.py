@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from stoker.spec.augment import AugmentSpec
+from stoker.training.batches import to_device
 from stoker.training.seeds import derive_each
 from stoker.vision.inputs import to_grey
 
@@ -35,7 +36,7 @@ class Augmenter:
         draws = _draw(seeds)
         if spec.flip or spec.turns or spec.rotate or spec.shift or spec.crop:
             # All of the geometry is one resampling. Moves by whole pixels stay sharp.
-            grid = functional.affine_grid(self._send(self._warps(draws, images.shape[-1])), [*images.shape], False)
+            grid = self._grid(self._warps(draws, images.shape[-1]), images.shape[-1])
             mode = "bilinear" if spec.rotate or spec.crop else "nearest"
             images = functional.grid_sample(images, grid, mode, padding_mode="border", align_corners=False)
         if spec.color:
@@ -51,6 +52,14 @@ class Augmenter:
         drawn = np.array([np.random.default_rng(seed).beta(alpha, alpha) for seed in seeds.tolist()])
         shares = self._send(np.maximum(drawn, 1 - drawn))
         return torch.lerp(images.roll(1, 0), images, shares.view(-1, 1, 1, 1)), shares
+
+    def _grid(self, warps: NDArray[np.float64], size: int) -> Tensor:
+        """What `affine_grid` returns, as one sum of a term for each column and one for each row, which is far faster."""
+        centres = (2 * np.arange(size) + 1) / size - 1
+        terms = warps[:, :, :2, None] * centres
+        terms[:, :, 1] += warps[:, :, 2:]
+        columns, rows = self._send(terms).unbind(2)
+        return (columns.unsqueeze(2) + rows.unsqueeze(3)).permute(0, 2, 3, 1)
 
     def _warps(self, draws: Draws, size: int) -> NDArray[np.float64]:
         """For each image, the 2x3 matrix from a place in the result to one in the source, whose sides are at ±1."""
@@ -88,9 +97,8 @@ class Augmenter:
         return self._noise.unfold(0, values, 1)[offsets].view(images.shape)
 
     def _send(self, values: NDArray[Any]) -> Tensor:
-        tensor = torch.from_numpy(values.astype(np.float32))
-        # A copy from pageable memory would wait for the GPU.
-        return tensor.pin_memory().to(self._device, non_blocking=True) if self._device.type == "cuda" else tensor
+        sent: Tensor = to_device(torch.from_numpy(values.astype(np.float32)), self._device)
+        return sent
 
 
 def _draw(seeds: Tensor) -> Draws:

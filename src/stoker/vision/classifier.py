@@ -1,7 +1,7 @@
 """The trial of a `data` run."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,16 +14,18 @@ from torch.optim import Optimizer
 from stoker.datasets.packed import PackedDataset
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.model import ModelSpec
+from stoker.training.batches import to_device
 from stoker.training.trial import Callback, Metric, Trial
 from stoker.vision import origin, recipes, scores
 from stoker.vision.anatomy import layout_for
 from stoker.vision.augment import Augmenter
 from stoker.vision.average import Averaged, FollowWeights
 from stoker.vision.card import CARD_FILE, CODE_FOLDER, Card
+from stoker.vision.compiled import Compiled
 from stoker.vision.features import MAX_FEATURE_BYTES, CacheFeatures
 from stoker.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.vision.own_network import copy_code
-from stoker.vision.samples import Samples
+from stoker.vision.samples import HoldOnDevice, Samples
 
 
 class Batch(NamedTuple):
@@ -48,6 +50,7 @@ class Classifier(Trial):
         if self.origin.report:
             self.run.notice(self.origin.report)
         self._normalize = Normalize(self.origin.network).to(self.device)
+        self._forward: Callable[[Tensor], Tensor] = self.origin.model
         self._batch_norms = [each for each in self.origin.model.modules() if isinstance(each, _BatchNorm)]
 
     def defaults(self) -> Mapping[str, Any]:
@@ -81,11 +84,11 @@ class Classifier(Trial):
         callbacks: list[Callback] = [SaveCard(card, self.origin.code)]
         if self.spec.ema:
             callbacks.append(FollowWeights(self.model, self.spec.ema))
+        sets = [samples for samples in self.sets.values() if samples]
         if self._caches_features:
-            sets = [samples for samples in self.sets.values() if samples]
             head = self._head(training=False)
             callbacks.append(CacheFeatures(head, sets, lambda pixels: self._inputs(to_unit(pixels)), piece))
-        return callbacks
+        return [*callbacks, *self._for_speed(sets)]
 
     def collate(self, samples: Any) -> Any:
         return samples
@@ -101,18 +104,45 @@ class Classifier(Trial):
 
     def step(self, model: nn.Module, batch: Batch) -> Mapping[str, Any]:
         inputs, labels, shares = batch
+        forward = self._forward if self.training else model
         if inputs.dim() == 2:
-            model = self._head(training=self.training)
+            forward = self._head(training=self.training)
         if not self.training:
             with full_precision(self.device):
-                logits = model(inputs)
+                logits = forward(inputs)
             return {"loss": self._losses(logits, labels).mean(), "preds": logits, "target": labels}
         self._set_modes(len(labels))
-        logits = model(inputs).float()
+        logits = forward(inputs).float()
         losses = self._losses(logits, labels)
         if shares is not None:
             losses = torch.lerp(self._losses(logits, labels.roll(1)), losses, shares)
         return {"loss": losses.mean()}
+
+    def _for_speed(self, sets: list[Samples]) -> list[Callback]:
+        callbacks: list[Callback] = []
+        # A forked loader cannot read the card.
+        if not self.spec.loader_workers:
+            callbacks.append(HoldOnDevice(sets, recipes.room_for_data(self.spec, self.device)))
+        if self.spec.compile and self._caches_features:
+            self.run.notice("Only the head trains, on kept features, so there is nothing to compile.")
+        elif self.spec.compile:
+            pieces = (self.spec.accumulate or 1) * self.strategy.team.size
+            size = math.ceil(min(self.spec.batch_size or 1, self.task.images) / pieces)
+            # A graph's next replay would overwrite the gradients that an earlier piece left.
+            graphs = (
+                self.device.type == "cuda" and pieces == 1 and recipes.waits_for_launches(self.origin.anatomy, size)
+            )
+            compiled = Compiled(self.origin.model, lambda: self._rehearse(size), graphs=graphs)
+            self._forward = compiled.forward
+            callbacks.append(compiled)
+        return callbacks
+
+    def _rehearse(self, size: int) -> Tensor:
+        stored = to_device(next(self.sets["train"].in_order(size)), self.device)
+        batch = self.prepare_batch(stored, torch.arange(size))
+        with self.strategy.autocast():
+            loss: Tensor = self.step(self.model, batch)["loss"]
+        return loss
 
     def _inputs(self, images: Tensor) -> Tensor:
         return laid_out(self._normalize(images), layout_for(self.origin.network))

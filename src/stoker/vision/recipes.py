@@ -11,6 +11,7 @@ from stoker.spec.defaults import CLASSIFIER_SCHEDULE
 from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
+from stoker.spec.units import parse_bytes
 from stoker.vision.anatomy import Anatomy
 
 BACKBONE = "vit_small_patch16_224.augreg_in21k"
@@ -23,6 +24,13 @@ _ENOUGH_FOR_ACCURACY = 1000
 # Multiplications for one image, below which a CPU gains little from bfloat16. See benchmarks/precision.py.
 _WORTH_BFLOAT16 = 3_000_000
 _MOST_VALIDATIONS = 10
+# The rest of a card is for the network.
+_DATA_SHARE_OF_CARD = 1 / 8
+# Rough guesses at a recent GPU, which only have to tell a run of seconds from one of many minutes.
+_LAUNCH_SECONDS_A_LAYER = 250e-6
+_MULTIPLICATIONS_A_SECOND = 25e12
+_COMPILE_SECONDS, _COMPILE_SECONDS_A_LAYER = 20, 1
+_SHARE_SAVED_BY_COMPILING = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -32,11 +40,15 @@ class Task:
     counts: list[int]
     validation_images: int
     device: torch.device
+    # Of the stored pixels of all splits.
+    nbytes: int = 0
 
     @classmethod
     def of(cls, dataset: PackedDataset, device: torch.device) -> Self:
         counts = [dataset.counts["train"].get(name, 0) for name in dataset.classes]
-        return cls(dataset.preparation.size, counts, sum(dataset.counts["val"].values()), device)
+        size, images = dataset.preparation.size, sum(sum(split.values()) for split in dataset.counts.values())
+        nbytes = images * size * size * dataset.preparation.channels
+        return cls(size, counts, sum(dataset.counts["val"].values()), device, nbytes)
 
     @property
     def images(self) -> int:
@@ -61,6 +73,10 @@ def recipe(spec: Spec, task: Task, regime: Regime, anatomy: Anatomy) -> dict[str
     batch_size = spec.batch_size or max(_batch_size(task, regime), spec.accumulate or 1)
     is_cached = regime == "head" and anatomy.ends_in_head and not (spec.augment and spec.augment.changes_images)
     epochs = _epochs(task, regime, batch_size, is_cached)
+    steps = spec.steps or (spec.epochs or epochs) * math.ceil(task.images / batch_size)
+    # Otherwise the data is on the card, or a batch is one read from a memory map that a worker would only copy again.
+    must_load_ahead = task.device.type == "cuda" and not is_cached and task.nbytes > room_for_data(spec, task.device)
+    may_compile = task.device.type == "cuda" and not (is_cached or spec.deterministic or spec.team)
     chosen = {
         "epochs": epochs,
         "batch_size": batch_size,
@@ -71,8 +87,8 @@ def recipe(spec: Spec, task: Task, regime: Regime, anatomy: Anatomy) -> dict[str
         "class_weights": weights,
         "ema": 0.0,
         "precision": _precision(task.device, anatomy.cost),
-        # A batch is one read from a memory map, which a worker would only copy once more.
-        "loader_workers": 2 if task.device.type == "cuda" and task.size > 64 and not is_cached else 0,
+        "compile": may_compile and _repays_compiling(anatomy, batch_size, steps),
+        "loader_workers": 2 if must_load_ahead else 0,
     }
     if is_cached and not spec.epochs and not spec.steps:
         # Each new best writes the whole backbone, which takes longer than many epochs of the head.
@@ -80,6 +96,31 @@ def recipe(spec: Spec, task: Task, regime: Regime, anatomy: Anatomy) -> dict[str
     if task.validation_images >= _ENOUGH_FOR_ACCURACY:
         chosen["best"] = {"metric": "val/balanced_accuracy" if weights == "balanced" else "val/accuracy"}
     return chosen
+
+
+def room_for_data(spec: Spec, device: torch.device) -> int:
+    """The bytes of a dataset that may stay on the device."""
+    if device.type != "cuda":
+        return 0
+    share = parse_bytes(spec.resources.gpu_memory) if spec.resources else None
+    memory = share or torch.cuda.get_device_properties(device).total_memory
+    return int(memory * _DATA_SHARE_OF_CARD)
+
+
+def waits_for_launches(anatomy: Anatomy, batch_size: int) -> bool:
+    """Only then is a CUDA graph worth the memory that it keeps to itself."""
+    launching, computing = _step_seconds(anatomy, batch_size)
+    return launching > computing
+
+
+def _step_seconds(anatomy: Anatomy, batch_size: int) -> tuple[float, float]:
+    """The host's and the GPU's, which overlap. The backward pass costs twice the forward one."""
+    return anatomy.depth * _LAUNCH_SECONDS_A_LAYER, 3 * anatomy.cost * batch_size / _MULTIPLICATIONS_A_SECOND
+
+
+def _repays_compiling(anatomy: Anatomy, batch_size: int, steps: float) -> bool:
+    saved = steps * max(_step_seconds(anatomy, batch_size)) * _SHARE_SAVED_BY_COMPILING
+    return saved > _COMPILE_SECONDS + anatomy.depth * _COMPILE_SECONDS_A_LAYER
 
 
 def _batch_size(task: Task, regime: Regime) -> int:

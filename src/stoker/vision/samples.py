@@ -1,11 +1,15 @@
-"""A split of a packed dataset, read a whole batch at a time."""
+"""A split of a packed dataset, read a whole batch at a time: from its file, or from a copy on the card."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from stoker.datasets.packed import Split
+from stoker.training.batches import to_device
+from stoker.training.trial import Callback, Trial
+
+_UPLOAD_BYTES = 64 * 2**20
 
 
 class Samples:
@@ -13,6 +17,7 @@ class Samples:
         self.split = split
         # What a frozen backbone made of each image. Once set, it is read instead of the pixels.
         self.features: Tensor | None = None
+        self.held: tuple[Tensor, Tensor] | None = None
 
     def __len__(self) -> int:
         return len(self.split)
@@ -22,9 +27,38 @@ class Samples:
         return inputs[0], labels[0]
 
     def __getitems__(self, indices: list[int]) -> tuple[Tensor, Tensor]:
+        if self.held:
+            inputs, labels = self.held
+            rows = to_device(torch.tensor(indices), inputs.device)
+            return inputs.index_select(0, rows), labels.index_select(0, rows)
         inputs = torch.from_numpy(self.split.images[indices]) if self.features is None else self.features[indices]
         return inputs, torch.from_numpy(self.split.labels[indices])
+
+    @property
+    def nbytes(self) -> int:
+        return (self.split.images if self.features is None else self.features).nbytes
 
     def in_order(self, batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
         for start in range(0, len(self), batch_size):
             yield self.__getitems__(list(range(start, min(start + batch_size, len(self)))))
+
+    def hold_on(self, device: torch.device) -> None:
+        """Copied in parts, so that the host never needs room for the whole."""
+        first, _ = self[0]
+        inputs = torch.empty(len(self), *first.shape, dtype=first.dtype, device=device)
+        length = max(1, _UPLOAD_BYTES // first.nbytes)
+        for place, (part, _) in zip(inputs.split(length), self.in_order(length), strict=True):
+            place.copy_(part)
+        self.held = inputs, torch.from_numpy(self.split.labels).to(device)
+
+
+class HoldOnDevice(Callback):
+    """Batches are the same from either place, so each attempt decides for the card that it has."""
+
+    def __init__(self, sets: Sequence[Samples], room: int) -> None:
+        self._sets, self._room = sets, room
+
+    def on_start(self, trial: Trial) -> None:
+        if sum(samples.nbytes for samples in self._sets) <= self._room:
+            for samples in self._sets:
+                samples.hold_on(trial.device)

@@ -11,6 +11,7 @@ from stoker.runtime.files import is_disk_full
 from stoker.runtime.folders import Flag
 from stoker.runtime.run import Run
 from stoker.runtime.start import init
+from stoker.worker.allocator import keep_freed_memory
 
 _STARTUP_GC_THRESHOLD = 200_000
 
@@ -47,6 +48,8 @@ def _work(run: Run) -> None:
         # Loading torch makes many objects and no garbage, and collecting among them takes a fifth of start-up.
         usual = gc.get_threshold()
         gc.set_threshold(_STARTUP_GC_THRESHOLD)
+        if not os.environ.get("CUDA_VISIBLE_DEVICES"):
+            keep_freed_memory()
         from stoker.worker.train import prepare_loop
 
         gc.freeze()

@@ -1,0 +1,85 @@
+"""Images a second in training: Stoker through its server, its peers, and the bare tuned step on a fixed batch.
+
+    python -m benchmarks.throughput [--fashion FOLDER] [--flowers FOLDER]
+
+--fashion is Fashion-MNIST as `python -m benchmarks.fashion FOLDER` writes it, for LeNet. --flowers is any few hundred
+photos in class folders, for ResNet-18 at 224 px. It needs Lightning and Ignite, and exits with 1 if a target is missed.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.peers import PEERS, Work
+from benchmarks.race import Contender, Forked, Served, race
+from benchmarks.turns import Lab, judge, new_lab
+
+BARE, TUNED = "bare tuned step", "plain loop, tuned by hand"
+Entries = dict[str, Callable[[], Contender]]
+
+
+def as_stoker_would(lab: Lab, work: Work) -> tuple[Work, Callable[[], Contender]]:
+    """The work in the precision that Stoker chooses for it, and Stoker's entry."""
+    chosen = lab.train(**work.spec(), steps=1, validate_every="never")
+    counts = lab.client.data_show(chosen["dataset"])["counts"]
+    entry = partial(Served, lab, sum(counts["train"].values()), **work.spec(), checkpoint_every="1 epoch")
+    return work._replace(precision=chosen["spec"]["precision"]), entry
+
+
+def with_best_workers(work: Work, warm_up: int, seconds: float) -> Work:
+    options = {f"plain loop, {count} loader workers": work._replace(workers=count) for count in peers.worker_counts()}
+    rates = race({name: _entry("plain loop", each) for name, each in options.items()}, warm_up, 1, seconds)
+    return options[max(rates, key=rates.__getitem__)]
+
+
+def peer_entries(work: Work, names: Iterable[str] = PEERS) -> Entries:
+    return {**{name: _entry(name, work) for name in names}, TUNED: _entry("plain loop", work._replace(tuned=True))}
+
+
+def bare_entry(work: Work, compile_mode: str | None = None) -> Callable[[], Contender]:
+    return partial(Forked, partial(peers.train_bare, work, compile_mode))
+
+
+def _entry(name: str, work: Work) -> Callable[[], Contender]:
+    return partial(Forked, partial(peers.train_as, name, work))
+
+
+def compare(work: Work, warm_up: int, rounds: int, seconds: float, times_peers: float, of_bare: float) -> bool:
+    with new_lab() as lab:
+        work, stoker = as_stoker_would(lab, work)
+        print(work.title, flush=True)
+        work = with_best_workers(work, warm_up, seconds)
+        rates = race({"Stoker": stoker, BARE: bare_entry(work), **peer_entries(work)}, warm_up, rounds, seconds)
+    print(f"  Times the {TUNED}: {rates['Stoker'] / rates[TUNED]:.2f}")
+    is_ahead = judge("Times the best peer", rates["Stoker"] / max(map(rates.get, PEERS)), least=times_peers)
+    return judge(f"Share of the {BARE}", rates["Stoker"] / rates[BARE], least=of_bare) and is_ahead
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--fashion", type=Path)
+    parser.add_argument("--flowers", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=3, help="of each contender in a round")
+    options = parser.parse_args()
+    if not (options.fashion or options.flowers):
+        parser.error("give --fashion, --flowers or both")
+    # Once, and not in each fork.
+    import ignite.engine  # noqa: F401
+    import lightning  # noqa: F401
+
+    met = []
+    if options.fashion:
+        work = Work(str(options.fashion.resolve()), "lenet", 28, 1, 64)
+        met.append(compare(work, 20, options.rounds, options.seconds, times_peers=3.5, of_bare=0.9))
+    if options.flowers:
+        work = Work(str(options.flowers.resolve()), "resnet18", 224, 3, 16)
+        met.append(compare(work, 3, options.rounds, options.seconds, times_peers=1, of_bare=0.95))
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

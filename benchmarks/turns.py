@@ -1,0 +1,114 @@
+"""What the speed benchmarks share: a server, contenders that take turns, and the lines that they print."""
+
+import multiprocessing
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from stoker.client import Client
+from stoker.client.local_server import find_server
+from stoker.runtime.folders import Home
+
+
+class Lab:
+    """An empty home and an empty folder to work in. As for a user, the first command starts the server."""
+
+    def __init__(self, folder: Path) -> None:
+        self._home, self.work = Home(folder / "home"), folder / "work"
+        self.work.mkdir()
+        self._variables = {name: value for name, value in os.environ.items() if not name.startswith("STOKER_")}
+        self._variables["STOKER_HOME"] = str(self._home.path)
+
+    def start(self, *words: str) -> subprocess.Popen[str]:
+        line, pipe = [sys.executable, "-m", "stoker", *words], subprocess.PIPE
+        return subprocess.Popen(line, env=self._variables, cwd=self.work, stdout=pipe, stderr=pipe, text=True)
+
+    def command(self, *words: str) -> Any:
+        """What it prints with --json."""
+        answer, said = (process := self.start(*words, "--json")).communicate()
+        if process.returncode:
+            raise RuntimeError(answer + said)
+        return json.loads(answer)
+
+    @cached_property
+    def client(self) -> Client:
+        self.command("ls")
+        return Client(*find_server(self._home))
+
+    @property
+    def server_pid(self) -> int:
+        return int(json.loads(self._home.server_file.read_text())["pid"])
+
+    def spec_file(self, **spec: Any) -> Path:
+        file = self.work / "spec.yaml"
+        file.write_text(json.dumps(spec if "data" in spec else {"python": sys.executable, **spec}))
+        return file
+
+    def train(self, **spec: Any) -> Any:
+        """The finished run. It is waited for as `stoker wait` does, at the same cost to the run."""
+        return self.finished(self.client.train(self.spec_file(**spec))["id"])
+
+    def finished(self, run: str) -> Any:
+        detail = self.client.wait(run)
+        if detail["state"] != "finished":
+            raise RuntimeError(f"The run {detail['state']}: {detail['reason']}\n{self.client.logs(run)}")
+        return detail
+
+    def step_times(self, run: str) -> dict[int, float]:
+        """When each step had ended, on the clock."""
+        loss = self.client.metrics(run, ["train/loss"]).get("train/loss", {"step": [], "time": []})
+        return dict(zip(loss["step"], loss["time"], strict=True))
+
+    def close(self) -> None:
+        if find_server(self._home):
+            for run in self.client.ls(states=["queued", "running"]):
+                self.client.wait(self.client.cancel(run["id"])["id"])
+            self.command("shutdown")
+
+
+@contextmanager
+def new_lab() -> Iterator[Lab]:
+    with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as lab:
+        yield lab
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a fork, which has this process's imports and leaves no threads, memory or CUDA context behind."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def take_turns(contenders: Mapping[str, Callable[[], float]], rounds: int, unit: str) -> dict[str, float]:
+    """The median of each. The order is reversed every other round, so that drift favours nobody."""
+    results: dict[str, list[float]] = {name: [] for name in contenders}
+    for number in range(rounds):
+        for name in reversed(contenders) if number % 2 else contenders:
+            results[name].append(contenders[name]())
+    return report(results, unit)
+
+
+def report(results: Mapping[str, list[float]], unit: str) -> dict[str, float]:
+    """Print each one's rounds, and return their medians."""
+    for name, values in results.items():
+        print(f"  {name:36}{_shown(median(values)):>8} {unit}  ({', '.join(map(_shown, values))})", flush=True)
+    return {name: median(values) for name, values in results.items()}
+
+
+def judge(what: str, value: float, *, least: float | None = None, most: float | None = None) -> bool:
+    is_met = (least is None or value >= least) and (most is None or value <= most)
+    target = f"at least {least:g}" if least is not None else f"at most {most:g}"
+    print(f"  {what}: {value:.2f}. Target {target}: {'met' if is_met else 'MISSED'}", flush=True)
+    return is_met
+
+
+def _shown(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

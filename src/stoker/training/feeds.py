@@ -19,6 +19,10 @@ from stoker.training.reading import Reader
 from stoker.training.seeds import Use, derive, derive_each, seed_cpu
 
 Indices = NDArray[np.int64]
+# A batch's indices, and their seeds.
+Request = tuple[Indices, Indices]
+# Seeds are derived for many batches at once, since the cost is in the calls.
+_BATCHES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,6 @@ class Feed(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.epoch, self.taken, self.accumulate = state["epoch"], state["taken"], state["accumulate"]
 
-    def _seeds(self, epoch: int, indices: Indices) -> Indices:
-        return derive_each(derive(self.loading.seed, Use.SAMPLE, epoch), indices)
-
     def _share(self, count: int, rank: int) -> range:
         """A short batch goes to the first ranks, and in pairs, since batch normalization fails on a lone sample."""
         least = 2 if self.loading.batch_size >= 2 * self.loading.ranks else 1
@@ -85,6 +86,8 @@ class Feed(ABC):
         return range(count * rank // ranks, count * (rank + 1) // ranks) if rank < ranks else range(0)
 
     def _cuts(self, count: int) -> list[slice]:
+        if count and self.accumulate == self.loading.ranks == 1:
+            return [slice(count)]
         # A rank with no samples goes through the motions with rank 0's, and what it gets counts for nothing.
         share = self._share(count, self.loading.rank) or self._share(count, 0)
         pieces = min(self.accumulate, len(share))
@@ -117,10 +120,9 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
         (self.epoch, self.taken), self.accumulate, self._batches = self._last, accumulate, None
         return self.take()
 
-    def __getitem__(self, request: tuple[int, Indices]) -> list[Piece]:
+    def __getitem__(self, request: Request) -> list[Piece]:
         """Read one batch. This runs in a loader worker where there are any."""
-        epoch, indices = request
-        seeds = self._seeds(epoch, indices)
+        indices, seeds = request
         return [
             Piece(self._reader.read(indices[cut].tolist(), seeds[cut].tolist()), torch.from_numpy(seeds[cut]))
             for cut in self._cuts(len(indices))
@@ -149,13 +151,21 @@ class IndexedFeed(Feed, Dataset[list[Piece]]):
         self._batches = None
 
 
-def batch_requests(loading: Loading, size: int, first_epoch: int, taken: int, epochs: int | None) -> Iterator[Any]:
+def batch_requests(loading: Loading, size: int, first_epoch: int, taken: int, epochs: int | None) -> Iterator[Request]:
     """One stream across epochs, so that workers stay busy over an epoch's end."""
+    length = loading.batch_size
     for epoch in itertools.islice(itertools.count(first_epoch), epochs):
         order = _shuffled(loading.seed, size, epoch) if loading.shuffle else np.arange(size, dtype=np.int64)
-        for start in range(taken * loading.batch_size, size, loading.batch_size):
-            yield epoch, order[start : start + loading.batch_size]
+        for first in range(taken * length, size, _BATCHES_AT_ONCE * length):
+            indices = order[first : first + _BATCHES_AT_ONCE * length]
+            seeds = _sample_seeds(loading.seed, epoch, indices)
+            for start in range(0, len(indices), length):
+                yield indices[start : start + length], seeds[start : start + length]
         taken = 0
+
+
+def _sample_seeds(seed: int, epoch: int, indices: Indices) -> Indices:
+    return derive_each(derive(seed, Use.SAMPLE, epoch), indices)
 
 
 @functools.lru_cache(maxsize=1)
@@ -196,7 +206,7 @@ class StreamFeed(Feed):
         self.samples = len(samples)
         collate, pieces = self.loading.collate or default_collate, []
         for cut in self._cuts(len(samples)):
-            seed_cpu(int(seeds[cut.start]) + 1)
+            seed_cpu(int(seeds[cut][0]) + 1)
             pieces.append(Piece(collate(samples[cut]), torch.from_numpy(seeds[cut])))
         return pieces
 
@@ -222,7 +232,7 @@ class StreamFeed(Feed):
             for earlier in range(0 if self._keeps_state else batch):
                 self._pull(earlier)
         size = self.loading.batch_size
-        seeds = self._seeds(self.epoch, np.arange(batch * size, (batch + 1) * size, dtype=np.int64))
+        seeds = _sample_seeds(self.loading.seed, self.epoch, np.arange(batch * size, (batch + 1) * size, dtype=np.int64))
         seed_cpu(int(seeds[0]))
         samples = list(itertools.islice(self._stream, size))
         return samples, seeds[: len(samples)]

@@ -64,22 +64,30 @@ class Augmenter:
     def _warps(self, draws: Draws, size: int) -> NDArray[np.float64]:
         """For each image, the 2x3 matrix from a place in the result to one in the source, whose sides are at ±1."""
         spec = self._spec
-        area = 1 - (1 - (spec.crop or 1)) * draws["area"]
-        # No wider or taller than still fits, so that the area holds.
-        aspect = np.minimum(_WIDEST_CROP, 1 / area) ** _signed(draws["aspect"])
-        width, height = np.sqrt(area * aspect), np.sqrt(area / aspect)
-        reach = spec.shift or 0
-        x, y = ((np.floor(draws[key] * (2 * reach + 1)) - reach) * 2 / size for key in ("shift_x", "shift_y"))
-        x, y = x + (1 - width) * _signed(draws["left"]), y + (1 - height) * _signed(draws["top"])
+        warps = np.zeros((len(draws["area"]), 2, 3))
+        # Each of these has a row for x and one for y. What is turned off is skipped: for small images, it is the cost.
+        sides, moves = np.ones((2, len(warps))), warps[:, :, 2].T
+        if reach := spec.shift:
+            moves += (np.floor(np.array([draws["shift_x"], draws["shift_y"]]) * (2 * reach + 1)) - reach) * (2 / size)
+        if spec.crop:
+            area = 1 - (1 - spec.crop) * draws["area"]
+            # No wider or taller than still fits, so that the area holds.
+            aspect = np.minimum(_WIDEST_CROP, 1 / area) ** _signed(draws["aspect"])
+            sides = np.sqrt([area * aspect, area / aspect])
+            moves += (1 - sides) * _signed(np.array([draws["left"], draws["top"]]))
         if spec.flip in ("horizontal", "both"):
-            width = np.copysign(width, _signed(draws["flip_x"]))
+            sides[0] = np.copysign(sides[0], draws["flip_x"] - 0.5)
         if spec.flip in ("vertical", "both"):
-            height = np.copysign(height, _signed(draws["flip_y"]))
-        angle = math.radians(spec.rotate or 0) * _signed(draws["rotate"])
-        if spec.turns:
-            angle += np.floor(4 * draws["turns"]) * math.pi / 2
-        cos, sin = np.cos(angle), np.sin(angle)
-        return np.stack([width * cos, -width * sin, x, height * sin, height * cos, y], axis=1).reshape(-1, 2, 3)
+            sides[1] = np.copysign(sides[1], draws["flip_y"] - 0.5)
+        if spec.rotate or spec.turns:
+            angle = math.radians(spec.rotate or 0) * _signed(draws["rotate"])
+            if spec.turns:
+                angle += np.floor(4 * draws["turns"]) * math.pi / 2
+            cos, sin = np.cos(angle), np.sin(angle)
+            warps[:, :, :2] = (sides[:, None] * np.array([[cos, -sin], [sin, cos]])).transpose(2, 0, 1)
+        else:
+            warps[:, 0, 0], warps[:, 1, 1] = sides
+        return warps
 
     def _recolor(self, images: Tensor, draws: Draws, strength: float) -> Tensor:
         factors = 1 + strength * _signed(np.stack([draws["brightness"], draws["contrast"], draws["saturation"]]))

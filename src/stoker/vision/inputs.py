@@ -14,7 +14,7 @@ _LUMA = (0.299, 0.587, 0.114)
 
 def to_unit(pixels: Tensor) -> Tensor:
     """Bytes as (image, row, column, channel) become floats from 0 to 1 as (image, channel, row, column)."""
-    return pixels.permute(0, 3, 1, 2).float() / 255
+    return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
 def to_grey(images: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +16,8 @@ _UPLOAD_BYTES = 64 * 2**20
 class Samples:
     def __init__(self, split: Split) -> None:
         self.split = split
+        # A plain view, which is quicker to index than the memory map.
+        self._pixels = np.asarray(split.images)
         # What a frozen backbone made of each image. Once set, it is read instead of the pixels.
         self.features: Tensor | None = None
         self.held: tuple[Tensor, Tensor] | None = None
@@ -31,8 +34,9 @@ class Samples:
             inputs, labels = self.held
             rows = to_device(torch.tensor(indices), inputs.device)
             return inputs.index_select(0, rows), labels.index_select(0, rows)
-        inputs = torch.from_numpy(self.split.images[indices]) if self.features is None else self.features[indices]
-        return inputs, torch.from_numpy(self.split.labels[indices])
+        places = np.array(indices)
+        inputs = torch.from_numpy(self._pixels.take(places, 0)) if self.features is None else self.features[indices]
+        return inputs, torch.from_numpy(self.split.labels[places])
 
     @property
     def nbytes(self) -> int:

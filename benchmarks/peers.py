@@ -165,16 +165,16 @@ def worker_counts() -> list[int]:
     return sorted({0, cores // 2, cores})
 
 
-def whole_job(name: str, work: Work, epochs: int) -> None:
-    """It trains and tests, and saves once. Stoker also validates and saves after each epoch."""
+def whole_job(name: str, work: Work, epochs: int, weights: str) -> None:
+    """It trains, saves once, and tests."""
     loader = work.loader()
     learner = Learner(work, len(loader.dataset.classes))
     PEERS[name](learner, loader, epochs * len(loader), lambda _: None)
-    torch.save(learner.state_dict(), "weights.pt")
+    torch.save(learner.state_dict(), weights)
     with torch.no_grad():
         losses = [learner.eval()(*batch).item() for batch in work.loader("test")]
     print(f"test loss {sum(losses) / len(losses):.3f}")
 
 
 if __name__ == "__main__":
-    whole_job(sys.argv[1], Work(*json.loads(sys.argv[2])), int(sys.argv[3]))
+    whole_job(sys.argv[1], Work(*json.loads(sys.argv[2])), int(sys.argv[3]), sys.argv[4])

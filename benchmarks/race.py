@@ -1,7 +1,8 @@
 """Training speeds that can be compared on a machine whose own speed drifts.
 
-All contenders are started and warmed up. Then each runs for half a second in turn, while all processes of the others
-are suspended, and is charged only for its own turns.
+All contenders are started and warmed up. Then each runs for a second in turn, while all processes of the others
+are suspended, and is charged only for its own turns. The server's timers fall due while it is suspended, so it does
+somewhat more in Stoker's turns than it would otherwise.
 """
 
 import multiprocessing
@@ -17,7 +18,7 @@ from benchmarks.turns import Lab, report
 
 # Called after each step, with the number of its samples.
 Tick = Callable[[int], None]
-_TURN_SECONDS = 0.5
+_TURN_SECONDS = 1
 _MOST_STEPS = 10**6
 
 

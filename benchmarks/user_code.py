@@ -1,5 +1,7 @@
 """Trials as a user would write them, which the benchmarks submit."""
 
+import os
+import time
 from typing import Any
 
 import numpy as np
@@ -46,3 +48,46 @@ class Mine(stoker.Trial):
     def step(self, model: nn.Module, batch: Any) -> dict[str, Tensor]:
         images, labels = batch
         return {"loss": functional.cross_entropy(model(images), labels)}
+
+
+class Saving(stoker.Trial):
+    """ResNet-50, whose every even step is followed by Stoker's checkpoint and every odd one by torch.save."""
+
+    def build_model(self) -> nn.Module:
+        from torchvision.models import resnet50
+
+        return resnet50()
+
+    def build_data(self) -> Any:
+        return torch.rand(1000, 3, 64, 64), None
+
+    def build_callbacks(self) -> list[stoker.Callback]:
+        self.pauses = _Pauses()
+        return [self.pauses]
+
+    def step(self, model: nn.Module, batch: Tensor) -> dict[str, Tensor]:
+        if self.run.step > 2 and self.run.step % 2:
+            self.run.log({"pause/stoker": _now(self) - self.pauses.step_ended}, self.run.step)
+        return {"loss": model(batch).square().mean()}
+
+
+class _Pauses(stoker.Callback):
+    def on_step(self, trial: stoker.Trial, step: int) -> None:
+        if step > 2 and step % 2:
+            # Neither has to share the disk with the other.
+            while step - 1 not in [each.mark.step for each in trial.run.checkpoints.listed()]:
+                time.sleep(0.05)
+            began = _now(trial)
+            with (path := trial.run.output / "state.pt").open("wb") as file:
+                torch.save([trial.model.state_dict(), trial.strategy.optimizers[0].state_dict()], file)
+                file.flush()
+                os.fsync(file.fileno())
+            trial.run.log({"pause/torch": _now(trial) - began}, step)
+            path.unlink()
+        self.step_ended = _now(trial)
+
+
+def _now(trial: stoker.Trial) -> float:
+    if trial.device.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()

@@ -19,7 +19,9 @@ def main() -> int:
     steps = 2 * parser.parse_args().rounds + 1
     with new_lab() as lab:
         shutil.copy(user_code.__file__, lab.work)
-        run = lab.train(trial="user_code.py:Saving", steps=steps, batch_size=4, optimizer="adam", checkpoint_every="2 steps")
+        run = lab.train(
+            trial="user_code.py:Saving", steps=steps, batch_size=4, optimizer="adam", checkpoint_every="2 steps"
+        )
         metrics = lab.client.metrics(run["id"])
     print("A checkpoint of ResNet-50 with Adam")
     names = {"Stoker": "pause/stoker", "torch.save with fsync": "pause/torch"}

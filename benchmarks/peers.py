@@ -45,7 +45,8 @@ class Work(NamedTuple):
     def spec(self) -> dict[str, Any]:
         """The same work for Stoker, which chooses the rest."""
         return {
-            "data": {"path": self.folder, "size": self.size},
+            # Peers train on all of their train folder, so Stoker takes no validation images out of it.
+            "data": {"path": self.folder, "size": self.size, "val": 0},
             "model": {"name": self.network, "weights": "none", "size": self.size},
             "batch_size": self.batch_size,
             "optimizer": {"name": "sgd", "lr": 0.01, "momentum": 0.9},
@@ -83,7 +84,7 @@ class Learner(nn.Module):
     def __init__(self, work: Work, classes: int) -> None:
         super().__init__()
         torch.backends.cudnn.benchmark = True
-        self.work = work
+        self.work, self.lays_out = work, work.tuned
         network = Network(work.network, work.size, [0.0] * work.channels, [1.0] * work.channels)
         self.network = networks.build(network, classes, None).to(work.device, memory_format=work.layout)
         self.optimizer = torch.optim.SGD(self.network.parameters(), 0.01, 0.9, fused=work.tuned or None)
@@ -91,7 +92,7 @@ class Learner(nn.Module):
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         """The loss."""
         images, labels = (each.to(self.work.device, non_blocking=True) for each in (images, labels))
-        if self.work.tuned:
+        if self.lays_out:
             images = laid_out(images, torch.channels_last)
         is_mixed = self.work.precision != "float32"
         with torch.autocast(self.work.device, getattr(torch, self.work.precision) if is_mixed else None, is_mixed):
@@ -157,11 +158,13 @@ def train_bare(work: Work, compile_mode: str | None, tick: Tick) -> None:
     learner = Learner(work._replace(tuned=True), len(loader.dataset.classes))
     if compile_mode:
         learner.network = torch.compile(learner.network, mode=compile_mode)
-    _plain(learner, [[each.to(work.device) for each in next(iter(loader))]], _ENDLESS, tick)
+    images, labels = (each.to(work.device) for each in next(iter(loader)))
+    learner.lays_out = False
+    _plain(learner, [(laid_out(images, torch.channels_last), labels)], _ENDLESS, tick)
 
 
 def worker_counts() -> list[int]:
-    cores = len(os.sched_getaffinity(0))
+    cores = min(len(os.sched_getaffinity(0)), 16)
     return sorted({0, cores // 2, cores})
 
 

@@ -9,6 +9,7 @@ import multiprocessing
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from benchmarks.turns import Lab, report
 # Called after each step, with the number of its samples.
 Tick = Callable[[int], None]
 _TURN_SECONDS = 1
+_SETTLE_SECONDS = 1.5
 _MOST_STEPS = 10**6
 
 
@@ -29,6 +31,9 @@ class Contender(Protocol):
         """When each step so far ended, and its samples."""
 
     def close(self) -> None: ...
+
+
+Entries = Mapping[str, Callable[[], Contender]]
 
 
 class Forked:
@@ -78,7 +83,7 @@ class Served:
         self._follower.communicate()
 
 
-def race(entries: Mapping[str, Callable[[], Contender]], warm_up: int, rounds: int, seconds: float) -> dict[str, float]:
+def race(entries: Entries, warm_up: int, rounds: int, seconds: float) -> dict[str, float]:
     """The median samples a second of each. `warm_up` is in steps, and `seconds` is each one's time in a round."""
     contenders: dict[str, Contender] = {}
     turns: dict[str, list[tuple[float, float]]] = {name: [] for name in entries}
@@ -86,8 +91,7 @@ def race(entries: Mapping[str, Callable[[], Contender]], warm_up: int, rounds: i
         for name, enter in entries.items():
             contenders[name] = contender = cleanup.enter_context(closing(enter()))
             cleanup.callback(_signal, contender, psutil.Process.resume)
-            while len(contender.steps()) < warm_up:
-                time.sleep(0.25)
+            _warm(contender, warm_up)
             _signal(contender, psutil.Process.suspend)
         for _ in range(rounds * round(seconds / _TURN_SECONDS)):
             for name, contender in contenders.items():
@@ -101,6 +105,25 @@ def race(entries: Mapping[str, Callable[[], Contender]], warm_up: int, rounds: i
             _signal(contender, psutil.Process.suspend)
             rates[name] = [_rate(steps, each) for each in np.split(np.array(turns[name]), rounds)]
     return report(rates, "samples/s")
+
+
+def one_by_one(entries: Entries, warm_up: int, rounds: int, seconds: float) -> dict[str, float]:
+    """As `race`, for a GPU, which would go on with a suspended process's queue in the turns of the others."""
+    rates = {}
+    for name, enter in entries.items():
+        with closing(enter()) as contender:
+            _warm(contender, warm_up)
+            # The host first runs ahead of the device, and a run's last steps take a moment to reach its server.
+            edges = time.time() + _SETTLE_SECONDS + seconds * np.arange(rounds + 1)
+            time.sleep(rounds * seconds + 2 * _SETTLE_SECONDS)
+            steps = np.array(contender.steps())
+        rates[name] = [_rate(steps, np.array([each])) for each in pairwise(edges)]
+    return report(rates, "samples/s")
+
+
+def _warm(contender: Contender, steps: int) -> None:
+    while len(contender.steps()) < steps:
+        time.sleep(0.25)
 
 
 def _take_turn(contender: Contender) -> tuple[float, float]:

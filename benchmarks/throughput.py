@@ -11,27 +11,28 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks import peers
 from benchmarks.peers import PEERS, Work
-from benchmarks.race import Contender, Forked, Served, race
+from benchmarks.race import Contender, Entries, Forked, Served, one_by_one, race
 from benchmarks.turns import Lab, judge, new_lab
 
 BARE, TUNED = "bare tuned step", "plain loop, tuned by hand"
-Entries = dict[str, Callable[[], Contender]]
 
 
-def as_stoker_would(lab: Lab, work: Work) -> tuple[Work, Callable[[], Contender]]:
+def as_stoker_would(lab: Lab, work: Work, **settings: Any) -> tuple[Work, Callable[[], Contender]]:
     """The work in the precision that Stoker chooses for it, and Stoker's entry."""
     chosen = lab.train(**work.spec(), steps=1, validate_every="never")
     counts = lab.client.data_show(chosen["dataset"])["counts"]
-    entry = partial(Served, lab, sum(counts["train"].values()), **work.spec(), checkpoint_every="1 epoch")
+    entry = partial(Served, lab, sum(counts["train"].values()), **work.spec(), **settings)
     return work._replace(precision=chosen["spec"]["precision"]), entry
 
 
 def with_best_workers(work: Work, warm_up: int, seconds: float) -> Work:
     options = {f"plain loop, {count} loader workers": work._replace(workers=count) for count in peers.worker_counts()}
-    rates = race({name: _entry("plain loop", each) for name, each in options.items()}, warm_up, 1, seconds)
+    measure = race if work.device == "cpu" else one_by_one
+    rates = measure({name: _entry("plain loop", each) for name, each in options.items()}, warm_up, 1, seconds)
     return options[max(rates, key=rates.__getitem__)]
 
 
@@ -49,7 +50,7 @@ def _entry(name: str, work: Work) -> Callable[[], Contender]:
 
 def compare(work: Work, warm_up: int, rounds: int, seconds: float, times_peers: float, of_bare: float) -> bool:
     with new_lab() as lab:
-        work, stoker = as_stoker_would(lab, work)
+        work, stoker = as_stoker_would(lab, work, checkpoint_every="1 epoch")
         print(work.title, flush=True)
         work = with_best_workers(work, warm_up, seconds)
         rates = race({"Stoker": stoker, BARE: bare_entry(work), **peer_entries(work)}, warm_up, rounds, seconds)

@@ -1,13 +1,11 @@
 """What the speed benchmarks share: a server, contenders that take turns, and the lines that they print."""
 
-import multiprocessing
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -79,12 +77,6 @@ class Lab:
 def new_lab() -> Iterator[Lab]:
     with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as lab:
         yield lab
-
-
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call it in a fork, which has this process's imports and leaves no threads, memory or CUDA context behind."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def take_turns(contenders: Mapping[str, Callable[[], float]], rounds: int, unit: str) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Trials as a user would write them, which the benchmarks submit."""
+"""Trials and networks as a user would write them, which the benchmarks submit."""
 
 import os
 import time
@@ -91,3 +91,42 @@ def _now(trial: stoker.Trial) -> float:
     if trial.device.type == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()
+
+
+class Cramped(stoker.Trial):
+    """A batch of 512 has 2 GiB of activations, and may use 1 GiB. A CPU only pretends to run out."""
+
+    def build_model(self) -> nn.Module:
+        if self.device.type != "cuda":
+            return nn.Linear(1, 16)
+        torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.get_device_properties(self.device).total_memory)
+        return nn.Linear(1, 2**20)
+
+    def build_data(self) -> Any:
+        return torch.rand(2048, 1), torch.rand(512, 1)
+
+    def step(self, model: nn.Module, batch: Tensor) -> dict[str, Tensor]:
+        if self.device.type != "cuda" and len(batch) > 64:
+            raise torch.OutOfMemoryError
+        return {"loss": model(batch).square().mean()}
+
+
+class Watchful(nn.Sequential):
+    """A network that has CUDA raise an error at any wait for the device, from its 5th step to its 55th."""
+
+    def __init__(self, num_classes: int, channels: int) -> None:
+        features = nn.Conv2d(channels, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+        super().__init__(*features, nn.Linear(16, num_classes))
+        self.steps = 0
+
+    def forward(self, images: Tensor) -> Tensor:
+        self.steps += torch.is_grad_enabled()
+        if images.is_cuda and self.steps == 5:
+            torch.cuda.set_sync_debug_mode("error")
+        if images.is_cuda and self.steps == 55:
+            try:
+                images.sum().item()
+            except RuntimeError:
+                print("A wait made on purpose was caught.")
+            torch.cuda.set_sync_debug_mode("default")
+        return super().forward(images)

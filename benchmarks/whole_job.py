@@ -34,11 +34,8 @@ def copy_share(source: Path, target: Path, share: float) -> int:
 
 
 def stoker_job(work: Work) -> float:
-    spec = work.spec()
-    # Peers train on all of their train folder, so Stoker takes no validation images out of it.
-    spec["data"]["val"] = 0
     with new_lab() as lab:
-        file, began = lab.spec_file(**spec, epochs=EPOCHS, checkpoint_every="1 epoch"), time.perf_counter()
+        file, began = lab.spec_file(**work.spec(), epochs=EPOCHS, checkpoint_every="1 epoch"), time.perf_counter()
         lab.command("train", str(file))
         return time.perf_counter() - began
 

@@ -232,7 +232,9 @@ class StreamFeed(Feed):
             for earlier in range(0 if self._keeps_state else batch):
                 self._pull(earlier)
         size = self.loading.batch_size
-        seeds = _sample_seeds(self.loading.seed, self.epoch, np.arange(batch * size, (batch + 1) * size, dtype=np.int64))
+        seeds = _sample_seeds(
+            self.loading.seed, self.epoch, np.arange(batch * size, (batch + 1) * size, dtype=np.int64)
+        )
         seed_cpu(int(seeds[0]))
         samples = list(itertools.islice(self._stream, size))
         return samples, seeds[: len(samples)]

@@ -54,7 +54,7 @@ class Augmenter:
         return torch.lerp(images.roll(1, 0), images, shares.view(-1, 1, 1, 1)), shares
 
     def _grid(self, warps: NDArray[np.float64], size: int) -> Tensor:
-        """What `affine_grid` returns, as one sum of a term for each column and one for each row, which is far faster."""
+        """What `affine_grid` returns, but faster: the sum of a term for each column and one for each row."""
         centres = (2 * np.arange(size) + 1) / size - 1
         terms = warps[:, :, :2, None] * centres
         terms[:, :, 1] += warps[:, :, 2:]

@@ -16,7 +16,7 @@ const GROUPS: Record<string, string[]> = {
   "Learning-rate schedule": ["schedule"],
   Augmentation: ["augment"],
   "Validation and checkpoints": ["validate_every", "checkpoint_every", "keep_checkpoints", "best"],
-  "GPUs and speed": ["resources", "precision", "loader_workers", "deterministic"],
+  "GPUs and speed": ["resources", "precision", "compile", "loader_workers", "deterministic"],
   "Parallel strategy": ["parallel"],
   Sweep: ["search"],
   "Queue and limits": ["priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"],

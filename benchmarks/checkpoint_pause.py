@@ -10,7 +10,7 @@ import shutil
 import sys
 
 from benchmarks import user_code
-from benchmarks.turns import judge, new_lab, report
+from benchmarks.turns import judge, new_lab, ratio, report
 
 
 def main() -> int:
@@ -26,7 +26,7 @@ def main() -> int:
     print("A checkpoint of ResNet-50 with Adam")
     names = {"Stoker": "pause/stoker", "torch.save with fsync": "pause/torch"}
     ours, theirs = report({name: metrics[key]["value"] for name, key in names.items()}, "s").values()
-    return int(not judge("Share of torch.save", ours / theirs, most=0.25))
+    return int(not judge("Share of torch.save", ratio(ours, theirs), most=0.25))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import stoker
 from benchmarks.turns import Lab, judge, new_lab, take_turns
@@ -56,7 +57,7 @@ def submitting(lab: Lab, *words: str) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     # As pip does, unless the install is editable.
     compileall.compile_dir(Path(stoker.__file__).parent, quiet=1)
@@ -71,8 +72,8 @@ def main() -> int:
             "a command": partial(submitting, lab, "train", "command=python script.py"),
         }
         seconds = take_turns(contenders, rounds, "s")
-    imports = seconds.pop(IMPORTS)
-    met = [judge(f"Seconds more for {name}", value - imports, most=1) for name, value in seconds.items()]
+    imports = median(seconds.pop(IMPORTS))
+    met = [judge(f"Seconds more for {name}", median(values) - imports, most=1) for name, values in seconds.items()]
     return int(not all(met))
 
 

@@ -27,7 +27,7 @@ from benchmarks import user_code
 from benchmarks.peers import Work
 from benchmarks.race import one_by_one
 from benchmarks.throughput import as_stoker_would, bare_entry, peer_entries, with_best_workers
-from benchmarks.turns import Lab, judge, new_lab
+from benchmarks.turns import Lab, judge, new_lab, ratio
 from stoker.hardware import GpuReader
 
 CLASSES = 8
@@ -137,11 +137,11 @@ class Checks:
         for asked in works:
             work, stoker = as_stoker_would(self._lab, asked, **settings)
             print(f"  {work.title}", flush=True)
-            bare = bare_entry(work, "reduce-overhead" if self._on_gpu else "default")
+            bare = bare_entry(work, compile_mode="reduce-overhead" if self._on_gpu else "default")
             ours, limit = one_by_one({"Stoker": stoker, "bare compiled step": bare}, 30, ROUNDS, SECONDS).values()
             for notice in self._lab.client.show(self._lab.client.ls(limit=1)[0]["id"])["notices"]:
                 print(f"  Stoker said: {notice['message']}")
-            met.append(judge("Share of the bare compiled step", ours / limit, least=0.9))
+            met.append(judge("Share of the bare compiled step", ratio(ours, limit), least=0.9))
         return all(met) or not self._on_gpu
 
     def peers(self) -> bool:
@@ -153,7 +153,8 @@ class Checks:
         work = with_best_workers(work, 30, SECONDS)
         names = ["plain loop", *(name for name in ("Ignite", "Lightning") if find_spec(name.lower()))]
         rates = one_by_one({"Stoker": stoker, **peer_entries(work, names)}, 30, ROUNDS, SECONDS)
-        return judge("Times the best peer", rates["Stoker"] / max(map(rates.get, names)), least=5) or not self._on_gpu
+        times = min(ratio(rates["Stoker"], rates[name]) for name in names)
+        return judge("Times the best peer", times, least=5) or not self._on_gpu
 
 
 def main() -> int:

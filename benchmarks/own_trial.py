@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks import user_code
 from benchmarks.race import Forked, Served, Tick, race
-from benchmarks.turns import judge, new_lab
+from benchmarks.turns import judge, new_lab, ratio
 
 BATCH_SIZE = 64
 
@@ -60,7 +60,7 @@ def main() -> int:
                 "plain loop": partial(Forked, partial(plain_loop, params)),
             }
             rates = race(entries, 20, options.rounds, options.seconds)
-            met.append(judge("Times the plain loop", rates["Stoker"] / rates["plain loop"], least=1))
+            met.append(judge("Times the plain loop", ratio(*rates.values()), least=1))
     return int(not all(met))
 
 

@@ -150,9 +150,9 @@ def train_as(name: str, work: Work, tick: Tick) -> None:
     PEERS[name](Learner(work, len(loader.dataset.classes)), loader, _ENDLESS, tick)
 
 
-def train_bare(work: Work, compile_mode: str | None, tick: Tick) -> None:
-    """The limit: one batch that is already in place, and every setting that Stoker has, its allocator's too."""
-    if work.device == "cpu":
+def train_bare(work: Work, tick: Tick, compile_mode: str | None = None, keeps_memory: bool = False) -> None:
+    """The limit: one batch that is already in place, channels-last, and a fused optimizer."""
+    if keeps_memory:
         keep_freed_memory()
     loader = work._replace(workers=0).loader()
     learner = Learner(work._replace(tuned=True), len(loader.dataset.classes))

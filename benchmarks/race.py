@@ -1,6 +1,6 @@
 """Training speeds that can be compared on a machine whose own speed drifts.
 
-All contenders are started and warmed up. Then each runs for a second in turn, while all processes of the others
+All contenders are started and warmed up. Then each runs for half a second in turn, while all processes of the others
 are suspended, and is charged only for its own turns. The server's timers fall due while it is suspended, so it does
 somewhat more in Stoker's turns than it would otherwise.
 """
@@ -15,11 +15,11 @@ from typing import Any, Protocol
 import numpy as np
 import psutil
 
-from benchmarks.turns import Lab, report
+from benchmarks.turns import Lab, Results, report
 
 # Called after each step, with the number of its samples.
 Tick = Callable[[int], None]
-_TURN_SECONDS = 1
+_TURN_SECONDS = 0.5
 _SETTLE_SECONDS = 1.5
 _MOST_STEPS = 10**6
 
@@ -83,8 +83,8 @@ class Served:
         self._follower.communicate()
 
 
-def race(entries: Entries, warm_up: int, rounds: int, seconds: float) -> dict[str, float]:
-    """The median samples a second of each. `warm_up` is in steps, and `seconds` is each one's time in a round."""
+def race(entries: Entries, warm_up: int, rounds: int, seconds: float) -> Results:
+    """Samples a second. `warm_up` is in steps, and `seconds` is each one's time in a round."""
     contenders: dict[str, Contender] = {}
     turns: dict[str, list[tuple[float, float]]] = {name: [] for name in entries}
     with ExitStack() as cleanup:
@@ -107,7 +107,7 @@ def race(entries: Entries, warm_up: int, rounds: int, seconds: float) -> dict[st
     return report(rates, "samples/s")
 
 
-def one_by_one(entries: Entries, warm_up: int, rounds: int, seconds: float) -> dict[str, float]:
+def one_by_one(entries: Entries, warm_up: int, rounds: int, seconds: float) -> Results:
     """As `race`, for a GPU, which would go on with a suspended process's queue in the turns of the others."""
     rates = {}
     for name, enter in entries.items():

@@ -16,9 +16,9 @@ from typing import Any
 from benchmarks import peers
 from benchmarks.peers import PEERS, Work
 from benchmarks.race import Contender, Entries, Forked, Served, one_by_one, race
-from benchmarks.turns import Lab, judge, new_lab
+from benchmarks.turns import Lab, judge, new_lab, ratio
 
-BARE, TUNED = "bare tuned step", "plain loop, tuned by hand"
+BARE, BAREST, TUNED = "bare tuned step", "the same with Stoker's allocator", "plain loop, tuned by hand"
 
 
 def as_stoker_would(lab: Lab, work: Work, **settings: Any) -> tuple[Work, Callable[[], Contender]]:
@@ -40,8 +40,8 @@ def peer_entries(work: Work, names: Iterable[str] = PEERS) -> Entries:
     return {**{name: _entry(name, work) for name in names}, TUNED: _entry("plain loop", work._replace(tuned=True))}
 
 
-def bare_entry(work: Work, compile_mode: str | None = None) -> Callable[[], Contender]:
-    return partial(Forked, partial(peers.train_bare, work, compile_mode))
+def bare_entry(work: Work, **options: Any) -> Callable[[], Contender]:
+    return partial(Forked, partial(peers.train_bare, work, **options))
 
 
 def _entry(name: str, work: Work) -> Callable[[], Contender]:
@@ -53,10 +53,15 @@ def compare(work: Work, warm_up: int, rounds: int, seconds: float, times_peers: 
         work, stoker = as_stoker_would(lab, work, checkpoint_every="1 epoch")
         print(work.title, flush=True)
         work = with_best_workers(work, warm_up, seconds)
-        rates = race({"Stoker": stoker, BARE: bare_entry(work), **peer_entries(work)}, warm_up, rounds, seconds)
-    print(f"  Times the {TUNED}: {rates['Stoker'] / rates[TUNED]:.2f}")
-    is_ahead = judge("Times the best peer", rates["Stoker"] / max(map(rates.get, PEERS)), least=times_peers)
-    return judge(f"Share of the {BARE}", rates["Stoker"] / rates[BARE], least=of_bare) and is_ahead
+        limits = {BARE: bare_entry(work), BAREST: bare_entry(work, keeps_memory=True)}
+        rates = race({"Stoker": stoker, **limits, **peer_entries(work)}, warm_up, rounds, seconds)
+    print(f"  Times the {TUNED}: {ratio(rates['Stoker'], rates[TUNED]):.2f}")
+    print(f"  Share of the {BARE} with Stoker's allocator: {ratio(rates['Stoker'], rates[BAREST]):.2f}")
+    print(f"  That step against the best peer: {min(ratio(rates[BAREST], rates[name]) for name in PEERS):.2f}")
+    is_ahead = judge(
+        "Times the best peer", min(ratio(rates["Stoker"], rates[name]) for name in PEERS), least=times_peers
+    )
+    return judge(f"Share of the {BARE}", ratio(rates["Stoker"], rates[BARE]), least=of_bare) and is_ahead
 
 
 def main() -> int:

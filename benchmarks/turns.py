@@ -16,6 +16,9 @@ from stoker.client import Client
 from stoker.client.local_server import find_server
 from stoker.runtime.folders import Home
 
+# For each contender, its figure in each round.
+Results = dict[str, list[float]]
+
 
 class Lab:
     """An empty home and an empty folder to work in. As for a user, the first command starts the server."""
@@ -79,20 +82,24 @@ def new_lab() -> Iterator[Lab]:
         yield lab
 
 
-def take_turns(contenders: Mapping[str, Callable[[], float]], rounds: int, unit: str) -> dict[str, float]:
-    """The median of each. The order is reversed every other round, so that drift favours nobody."""
-    results: dict[str, list[float]] = {name: [] for name in contenders}
+def take_turns(contenders: Mapping[str, Callable[[], float]], rounds: int, unit: str) -> Results:
+    """The order is reversed every other round, so that drift favours nobody."""
+    results: Results = {name: [] for name in contenders}
     for number in range(rounds):
         for name in reversed(contenders) if number % 2 else contenders:
             results[name].append(contenders[name]())
     return report(results, unit)
 
 
-def report(results: Mapping[str, list[float]], unit: str) -> dict[str, float]:
-    """Print each one's rounds, and return their medians."""
+def report(results: Results, unit: str) -> Results:
     for name, values in results.items():
         print(f"  {name:36}{_shown(median(values)):>8} {unit}  ({', '.join(map(_shown, values))})", flush=True)
-    return {name: median(values) for name, values in results.items()}
+    return results
+
+
+def ratio(values: list[float], others: list[float]) -> float:
+    """The median of the rounds' own ratios, from which the machine's drift has cancelled."""
+    return median(value / other for value, other in zip(values, others, strict=True))
 
 
 def judge(what: str, value: float, *, least: float | None = None, most: float | None = None) -> bool:

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benchmarks.peers import PEERS, Work
 from benchmarks.throughput import as_stoker_would, with_best_workers
-from benchmarks.turns import judge, new_lab, take_turns
+from benchmarks.turns import judge, new_lab, ratio, take_turns
 
 EPOCHS = 5
 
@@ -62,11 +62,11 @@ def main() -> int:
         work = with_best_workers(work, 20, 2)
         others = {name: partial(peer_job, name, work, Path(scratch, "weights.pt")) for name in options.peer or PEERS}
         seconds = take_turns({"Stoker": partial(stoker_job, work), **others}, options.rounds, "s")
-    ratio = min(map(seconds.get, others)) / seconds["Stoker"]
+    times = min(ratio(seconds[name], seconds["Stoker"]) for name in others)
     if options.share < 1:
-        print(f"  Times as fast as the best peer: {ratio:.2f}. The target of 2.5 is for --share 1")
+        print(f"  Times as fast as the best peer: {times:.2f}. The target of 2.5 is for --share 1")
         return 0
-    return int(not judge("Times as fast as the best peer", ratio, least=2.5))
+    return int(not judge("Times as fast as the best peer", times, least=2.5))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from stoker.runtime.errors import StokerError
 from stoker.store import series
 from stoker.store.database import open_database
-from stoker.store.points import pack, thin, unpack
+from stoker.store.points import as_points, pack, thin, unpack
 from stoker.store.tables import Base, ChunkRow, RunRow
 
 

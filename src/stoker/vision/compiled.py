@@ -25,17 +25,14 @@ class Compiled(Callback):
         self._network, self._rehearse = network, rehearse
         self._mode = "reduce-overhead" if graphs else "default"
         self._compiled: Any = None
-        self._stance = "default"
+        self._is_rehearsed = False
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        scores: Tensor
+    def forward(self, inputs: Tensor) -> Any:
         if self._compiled is None:
-            scores = self._network(inputs)
-        else:
-            torch.compiler.cudagraph_mark_step_begin()
-            with torch.compiler.set_stance(self._stance):
-                scores = self._compiled(inputs)
-        return scores
+            return self._network(inputs)
+        torch.compiler.cudagraph_mark_step_begin()
+        with torch.compiler.set_stance("eager_on_recompile" if self._is_rehearsed else "default"):
+            return self._compiled(inputs)
 
     def on_start(self, trial: Trial) -> None:
         trial.run.event("phase", name="compiling")
@@ -52,7 +49,7 @@ class Compiled(Callback):
             torch.cuda.empty_cache()
             trial.run.notice(f"Compiling failed, so the network runs as it is. {failure}", from_any_rank=True)
         else:
-            self._stance = "eager_on_recompile"
+            self._is_rehearsed = True
             trial.run.notice(f"Compiled the network in {time.monotonic() - began:.0f} s. compile=false skips this.")
 
     def _try_compiling(self) -> str | None:

@@ -3,11 +3,12 @@
     python benchmarks/dataset_import.py [--images 70000] [--times 10]
 
 It writes distinct 28 x 28 grey PNGs in ten classes, as many as Fashion-MNIST has, to a temporary folder.
-Each step runs in a process of its own, so that its peak memory is its own.
+Each step runs in a process of its own, so that its peak memory is its own, and reads its images from the disk.
 """
 
 import argparse
 import multiprocessing
+import os
 import resource
 import tempfile
 import time
@@ -43,6 +44,15 @@ def write_images(folder: Path, numbers: range) -> None:
         Image.fromarray(pixels).save(folder / str(number % CLASSES) / f"{number}.png")
 
 
+def drop_from_cache(folder: Path) -> None:
+    """Otherwise the small set is read from memory and the large one, which may not stay there, from the disk."""
+    os.sync()
+    for label in folder.iterdir():
+        for file in label.iterdir():
+            with file.open("rb") as opened:
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def step(source: Path, target: Path | None, previous: Path | None) -> Cost:
     spec, start, cpu_start = DataSpec(path=str(source)), time.perf_counter(), time.process_time()
     if target:
@@ -56,6 +66,7 @@ def step(source: Path, target: Path | None, previous: Path | None) -> Cost:
 
 
 def measure(name: str, source: Path, target: Path | None = None, previous: Path | None = None) -> Cost:
+    drop_from_cache(source)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         cost = pool.submit(step, source, target, previous).result()
     print("{:<26}{:>8.1f} s{:>8.1f} s{:>6.0f} MB{:>6.0f} MB".format(name, *cost), flush=True)

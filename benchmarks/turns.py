@@ -43,7 +43,8 @@ class Lab:
     @cached_property
     def client(self) -> Client:
         self.command("ls")
-        return Client(*find_server(self._home))
+        server = find_server(self._home)
+        return Client(server.url, server.token)
 
     @property
     def server_pid(self) -> int:

@@ -129,9 +129,8 @@ class Classifier(Trial):
             pieces = (self.spec.accumulate or 1) * self.strategy.team.size
             size = math.ceil(min(self.spec.batch_size or 1, self.task.images) / pieces)
             # A graph's next replay would overwrite the gradients that an earlier piece left.
-            graphs = (
-                self.device.type == "cuda" and pieces == 1 and recipes.waits_for_launches(self.origin.anatomy, size)
-            )
+            may_replay = self.device.type == "cuda" and pieces == 1
+            graphs = may_replay and recipes.waits_for_launches(self.origin.anatomy, size)
             compiled = Compiled(self.origin.model, lambda: self._rehearse(size), graphs=graphs)
             self._forward = compiled.forward
             callbacks.append(compiled)

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PAGE := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser nginx chaos soak fuzz bench docs test-frameworks test-cluster
+.PHONY: demo test lint web browser nginx chaos soak fuzz bench bench-gpu docs test-frameworks test-cluster
 
 demo: $(PAGE)
 	$(BIN)/stoker demo
@@ -26,6 +26,27 @@ soak: .venv/installed
 
 fuzz: .venv/installed
 	STOKER_FUZZ_EXAMPLES=50 $(BIN)/pytest tests/limits/test_api.py
+
+# FLOWERS is any few hundred photos in class folders. A benchmark that misses its target fails, and the rest go on.
+FASHION ?= .bench/fashion
+BENCH := .venv-peers/bin/python -m benchmarks
+
+bench: .venv-peers/installed | $(FASHION)
+	-$(BENCH).throughput --fashion $(FASHION) $(if $(FLOWERS),--flowers $(FLOWERS))
+	-$(BENCH).whole_job --fashion $(FASHION)
+	-$(BENCH).own_trial --fashion $(FASHION)
+	-$(BENCH).checkpoint_pause
+	-$(BENCH).first_step
+	-$(BENCH).metrics
+	-$(BENCH).server_costs
+	-$(BENCH).scaling
+	-$(BENCH).dataset_import --images 10000
+
+bench-gpu: .venv-peers/installed | $(FASHION)
+	$(BENCH).gpu --fashion $(FASHION)
+
+$(FASHION): | .venv/installed
+	$(BIN)/python -m benchmarks.fashion $@.part && mv $@.part $@
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py

@@ -15,11 +15,12 @@ MARK = "<!-- From here on, `make docs` writes this page. -->\n"
 
 
 def key_rows(section: type[Section], prefix: str = "") -> Iterator[str]:
+    texts = section.descriptions()
     for name, field in section.model_fields.items():
         options = [
             value for kind in get_args(field.annotation) if get_origin(kind) is Literal for value in get_args(kind)
         ]
-        text = " ".join((field.description or "").split())
+        text = texts.get(name, "")
         if not all(str(value) in text for value in options):
             text += f" One of {', '.join(f'`{value}`' for value in options)}."
         yield f"| `{prefix}{name}` | {text} |"

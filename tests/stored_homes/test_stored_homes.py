@@ -1,6 +1,7 @@
 """Every home that an earlier version stored must open whole."""
 
 import json
+import os
 import shutil
 import socket
 import sqlite3
@@ -35,10 +36,13 @@ def test_it_opens_whole_and_its_work_goes_on(new_lab, name):
     placed(top, {"LAB": str(top), "BIN": str(Path(sys.executable).parent), "HOST": socket.gethostname()})
     with closing(sqlite3.connect(lab.home.database)) as database:
         database.executescript((lab.home.path / "stoker.sql").read_text())
-    # git keeps no empty folder.
+    # git keeps no empty folder, and no file's time.
     for run in (*lab.home.runs.iterdir(), *lab.home.sweeps.glob("*/*")):
         for folder in ("code", "output"):
             (run / folder).mkdir(exist_ok=True)
+        for submission in run.glob("submission.json"):
+            for file, modified in json.loads(submission.read_text())["copied"].items():
+                os.utime(run / "code" / file, ns=(modified, modified))
     kept = json.loads((top / "kept.json").read_text())
     waiting = lab.start().until("waiting", lambda run: run["place"])["id"]
     found = answers(lab)

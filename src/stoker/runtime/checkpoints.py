@@ -16,6 +16,8 @@ from stoker.runtime.files import read_json, require_format, sync, write_json
 CHECKPOINT_FORMAT = 1
 MANIFEST = "stoker-manifest.json"
 WEIGHTS = "model.safetensors"
+# Where a checkpoint carries the code of its network.
+CODE_FOLDER = "code"
 KEEP_NEWEST = 2
 _SCRATCH = ".scratch-"
 _DAMAGED = ".damaged"

@@ -19,21 +19,22 @@ def form_fields() -> dict[str, FormField]:
 
 
 def _fields() -> Iterator[FormField]:
-    schema = Spec.model_json_schema()
+    schema, texts = Spec.model_json_schema(), Spec.descriptions()
     for key, described in schema["properties"].items():
         kinds = [kind for kind in get_args(Kind) if Spec.takes(kind, key)]
         if section := Spec.section(key):
+            inner_texts = section.descriptions()
             for inner, each in schema["$defs"][section.__name__]["properties"].items():
-                yield _field(f"{key}.{inner}", each, kinds, _takers(key, inner))
+                yield _field(f"{key}.{inner}", inner_texts.get(inner, ""), each, kinds, _takers(key, inner))
         else:
-            yield _field(key, described, kinds, None)
+            yield _field(key, texts[key], described, kinds, None)
 
 
-def _field(key: str, described: dict[str, Any], kinds: list[Kind], only_for: list[str] | None) -> FormField:
+def _field(key: str, text: str, described: dict[str, Any], kinds: list[Kind], only_for: list[str] | None) -> FormField:
     types = {each.get("type") for each in described.get("anyOf", [described])} - {"null"}
     return {
         "key": key,
-        "description": described.get("description", ""),
+        "description": text,
         "options": ["true", "false"] if types == {"boolean"} else _options(described),
         "shape": "mapping" if types == {"object"} else "value",
         "kinds": kinds,

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.api.runs import Submission
+from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.runtime.errors import ForbiddenError
 from stoker.server.people import Person
 from stoker.spec.run import Spec
@@ -53,7 +54,7 @@ def check_again(person: Person, spec: dict[str, Any], folder: Path) -> None:
 
 def check_checkpoint(person: Person, checkpoint: Path) -> None:
     """A network that came as code travels in its checkpoints, and opening one runs it."""
-    if (checkpoint / "code").exists():
+    if (checkpoint / CODE_FOLDER).exists():
         person.require_member("A model with a network of its own")
 
 

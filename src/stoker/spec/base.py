@@ -1,8 +1,11 @@
 """What all parts of a spec share: unknown keys are refused, and every problem is told in a user's words."""
 
+import ast
+import inspect
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -54,7 +57,7 @@ class KeyProblem(ValueError):
 
 class Section(BaseModel):
     # Building validators on first use keeps commands that never read a spec quick to start.
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -74,6 +77,16 @@ class Section(BaseModel):
     @classmethod
     def hint(cls, key: str) -> str:
         return did_you_mean(key, cls.model_fields) or f" The keys here are {', '.join(cls.model_fields)}."
+
+    @classmethod
+    def descriptions(cls) -> dict[str, str]:
+        """The text under each key. pydantic can collect these too, but then every start pays for reading the source."""
+        body = next(ast.iter_child_nodes(ast.parse(inspect.getsource(cls)))).body  # type: ignore[attr-defined]
+        return {
+            ast.unparse(key.target): " ".join(ast.literal_eval(text.value).split())
+            for key, text in pairwise(body)
+            if isinstance(key, ast.AnnAssign) and isinstance(text, ast.Expr)
+        }
 
     @classmethod
     def parse(cls, value: Any) -> Self:

@@ -12,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
 from stoker.datasets.packed import PackedDataset
+from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.model import ModelSpec
 from stoker.training.batches import to_device
@@ -20,7 +21,7 @@ from stoker.vision import origin, recipes, scores
 from stoker.vision.anatomy import layout_for
 from stoker.vision.augment import Augmenter
 from stoker.vision.average import Averaged, FollowWeights
-from stoker.vision.card import CARD_FILE, CODE_FOLDER, Card
+from stoker.vision.card import CARD_FILE, Card
 from stoker.vision.compiled import Compiled
 from stoker.vision.features import MAX_FEATURE_BYTES, CacheFeatures
 from stoker.vision.inputs import Normalize, full_precision, laid_out, to_unit

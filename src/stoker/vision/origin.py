@@ -6,12 +6,13 @@ from pathlib import Path
 from torch import nn
 
 from stoker.datasets.packed import PackedDataset
+from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.spec.model import RUN_PREFIX, ModelSpec
 from stoker.vision import networks, recipes
 from stoker.vision.anatomy import Anatomy, examine, freeze, layout_for
-from stoker.vision.card import CODE_FOLDER, Network
+from stoker.vision.card import Network
 from stoker.vision.first_weights import clear_heads, load_first_weights
 from stoker.vision.saved import Saved, read_card, read_checkpoint, read_file
 

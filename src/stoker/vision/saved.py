@@ -8,10 +8,10 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from stoker.runtime.checkpoints import WEIGHTS
+from stoker.runtime.checkpoints import CODE_FOLDER, WEIGHTS
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import BUNDLE_SUFFIX
-from stoker.vision.card import CARD_FILE, CODE_FOLDER, Card
+from stoker.vision.card import CARD_FILE, Card
 
 # The metadata entry of an exported file that holds its card.
 CARD_KEY = "stoker"

@@ -1,0 +1,1 @@
+{"name": "waiting", "command": "echo at last", "after": "kanqqw32", "python": "@BIN@/python"}

@@ -1,0 +1,1 @@
+{"command": "python script.py", "params": {"gate": "@LAB@/gate"}, "name": "script", "python": "@BIN@/python"}

@@ -6,7 +6,8 @@ from contextlib import chdir
 
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
@@ -17,8 +18,7 @@ from tests.system.scripts import COUNTER
 schema = schemathesis.openapi.from_dict(create_app().openapi()).exclude(
     path=["/api/events", "/api/demo", "/api/server/shutdown"]
 )
-schema.config.phases.coverage.enabled = "STOKER_FUZZ_EXAMPLES" in os.environ
-schema.config.generation.update(modes=list(schemathesis.GenerationMode))
+OPERATIONS = {each.ok().label: each.ok() for each in schema.get_all_operations()}
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +35,17 @@ def things(module_lab):
     return names, member.token_add("fuzzing")["secret"]
 
 
-@schema.parametrize()
+@pytest.mark.parametrize("operation", OPERATIONS)
+@given(data=st.data())
 @settings(
-    max_examples=int(os.environ.get("STOKER_FUZZ_EXAMPLES", 6)),
+    max_examples=int(os.environ.get("STOKER_FUZZ_EXAMPLES", 8)),
     suppress_health_check=list(HealthCheck),
     phases=[Phase.explicit, Phase.generate],
 )
-def test_any_request(case, module_lab, things):
+def test_any_request(module_lab, things, operation, data):
+    case = data.draw(
+        st.one_of(OPERATIONS[operation].as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode)
+    )
     # As a member where that will do, so that no made-up path is read.
     names, token = things
     token = module_lab.token if case.path.startswith(("/api/users", "/api/drains")) else token

@@ -79,6 +79,9 @@ def fill(lab):
     source = COUNTER.replace("init(", "init('alone', ") + "    run.log_image('any', b'\\xff\\xd8')"
     subprocess.run([sys.executable, "-c", source], env=lab.env, check=True)
     lab.client.wait(until(lambda: [run["id"] for run in lab.client.ls() if run["standalone"]])[0])
+    # The lab's own spec files name this machine's Python.
+    for path in list(lab.home.path.rglob("submitted.yaml")):
+        path.unlink()
     return member.token_add("kept")["secret"]
 
 

@@ -47,7 +47,8 @@ def test_it_opens_whole_and_its_work_goes_on(new_lab, name):
     waiting = lab.start().until("waiting", lambda run: run["place"])["id"]
     found = answers(lab)
     found[f"/runs/{waiting}"]["reason"] = kept["answers"][f"/runs/{waiting}"]["reason"]
-    assert as_far_as(found, kept["answers"]) == kept["answers"]
+    for route, answer in kept["answers"].items():
+        assert as_far_as(found[route], answer) == answer, route
 
     assert Client(lab.url, kept["token"]).me()["name"] == "member"
     Client(lab.url, "none yet").sign_in("member", PASSWORD, "again")

@@ -83,3 +83,15 @@ def test_twenty_commands_at_once_start_one_server(new_lab):
         if (each.info["environ"] or {}).get("STOKER_HOME") == str(lab.home.path)
     ]
     assert ours == [json.loads(lab.home.server_file.read_text())["pid"]]
+
+
+def test_whose_turn_it_is_outlives_the_server(lab):
+    def submit_as(user, command):
+        return lab.client.call("POST", "/runs", json={"spec": {"command": command}, "user": user})["id"]
+
+    lab.ends(submit_as("served", "sleep 0.5"))
+    lab.client.drain(lab.client.top()["machines"][0]["name"])
+    runs = [submit_as(user, "true") for user in ("served", "unserved")]
+    lab.stop()
+    lab.start()
+    assert [lab.until(run, lambda each: each["place"])["place"] for run in runs] == [2, 1]

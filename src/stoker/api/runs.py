@@ -90,8 +90,8 @@ class CodeView(TypedDict):
     bytes: int
     linked: list[str]
     # Data that was too large for the copy, and that the server could not reach by a link.
-    uploaded: list[str]
-    left_out: list[str]
+    uploaded: NotRequired[list[str]]
+    left_out: NotRequired[list[str]]
 
 
 class RunDetail(RunView):

@@ -1,1 +1,0 @@
-{"name": "waiting", "command": "echo at last", "after": "kanqqw32", "python": "@BIN@/python"}

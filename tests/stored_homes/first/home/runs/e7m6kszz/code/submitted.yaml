@@ -1,1 +1,0 @@
-{"command": "python script.py", "params": {"steps": 2}, "name": "sweep", "search": {"space": {"params.steps": [2, 3]}}, "best": {"metric": "train/loss"}, "python": "@BIN@/python"}

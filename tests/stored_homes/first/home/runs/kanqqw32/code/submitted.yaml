@@ -1,1 +1,0 @@
-{"command": "python script.py", "params": {"gate": "@LAB@/gate"}, "name": "script", "python": "@BIN@/python"}

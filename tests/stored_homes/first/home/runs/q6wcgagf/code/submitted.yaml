@@ -1,1 +1,0 @@
-{"name": "failed", "command": "sh -c 'echo it broke; exit 3'", "python": "@BIN@/python"}

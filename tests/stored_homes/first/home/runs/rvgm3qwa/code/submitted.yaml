@@ -1,1 +1,0 @@
-{"name": "classifier", "data": "pets", "model": "net.py:build", "epochs": 2, "keep_checkpoints": 1}

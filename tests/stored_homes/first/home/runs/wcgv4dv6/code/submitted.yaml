@@ -1,1 +1,0 @@
-{"name": "trial", "trial": "line.py:Line", "steps": 60, "batch_size": 2, "params": {"gate": "@LAB@/gate"}, "validate_every": "never", "python": "@BIN@/python"}

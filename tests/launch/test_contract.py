@@ -9,6 +9,7 @@ import pytest
 from stoker.launch import processes
 from stoker.launch.local import LocalLauncher
 from stoker.launch.plan import Plan
+from stoker.launch.sparse import free_start
 from stoker.runtime.folders import Flag, Home
 from tests.lab import until
 
@@ -68,3 +69,10 @@ def test_a_process_that_has_taken_over_a_pid_is_left_alone(launcher, attempt):
             assert bystander.poll() is None
         finally:
             bystander.kill()
+
+
+def test_freeing_a_journals_start_is_no_sign_of_life(launcher, attempt):
+    attempt.path.mkdir(parents=True)
+    attempt.journal.write_bytes(b"x" * 10_000)
+    launcher.start(attempt, plan(attempt, "import time; time.sleep(600)", hang_timeout=1))
+    assert until(lambda: free_start(attempt.journal, 9000) or launcher.poll(attempt), timeout=60).cause == "hung"

@@ -41,8 +41,9 @@ def test_it_opens_whole_and_its_work_goes_on(new_lab, name):
         for folder in ("code", "output"):
             (run / folder).mkdir(exist_ok=True)
         for submission in run.glob("submission.json"):
-            for file, modified in json.loads(submission.read_text())["copied"].items():
-                os.utime(run / "code" / file, ns=(modified, modified))
+            times = json.loads(submission.read_text())["copied"]
+            for file in (run / "code").iterdir():
+                os.utime(file, ns=(times[file.name], times[file.name]))
     kept = json.loads((top / "kept.json").read_text())
     waiting = lab.start().until("waiting", lambda run: run["place"])["id"]
     found = answers(lab)

@@ -177,8 +177,10 @@ class Supervisor:
     def _end_hang(self) -> None:
         if self.cause or not self.plan.hang_timeout:
             return
-        signs = (self.attempt.log, self.attempt.journal, self.attempt.flag(Flag.HEARTBEAT))
-        activity = [path.stat().st_mtime_ns for path in signs if path.exists()]
+        # A journal's time also changes when the server frees its start, so its size is what counts.
+        activity = [path.stat().st_size for path in (self.attempt.log, self.attempt.journal) if path.exists()]
+        if (heartbeat := self.attempt.flag(Flag.HEARTBEAT)).exists():
+            activity.append(heartbeat.stat().st_mtime_ns)
         if activity != self.activity:
             self.activity, self.active_at = activity, time.monotonic()
         elif time.monotonic() - self.active_at > self.plan.hang_timeout:

@@ -80,7 +80,7 @@ def fill(lab):
     subprocess.run([sys.executable, "-c", source], env=lab.env, check=True)
     lab.client.wait(until(lambda: [run["id"] for run in lab.client.ls() if run["standalone"]])[0])
     # The lab's own spec files name this machine's Python.
-    for path in list(lab.home.path.rglob("submitted.yaml")):
+    for path in (*lab.home.runs.glob("*/code/submitted.yaml"), *lab.home.sweeps.rglob("submitted.yaml")):
         path.unlink()
     return member.token_add("kept")["secret"]
 

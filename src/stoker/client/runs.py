@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     View = RunView | SweepView
 
 ACTIVE = ("queued", "running")
+_LONGEST_POLL_SECONDS = 1
 
 
 class RunCalls(Connection):
@@ -87,14 +88,16 @@ class RunCalls(Connection):
         return detail
 
     def watch(self, run: str) -> Iterator[Detail]:
-        """The run a few times a second, until it is neither queued nor running."""
+        """The run again and again, until it is neither queued nor running."""
+        began = time.monotonic()
         while True:
             yield (detail := self.show(run))
             if detail["state"] not in ACTIVE:
                 return
             run = detail["id"]
-            # A sweep's answer holds all of its runs, and changes slowly.
-            time.sleep(POLL_SECONDS * (4 if detail["kind"] == "sweep" else 1))
+            # Each answer takes a core from training for a moment, so a long wait asks less often. A sweep's is large.
+            least = POLL_SECONDS * (4 if detail["kind"] == "sweep" else 1)
+            time.sleep(min(max(least, (time.monotonic() - began) / 20), _LONGEST_POLL_SECONDS))
 
     def wait(self, run: str, timeout: float | None = None) -> Detail:
         began = time.monotonic()

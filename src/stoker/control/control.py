@@ -105,7 +105,9 @@ class Control:
 
     def note_watcher(self) -> None:
         """Someone is looking, so curves are kept fresher for a while."""
-        self._watched_until = time.monotonic() + _WATCHED_SECONDS
+        before, self._watched_until = self._watched_until, time.monotonic() + _WATCHED_SECONDS
+        if before < time.monotonic():
+            self._wake.set()
 
     def wake(self) -> None:
         self._wake.set()

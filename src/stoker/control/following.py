@@ -18,7 +18,7 @@ from stoker.store import series
 from stoker.store.tables import AttemptRow, RunRow
 
 # However many ticks there are. Each read is a transaction, and so most of what watching costs.
-_READ_EVERY, _READ_UNWATCHED_EVERY = 0.4, 0.9
+_READ_EVERY, _READ_UNWATCHED_EVERY = 0.4, 1.9
 _DIAGNOSE_EVERY = 15.0
 _SETTLE_EVERY = 60.0
 _SETTLE_POINTS = 200_000

@@ -50,6 +50,8 @@ class Control:
         self._lock = threading.RLock()
         self._edit_lock = home.edit_lock.open("ab")
         self._wake = threading.Event()
+        self._is_fresh = threading.Event()
+        self._is_fresh.set()
         launcher.on_news = self._wake.set
         self._followed: dict[str, Followed] = {}
         self._must_schedule = self._has_jobs = True
@@ -103,11 +105,16 @@ class Control:
         with self._lock:
             return self.launcher.machines()
 
-    def note_watcher(self) -> None:
-        """Someone is looking, so curves are kept fresher for a while."""
+    def note_watcher(self) -> bool:
+        """Someone is looking, so runs are read more often for a while. True if they should `await_fresh` first."""
         before, self._watched_until = self._watched_until, time.monotonic() + _WATCHED_SECONDS
-        if before < time.monotonic():
+        if before < time.monotonic() and self._followed:
+            self._is_fresh.clear()
             self._wake.set()
+        return not self._is_fresh.is_set()
+
+    def await_fresh(self) -> None:
+        self._is_fresh.wait(_TICK_SECONDS)
 
     def wake(self) -> None:
         self._wake.set()
@@ -118,7 +125,10 @@ class Control:
         for note in adoption.notes_in_order(self.home.inbox):
             with _logged(f"Adopting {note.name}"), self.edit(now) as edit:
                 adoption.adopt(edit, note)
-        self._follow(now)
+        is_watched = time.monotonic() < self._watched_until
+        self._follow(now, is_watched=is_watched)
+        if is_watched:
+            self._is_fresh.set()
         if self._has_jobs:
             with _logged("Following jobs"), self.edit(now) as edit:
                 self._advance_jobs(edit)
@@ -144,7 +154,7 @@ class Control:
                 jobs.forget_old(edit)
                 cleaning.forget_uploads(edit)
 
-    def _follow(self, now: float) -> None:
+    def _follow(self, now: float, *, is_watched: bool) -> None:
         """Ordinary news shares one transaction. An end, a flood, or a run that has given trouble gets its own."""
         together: dict[str, Exit | None] = {}
         for run_id, followed in list(self._followed.items()):
@@ -155,7 +165,7 @@ class Control:
                         followed.folder.flag(Flag.DISK_FULL).touch()
                 if ending or followed.is_behind:
                     self._catch_up({run_id: ending}, now)
-                elif followed.has_news(now, is_watched=time.monotonic() < self._watched_until):
+                elif followed.has_news(now, is_watched=is_watched):
                     together[run_id] = None
         if together:
             with _logged("Following runs"):

@@ -18,7 +18,7 @@ from stoker.store import series
 from stoker.store.tables import AttemptRow, RunRow
 
 # However many ticks there are. Each read is a transaction, and so most of what watching costs.
-_READ_EVERY, _READ_UNWATCHED_EVERY = 0.4, 1.9
+_READ_EVERY, _READ_UNWATCHED_EVERY = 0.4, 5.0
 _DIAGNOSE_EVERY = 15.0
 _SETTLE_EVERY = 60.0
 _SETTLE_POINTS = 200_000
@@ -33,9 +33,11 @@ class Followed:
     settled_at: float = 0
     unsettled: int = 0
     is_behind: bool = False
+    # A sweep or a time limit acts on what is read, whether anyone looks or not.
+    is_judged: bool = True
 
     def has_news(self, now: float, *, is_watched: bool) -> bool:
-        is_due = abs(now - self.read_at) >= (_READ_EVERY if is_watched else _READ_UNWATCHED_EVERY)
+        is_due = abs(now - self.read_at) >= (_READ_EVERY if is_watched or self.is_judged else _READ_UNWATCHED_EVERY)
         return is_due and self._sizes() != self.sizes
 
     def catch_up(self, edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit | None) -> None:
@@ -44,6 +46,7 @@ class Followed:
         # Still set if this fails, so that the next tick tries again.
         self.is_behind = True
         self.sizes, self.read_at = self._sizes(), edit.now
+        self.is_judged = bool(run.sweep or run.spec.get("time_limit"))
         ingest = Ingest(edit, run, attempt, self.folder)
         try:
             caught_up = ingest.read()

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from sqlalchemy.orm import Session
+from starlette.concurrency import run_in_threadpool
 
 from stoker.control.control import Control
 from stoker.server.accounts import Accounts
@@ -15,7 +16,8 @@ from stoker.store.tables import RunRow
 
 async def _control(request: Request) -> Control:
     control: Control = request.app.state.control
-    control.note_watcher()
+    if control.note_watcher():
+        await run_in_threadpool(control.await_fresh)
     return control
 
 

@@ -27,7 +27,10 @@ def pack(points: Points) -> bytes:
 
 def unpack(packed: bytes) -> Points:
     words = _decompress(packed, 3)
-    return np.stack([words[STEP].cumsum(), words[TIME].cumsum(), words[VALUE].view("<f8")], axis=1)
+    # Each column lies in one piece, since readers work on one at a time.
+    columns = words.view("<f8")
+    columns[:VALUE] = words[:VALUE].cumsum(axis=1)
+    return columns.T
 
 
 def pack_rising(numbers: Wholes) -> bytes:
@@ -44,4 +47,8 @@ def _compress(words: Wholes) -> bytes:
 
 def _decompress(packed: bytes, columns: int) -> Wholes:
     planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(columns, 8, -1)
-    return np.ascontiguousarray(planes.transpose(0, 2, 1)).view("<i8")[:, :, 0]
+    words = np.zeros((columns, planes.shape[-1], 8), np.uint8)
+    # Most planes of the steps and times are empty.
+    for column, byte in np.argwhere(planes.any(axis=2)):
+        words[column, :, byte] = planes[column, byte]
+    return words.view("<i8")[:, :, 0]

@@ -20,16 +20,24 @@ def thin(parts: Iterable[Points], count: int, most: int) -> tuple[Points, NDArra
     width = -(-count // max(1, most // 2 - 1))
     kept, means, done = [], [], 0
     for block in _whole_stretches(parts, width):
-        starts, finite = np.arange(0, len(block), width), np.isfinite(block[:, VALUE])
+        starts = np.arange(0, len(block), width)
         values = np.pad(block[:, VALUE], (0, -len(block) % width), mode="edge").reshape(-1, width)
         ends = [place - done for place in (0, count - 1) if done <= place < done + len(block)]
         places = np.unique(np.concatenate([np.array(ends, int), starts + values.argmin(1), starts + values.argmax(1)]))
-        with np.errstate(all="ignore"):
-            sums = np.add.reduceat(np.where(finite, block[:, VALUE], 0), starts)
-            means.append((sums / np.add.reduceat(finite, starts, dtype=int))[places // width])
+        means.append(_finite_means(block[:, VALUE], starts)[places // width])
         kept.append(block[places])
         done += len(block)
     return np.concatenate(kept), np.concatenate(means)
+
+
+def _finite_means(values: NDArray[np.float64], starts: NDArray[np.int64]) -> NDArray[np.float64]:
+    if (finite := np.isfinite(values)).all():
+        counts = np.diff(starts, append=len(values))
+    else:
+        values, counts = np.where(finite, values, 0), np.add.reduceat(finite, starts, dtype=int)
+    with np.errstate(all="ignore"):
+        means: NDArray[np.float64] = np.add.reduceat(values, starts) / counts
+    return means
 
 
 def _whole_stretches(parts: Iterable[Points], width: int) -> Iterator[Points]:

@@ -16,7 +16,7 @@ from stoker.vision.anatomy import examine
 from stoker.vision.card import Network
 from stoker.vision.inputs import laid_out
 
-BATCH, CLASSES, TURNS = 64, 10, 12
+BATCH, CLASSES, TURNS = 64, 10, 40
 CASES = [("convnet", 8), ("lenet", 28), ("convnet", 16), ("convnet", 28), ("lenet", 64), ("convnet", 48)]
 
 

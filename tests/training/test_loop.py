@@ -18,8 +18,8 @@ PLAIN = {
     "adagrad": lambda p: optim.Adagrad(p, lr=0.05, weight_decay=0.1),
     "rmsprop": lambda p: optim.RMSprop(p, lr=0.05, weight_decay=0.1),
     "adadelta": lambda p: optim.Adadelta(p, lr=0.05, weight_decay=0.1),
-    "adam": lambda p: optim.Adam(p, lr=0.05, weight_decay=0.1),
-    "adamw": lambda p: optim.AdamW(p, lr=0.05, weight_decay=0.1),
+    "adam": lambda p: optim.Adam(p, lr=0.05, weight_decay=0.1, fused=True),
+    "adamw": lambda p: optim.AdamW(p, lr=0.05, weight_decay=0.1, fused=True),
 }
 
 
@@ -46,6 +46,29 @@ def test_the_loop_trains_what_a_plain_loop_does(name):
     torch.testing.assert_close(final_weights(fitted), model.state_dict(), rtol=0, atol=0)
     assert curves(fitted.id)["train/loss"] == dict(enumerate(losses, start=1))
     assert curves(fitted.id)["train/lr"][4] == 0.025
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [lambda: torch.ones(4, 8)[:, ::2], lambda: torch.ones(4, 4, dtype=torch.complex64)],
+    ids=["with gaps", "complex"],
+)
+def test_weights_that_the_fused_optimizer_would_get_wrong_are_updated_plainly(weights):
+    class Odd(stoker.Trial):
+        def build_model(self):
+            return torch.nn.ParameterList([weights()])
+
+        def build_data(self):
+            return torch.linspace(-1, 1, 16).view(1, 4, 4), None
+
+        def step(self, model, batch):
+            return {"loss": (model[0] * batch).real.sum()}
+
+    fitted = stoker.fit(Odd, steps=1, optimizer={"name": "adam", "lr": 0.1}, schedule="fixed")
+    model, (data, _) = Odd().build_model(), Odd().build_data()
+    Odd().step(model, data)["loss"].backward()
+    optim.Adam(model.parameters(), lr=0.1).step()
+    torch.testing.assert_close(fitted.model[0], model[0], rtol=0, atol=0)
 
 
 def test_accumulation_with_uneven_pieces_makes_the_same_update():

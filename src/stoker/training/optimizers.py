@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import optim
+from torch import Tensor, nn, optim
 
 from stoker.spec.optimizer import OptimizerSpec
 
@@ -18,6 +18,17 @@ _CLASSES: dict[str, Any] = {
     "adamw": optim.AdamW,
 }
 _FUSED = {"cuda": {"sgd", "nesterov", "adam", "adamw"}, "cpu": {"sgd", "nesterov", "adam", "adamw", "adagrad"}}
+
+
+def can_fuse(parameters: Iterable[Tensor]) -> bool:
+    return all(_is_plain(each) for each in parameters if each.requires_grad)
+
+
+def _is_plain(parameter: Tensor) -> bool:
+    if type(parameter) is not nn.Parameter or parameter.layout is not torch.strided or parameter.is_complex():
+        return False
+    # The CPU's kernel walks memory from end to end, and does not check for gaps.
+    return parameter.is_contiguous() or parameter.is_contiguous(memory_format=torch.channels_last)
 
 
 def make_optimizer(

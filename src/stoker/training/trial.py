@@ -13,7 +13,7 @@ from stoker.runtime.checkpoints import WEIGHTS
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
 from stoker.spec.run import Spec
-from stoker.training.optimizers import make_optimizer
+from stoker.training.optimizers import can_fuse, make_optimizer
 from stoker.training.strategy import Strategy
 from stoker.training.weights import load_matching, whole_model
 
@@ -103,7 +103,11 @@ class Trial:
 
     def build_optimizers(self, model: Any) -> Optimizer | Mapping[str, Optimizer]:
         """One optimizer or a dict of them. The schedule scales the rate of every group."""
-        return self.make_optimizer(whole_model(model).parameters())
+        assert self.spec.optimizer
+        parameters = list(whole_model(model).parameters())
+        # Fusing needs dense gradients, as only Adam does anyway, laid out as the backward pass leaves them.
+        fused = self.spec.optimizer.name in ("adam", "adamw") and not self.overrides("update") and can_fuse(parameters)
+        return self.make_optimizer(parameters, fused=fused)
 
     def update(self, model: Any, optimizers: Any, batch: Any) -> Mapping[str, Any]:
         """Override to make a whole update yourself, as in a GAN, and return values to log."""

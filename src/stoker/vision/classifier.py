@@ -16,6 +16,7 @@ from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.model import ModelSpec
 from stoker.training.batches import to_device
+from stoker.training.optimizers import can_fuse
 from stoker.training.trial import Callback, Metric, Trial
 from stoker.vision import origin, recipes, scores
 from stoker.vision.anatomy import layout_for
@@ -73,7 +74,8 @@ class Classifier(Trial):
         """An earlier run decides the network too, so its weights were loaded with it."""
 
     def build_optimizers(self, model: nn.Module) -> Optimizer:
-        return self.make_optimizer([each for each in model.parameters() if each.requires_grad], fused=True)
+        trained = [each for each in model.parameters() if each.requires_grad]
+        return self.make_optimizer(trained, fused=can_fuse(trained))
 
     def build_metrics(self) -> Mapping[str, Metric]:
         wanted = (scores.accuracy, scores.balanced_accuracy)

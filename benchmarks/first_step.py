@@ -1,12 +1,16 @@
-"""Seconds from typing the command to the end of the first step, on an idle server, against the script's own imports.
+"""Seconds from typing the command to the end of the first step, on an idle server, beyond the script's own imports.
 
     python -m benchmarks.first_step
 
-Making any optimizer imports torch._dynamo, so that counts among the imports of the plain script too.
+Those are torch and torch._dynamo, which making any optimizer loads. Their time varies by more than all the rest takes,
+so each run times its own. A trial's worker collects garbage less often while it starts, which makes those imports
+quicker than a plain script's. That saving is timed too, and counts for the trial.
 """
 
 import argparse
 import compileall
+import gc
+import re
 import subprocess
 import sys
 import time
@@ -16,6 +20,7 @@ from statistics import median
 
 import stoker
 from benchmarks.turns import Lab, judge, new_lab, take_turns
+from stoker.worker.__main__ import STARTUP_GC_THRESHOLD
 
 TRIAL = """
 import torch, stoker
@@ -40,19 +45,31 @@ with stoker.init() as run:
     optimizer.step()
     run.log({"train/loss": loss})
 """
-IMPORTS = "the script's imports"
+COLLECTING = """
+import gc, sys, time
+
+gc.set_threshold(int(sys.argv[1]))
+marks = []
+gc.callbacks.append(lambda *_: marks.append(time.perf_counter()))
+import torch, torch._dynamo
+print(sum(marks[1::2]) - sum(marks[::2]))
+"""
 
 
-def importing(modules: str) -> float:
+def saved_by_collecting_less() -> float:
+    usual, less = (
+        float(subprocess.check_output([sys.executable, "-c", COLLECTING, str(threshold)]))
+        for threshold in (gc.get_threshold()[0], STARTUP_GC_THRESHOLD)
+    )
+    return usual - less
+
+
+def beyond_imports(lab: Lab, *words: str) -> float:
     began = time.time()
-    return float(subprocess.check_output([sys.executable, "-c", f"import time, {modules}; print(time.time())"])) - began
-
-
-def submitting(lab: Lab, *words: str) -> float:
-    began = time.time()
-    run = lab.command(*words, f"python={sys.executable}", "--detach")["id"]
+    run = lab.command(*words, f"python={sys.executable}", "env.PYTHONPROFILEIMPORTTIME=1", "--detach")["id"]
     lab.finished(run)
-    return lab.step_times(run)[1] - began
+    torch, dynamo = re.findall(r"(\d+) \| +torch(?:\._dynamo)?$", lab.client.logs(run), re.MULTILINE)
+    return lab.step_times(run)[1] - began - (int(torch) + int(dynamo)) / 1e6
 
 
 def main() -> int:
@@ -65,15 +82,14 @@ def main() -> int:
         (lab.work / "tiny.py").write_text(TRIAL)
         (lab.work / "script.py").write_text(SCRIPT)
         lab.command("ls")
-        print("Submission to first step", flush=True)
+        print("Submission to first step, beyond the imports", flush=True)
         contenders = {
-            IMPORTS: partial(importing, "torch, torch._dynamo"),
-            "a trial": partial(submitting, lab, "train", "tiny.py:Tiny", "steps=1"),
-            "a command": partial(submitting, lab, "train", "command=python script.py"),
+            "a command": partial(beyond_imports, lab, "train", "command=python script.py"),
+            "a trial": partial(beyond_imports, lab, "train", "tiny.py:Tiny", "steps=1"),
+            "saved on a trial's imports": saved_by_collecting_less,
         }
-        seconds = take_turns(contenders, rounds, "s")
-    imports = median(seconds.pop(IMPORTS))
-    met = [judge(f"Seconds more for {name}", median(values) - imports, most=1) for name, values in seconds.items()]
+        command, trial, saved = map(median, take_turns(contenders, rounds, "s").values())
+    met = [judge("Seconds more for a command", command, most=1), judge("For a trial", trial - saved, most=1)]
     return int(not all(met))
 
 

@@ -1,5 +1,7 @@
 """All commands as one program, with one way of reporting a mistake."""
 
+import atexit
+import gc
 import sys
 from itertools import takewhile
 
@@ -28,6 +30,8 @@ app.commands.update(data=data.app, user=people.users, token=people.tokens, clust
 
 
 def main() -> None:
+    # Python's last collection walks all that was imported, which takes a quarter of a short command.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="stoker", standalone_mode=False)
     except click.Abort:

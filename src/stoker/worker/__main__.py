@@ -13,7 +13,7 @@ from stoker.runtime.run import Run
 from stoker.runtime.start import init
 from stoker.worker.allocator import keep_freed_memory
 
-_STARTUP_GC_THRESHOLD = 200_000
+STARTUP_GC_THRESHOLD = 200_000
 
 
 def main() -> int:
@@ -47,12 +47,14 @@ def _work(run: Run) -> None:
     else:
         # Loading torch makes many objects and no garbage, and collecting among them takes a fifth of start-up.
         usual = gc.get_threshold()
-        gc.set_threshold(_STARTUP_GC_THRESHOLD)
+        gc.set_threshold(STARTUP_GC_THRESHOLD)
+        gc.disable()
         if not os.environ.get("CUDA_VISIBLE_DEVICES"):
             keep_freed_memory()
         from stoker.worker.train import prepare_loop
 
         gc.freeze()
+        gc.enable()
         try:
             loop = prepare_loop(run)
             gc.set_threshold(*usual)

@@ -22,11 +22,11 @@ from benchmarks.turns import judge, new_lab, ratio
 BATCH_SIZE = 64
 
 
-def plain_loop(params: dict[str, Any], tick: Tick) -> None:
+def plain_loop(params: dict[str, Any], tick: Tick, fused: bool = False) -> None:
     trial = user_code.Mine()
     trial.params = params
     model, (data, _) = trial.build_model(), trial.build_data()
-    optimizer = torch.optim.AdamW(model.parameters())
+    optimizer = torch.optim.AdamW(model.parameters(), fused=fused or None)
     loader = DataLoader(data, BATCH_SIZE, shuffle=True)
     while True:
         for batch in loader:
@@ -39,8 +39,8 @@ def plain_loop(params: dict[str, Any], tick: Tick) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--fashion", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=2, help="of each contender in a round")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=1.5, help="of each contender in a round")
     options = parser.parse_args()
     cases = {
         "LeNet on a Dataset of arrays": {"model": "lenet", "data": "arrays"},
@@ -58,9 +58,11 @@ def main() -> int:
             entries = {
                 "Stoker": partial(Served, lab, user_code.SAMPLES, **spec),
                 "plain loop": partial(Forked, partial(plain_loop, params)),
+                "the same with fused=True": partial(Forked, partial(plain_loop, params, fused=True)),
             }
-            rates = race(entries, 20, options.rounds, options.seconds)
-            met.append(judge("Times the plain loop", ratio(*rates.values()), least=1))
+            served, plain, fused = race(entries, 20, options.rounds, options.seconds).values()
+            print(f"  Times the loop with a fused optimizer: {ratio(served, fused):.2f}")
+            met.append(judge("Times the plain loop", ratio(served, plain), least=1))
     return int(not all(met))
 
 

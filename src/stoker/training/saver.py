@@ -32,7 +32,6 @@ class Saver:
         self._model = model = strategy.model
         # Such as an attention mask that holds minus infinity by design.
         self._never_finite = non_finite(model.state_dict())
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="stoker-checkpoint")
         self._writing: Future[None] | None = None
 
     def save(
@@ -56,7 +55,11 @@ class Saver:
             shutil.rmtree(scratch, ignore_errors=True)
             raise
         mark, arrived = self._run.mark(step, cost), Stamp(self._strategy.team.device)
-        self._writing = self._writer.submit(self._write, scratch, weights, copied, mark, arrived)
+        # A thread that stayed would keep OpenMP threads of its own, and with more threads than cores OpenMP sleeps
+        # between operations. That slowed all later steps of a small network by a sixth.
+        writer = ThreadPoolExecutor(1, thread_name_prefix="stoker-checkpoint")
+        self._writing = writer.submit(self._write, scratch, weights, copied, mark, arrived)
+        writer.shutdown(wait=False)
 
     def raise_if_failed(self) -> None:
         if self._writing and self._writing.done():
@@ -68,7 +71,6 @@ class Saver:
             writing.result()
 
     def close(self) -> None:
-        self._writer.shutdown()
         self.wait()
 
     def read(self, folder: Path) -> dict[str, Any]:

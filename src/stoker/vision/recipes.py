@@ -22,7 +22,7 @@ _UNBALANCED = 1.5
 # With fewer validation images, accuracy moves in steps too coarse to tell checkpoints apart.
 _ENOUGH_FOR_ACCURACY = 1000
 # Multiplications for one image, below which a CPU gains little from bfloat16. See benchmarks/precision.py.
-_WORTH_BFLOAT16 = 3_000_000
+_WORTH_BFLOAT16 = 1_000_000
 _MOST_VALIDATIONS = 10
 # The rest of a card is for the network.
 _DATA_SHARE_OF_CARD = 1 / 8

@@ -1,6 +1,7 @@
 """Peak and mean of a run's hardware readings over the whole run, each epoch and validation, and ranges of steps."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator
 
 import numpy as np
 from sqlalchemy.orm import Session
@@ -16,57 +17,66 @@ MOST_STEP_WINDOWS = 1000
 
 
 def hardware_windows(session: Session, run: RunRow, steps: int | None) -> list[HardwareWindow]:
-    readings = series.read(session, run.id, [name for name in run.summary if name.startswith(_HARDWARE)])
-    if not readings:
+    reader = series.Reader(session, run.id)
+    if not (names := reader.names([name for name in run.summary if name.startswith(_HARDWARE)])):
         return []
+    whole = _window("run", None, min(1, run.step), run.step, math.inf, -math.inf)
+    parts = [*_spans(session, run), *_step_windows(reader, run, steps)]
+    # One at a time, since a week of each is megabytes.
+    for name in names:
+        points = np.concatenate(list(reader.parts(name)))
+        whole["began"] = min(whole["began"], float(points[:, TIME].min()) / 1000)
+        whole["ended"] = max(whole["ended"], float(points[:, TIME].max()) / 1000)
+        for window in (whole, *parts):
+            window["usage"][name] = _usage(points, window["began"], window["ended"])
+    return [whole, *parts]
 
-    def window(name: str, number: int | None, first: int, last: int, began: float, ended: float) -> HardwareWindow:
-        place: HardwareWindow = {
-            "name": name,
-            "number": number,
-            "first_step": first,
-            "last_step": last,
-            "began": began,
-            "ended": ended,
-            "usage": _usage(readings, began, ended),
-        }
-        return place
 
-    times = np.concatenate([points[:, TIME] for points in readings.values()]) / 1000
-    windows = [window("run", None, min(1, run.step), run.step, float(times.min()), float(times.max()))]
+def _window(name: str, number: int | None, first: int, last: int, began: float, ended: float) -> HardwareWindow:
+    return {
+        "name": name,
+        "number": number,
+        "first_step": first,
+        "last_step": last,
+        "began": began,
+        "ended": ended,
+        "usage": {},
+    }
+
+
+def _spans(session: Session, run: RunRow) -> Iterator[HardwareWindow]:
     epoch_start = 1
     for span in series.events(session, run.id, "span"):
         first = epoch_start if span.data["name"] == "epoch" else span.data.get("first_step", span.step)
         epoch_start = span.step + 1 if span.data["name"] == "epoch" else epoch_start
-        windows.append(
-            window(span.data["name"], span.data.get("number"), first, span.step, span.data["began"], span.time)
-        )
+        yield _window(span.data["name"], span.data.get("number"), first, span.step, span.data["began"], span.time)
+
+
+def _step_windows(reader: series.Reader, run: RunRow, steps: int | None) -> list[HardwareWindow]:
     own = [name for name in run.summary if not name.startswith(_HARDWARE)]
-    if own and run.step:
-        (clock,) = series.read(session, run.id, ["train/loss" if "train/loss" in own else own[0]]).values()
-        width = max(steps or -(-run.step // _DEFAULT_STEP_WINDOWS), -(-run.step // MOST_STEP_WINDOWS))
-        numbers = (np.maximum(clock[:, STEP], 1) - 1) // width
-        for number in np.unique(numbers):
-            (inside,) = np.nonzero(numbers == number)
-            # A step is logged when it ends, so the window opens at the point before its first.
-            began, ended = clock[[max(0, inside[0] - 1), inside[-1]], TIME] / 1000
-            windows.append(
-                window(
-                    "steps", int(number) + 1, int(clock[inside[0], STEP]), int(clock[inside[-1], STEP]), began, ended
-                )
-            )
-    return windows
+    if not (own and run.step):
+        return []
+    width = max(steps or -(-run.step // _DEFAULT_STEP_WINDOWS), -(-run.step // MOST_STEP_WINDOWS))
+    windows: dict[int, HardwareWindow] = {}
+    latest = None
+    for clock in reader.parts("train/loss" if "train/loss" in own else own[0]):
+        numbers, ends = (np.maximum(clock[:, STEP], 1).astype(int) - 1) // width + 1, clock[:, TIME] / 1000
+        # A step is logged when it ends, so a window opens at the point before its first.
+        starts, latest = np.append(ends[0] if latest is None else latest, ends[:-1]), ends[-1]
+        for number in np.unique(numbers).tolist():
+            first, last = np.flatnonzero(numbers == number)[[0, -1]]
+            if number not in windows:
+                windows[number] = _window("steps", number, int(clock[first, STEP]), 0, float(starts[first]), 0)
+            windows[number].update({"last_step": int(clock[last, STEP]), "ended": float(ends[last])})
+    return [windows[number] for number in sorted(windows)]
 
 
-def _usage(readings: Mapping[str, Points], began: float, ended: float) -> dict[str, Usage]:
-    usage: dict[str, Usage] = {}
-    for name, points in readings.items():
-        first, last = np.searchsorted(points[:, TIME], [began * 1000 - 0.5, ended * 1000 + 0.5])
-        if first == last:
-            # Shorter than the sampling interval: the nearest reading says more than a zero would.
-            near = slice(max(0, first - 1), first + 1)
-            first = near.start + np.abs(points[near, TIME] - (began + ended) * 500).argmin()
-            last = first + 1
-        values = points[first:last, VALUE]
-        usage[name] = {"mean": float(values.mean()), "peak": float(values.max())}
-    return usage
+def _usage(points: Points, began: float, ended: float) -> Usage:
+    first, last = np.searchsorted(points[:, TIME], [began * 1000 - 0.5, ended * 1000 + 0.5])
+    if first == last:
+        # Shorter than the sampling interval: the nearest reading says more than a zero would.
+        near = slice(max(0, first - 1), first + 1)
+        first = near.start + np.abs(points[near, TIME] - (began + ended) * 500).argmin()
+        last = first + 1
+    values = points[first:last, VALUE]
+    return {"mean": float(values.mean()), "peak": float(values.max())}

@@ -1,10 +1,12 @@
 """A metric's points as arrays, and packed small for the database."""
 
-import zlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+# zlib's format, unpacked twice as fast.
+from zlib_ng import zlib_ng
 
 # One row for each point: the step, the time in milliseconds, the value. A float holds both integers exactly.
 Points = NDArray[np.float64]
@@ -42,11 +44,11 @@ def unpack_rising(packed: bytes) -> Wholes:
 
 
 def _compress(words: Wholes) -> bytes:
-    return zlib.compress(words.view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1).tobytes(), 1)
+    return zlib_ng.compress(words.view(np.uint8).reshape(len(words), -1, 8).transpose(0, 2, 1).tobytes(), 2)
 
 
 def _decompress(packed: bytes, columns: int) -> Wholes:
-    planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(columns, 8, -1)
+    planes = np.frombuffer(zlib_ng.decompress(packed), np.uint8).reshape(columns, 8, -1)
     words = np.zeros((columns, planes.shape[-1], 8), np.uint8)
     # Most planes of the steps and times are empty.
     for column, byte in np.argwhere(planes.any(axis=2)):

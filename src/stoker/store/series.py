@@ -10,7 +10,19 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from sqlalchemy import JSON, ColumnElement, bindparam, delete, func, insert, select, text, tuple_
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Executable,
+    ScalarResult,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    text,
+    tuple_,
+)
 from sqlalchemy.orm import Session
 
 from stoker.runtime.journal import pack_series, unpack_series
@@ -30,6 +42,16 @@ _LAST_CHUNKS = text(
     iif(count < {_OPEN_POINTS}, segments, NULL) AS segments FROM json_each(:names) AS wanted CROSS JOIN chunks
     WHERE chunks.rowid = (SELECT rowid FROM chunks WHERE run = :run AND name = wanted.value ORDER BY serial DESC)"""
 ).bindparams(bindparam("names", type_=JSON))
+# Built once, since building a statement takes longer than answering it.
+_OF_METRIC = (ChunkRow.run == bindparam("run"), ChunkRow.name == bindparam("name"))
+_CHUNKS = select(ChunkRow.points).where(*_OF_METRIC).order_by(ChunkRow.serial)
+_NEWEST_CHUNKS = select(ChunkRow.points).where(*_OF_METRIC).order_by(ChunkRow.serial.desc()).limit(bindparam("most"))
+_COUNT = select(func.sum(ChunkRow.count)).where(*_OF_METRIC)
+_BATCHES = (
+    select(BatchRow.attempt, BatchRow.segment, BatchRow.series)
+    .where(BatchRow.run == bindparam("run"))
+    .order_by(BatchRow.id)
+)
 
 # Steps, milliseconds and values in turn.
 Flat = Sequence[float]
@@ -89,27 +111,24 @@ class Reader:
         return sorted(name for name in set(settled).union(*self._batches) if among is None or name in among)
 
     def parts(self, name: str) -> Iterator[Points]:
-        for packed in self._session.scalars(self._chunks(name).order_by(ChunkRow.serial)):
+        for packed in self._ask(_CHUNKS, name):
             yield unpack(packed)
         if newest := self._newest(name):
             yield np.concatenate(newest)
 
     def count(self, name: str) -> int:
-        settled = select(func.sum(ChunkRow.count)).where(ChunkRow.run == self._run, ChunkRow.name == name)
-        return (self._session.scalar(settled) or 0) + sum(map(len, self._newest(name)))
+        return (self._ask(_COUNT, name).one() or 0) + sum(map(len, self._newest(name)))
 
     def end(self, name: str, least: int) -> Points:
         """At least this many points, where it has them."""
-        query = self._chunks(name).order_by(ChunkRow.serial.desc()).limit(least // _OPEN_POINTS + 2)
-        settled = map(unpack, reversed(self._session.scalars(query).all()))
+        settled = map(unpack, reversed(self._ask(_NEWEST_CHUNKS, name, most=least // _OPEN_POINTS + 2).all()))
         return np.concatenate([np.empty((0, 3)), *settled, *self._newest(name)])
 
     def _newest(self, name: str) -> list[Points]:
         return [as_points(unpack_series({name: series[name]})[name]) for series in self._batches if name in series]
 
-    def _chunks(self, name: str) -> Any:
-        query = select(ChunkRow.points).where(ChunkRow.run == self._run, ChunkRow.name == name)
-        return query.execution_options(yield_per=8)
+    def _ask(self, query: Executable, name: str, **more: int) -> ScalarResult[Any]:
+        return self._session.connection().scalars(query, {"run": self._run, "name": name, **more})
 
 
 def read(session: Session, run: str, names: Collection[str] | None = None) -> dict[str, Points]:
@@ -168,8 +187,8 @@ def events(session: Session, run: str, kind: str) -> Sequence[EventRow]:
 
 
 def _batches(session: Session, run: str) -> list[tuple[int, int, Mapping[str, str]]]:
-    query = select(BatchRow.attempt, BatchRow.segment, BatchRow.series).where(BatchRow.run == run).order_by(BatchRow.id)
-    return [(attempt, segment, series) for attempt, segment, series in session.execute(query)]
+    rows = session.connection().execute(_BATCHES, {"run": run})
+    return [(attempt, segment, series) for attempt, segment, series in rows]
 
 
 def _segments(chunk: Any, count: int) -> Wholes:

@@ -21,9 +21,11 @@ def thin(parts: Iterable[Points], count: int, most: int) -> tuple[Points, NDArra
     kept, means, done = [], [], 0
     for block in _whole_stretches(parts, width):
         starts = np.arange(0, len(block), width)
-        values = np.pad(block[:, VALUE], (0, -len(block) % width), mode="edge").reshape(-1, width)
+        values = np.append(block[:, VALUE], np.full(-len(block) % width, block[-1, VALUE])).reshape(-1, width)
         ends = [place - done for place in (0, count - 1) if done <= place < done + len(block)]
-        places = np.unique(np.concatenate([np.array(ends, int), starts + values.argmin(1), starts + values.argmax(1)]))
+        is_kept = np.zeros(len(block), bool)
+        is_kept[ends] = is_kept[starts + values.argmin(1)] = is_kept[starts + values.argmax(1)] = True
+        (places,) = is_kept.nonzero()
         means.append(_finite_means(block[:, VALUE], starts)[places // width])
         kept.append(block[places])
         done += len(block)

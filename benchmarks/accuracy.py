@@ -1,6 +1,6 @@
 """The accuracy that `stoker train` reaches, and how long it takes from the command to its end, import included.
 
-    python benchmarks/accuracy.py [--flowers FOLDER] [--fashion FOLDER]
+    python -m benchmarks.accuracy [--flowers FOLDER] [--fashion FOLDER]
 
 The digits need nothing. --flowers is a folder of photos in class folders, and --fashion is Fashion-MNIST as PNGs in
 train/ and test/. Each run gets a new home folder, so nothing is reused but downloaded weights. The exit status is 1
@@ -8,16 +8,14 @@ if a target is missed. The time limits are for two cores with nothing else runni
 """
 
 import argparse
-import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import mean, median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from benchmarks.user_lab import user_lab
 from stoker.datasets.demo import write_digits
 
 LENET = "model=lenet epochs=5 batch_size=64 optimizer.name=sgd optimizer.lr=0.01 schedule.name=step augment=none"
@@ -39,23 +37,11 @@ class Outcome(NamedTuple):
 
 
 def train(name: str, folder: Path, settings: str) -> Outcome:
-    with tempfile.TemporaryDirectory() as home:
-        variables = {key: value for key, value in os.environ.items() if not key.startswith("STOKER_")}
-
-        def stoker(*words: str) -> Any:
-            command = [sys.executable, "-m", "stoker", *words, "--json"]
-            done = subprocess.run(command, env=variables | {"STOKER_HOME": home}, capture_output=True, text=True)
-            if done.returncode:
-                raise SystemExit(done.stderr)
-            return json.loads(done.stdout)
-
-        try:
-            began = time.monotonic()
-            run = stoker("train", str(folder), *settings.split())
-            seconds = time.monotonic() - began
-            speeds = stoker("metrics", run["id"]).get("speed/samples_per_s", {"value": [0]})["value"]
-        finally:
-            stoker("shutdown")
+    with user_lab() as lab:
+        began = time.monotonic()
+        run = lab.command("train", str(folder.resolve()), *settings.split())
+        seconds = time.monotonic() - began
+        speeds = lab.client.metrics(run["id"]).get("speed/samples_per_s", {"value": [0]})["value"]
     spec, accuracy = run["spec"], run["summary"]["test/accuracy"]
     print(
         f"  {name} {settings:.20}: {accuracy:.4f} in {seconds:.0f} s, {median(speeds):,.0f} images/s "

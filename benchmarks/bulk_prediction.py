@@ -15,7 +15,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.dataset_import import write_images
-from benchmarks.turns import Lab, judge, new_lab
+from benchmarks.turns import judge
+from benchmarks.user_lab import UserLab, user_lab
 
 
 def peak_megabytes(process: psutil.Process) -> float:
@@ -23,7 +24,7 @@ def peak_megabytes(process: psutil.Process) -> float:
     return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0)
 
 
-def predict(lab: Lab, run: str, folder: Path) -> dict[str, float]:
+def predict(lab: UserLab, run: str, folder: Path) -> dict[str, float]:
     server, peaks, began = psutil.Process(lab.server_pid), Counter(), time.perf_counter()
     command = lab.start("predict", run, str(folder), "--output", f"{folder.name}.csv")
     while command.poll() is None:
@@ -42,7 +43,7 @@ def main() -> int:
     parser.add_argument("--images", type=int, default=5000)
     parser.add_argument("--times", type=int, default=10)
     options = parser.parse_args()
-    with new_lab() as lab:
+    with user_lab() as lab:
         write_images(few := lab.work / "few", range(options.images))
         write_images(many := lab.work / "many", range(options.images * options.times))
         run = lab.train(data=str(few), model="lenet", steps=1)["id"]

@@ -10,14 +10,15 @@ import shutil
 import sys
 
 from benchmarks import user_code
-from benchmarks.turns import judge, new_lab, ratio, report
+from benchmarks.turns import judge, ratio, report
+from benchmarks.user_lab import user_lab
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=7)
     steps = 2 * parser.parse_args().rounds + 1
-    with new_lab() as lab:
+    with user_lab() as lab:
         shutil.copy(user_code.__file__, lab.work)
         run = lab.train(
             trial="user_code.py:Saving", steps=steps, batch_size=4, optimizer="adam", checkpoint_every="2 steps"

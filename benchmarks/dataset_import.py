@@ -1,6 +1,6 @@
 """How an import's time and memory grow with the dataset, and what a second import saves.
 
-    python benchmarks/dataset_import.py [--images 70000] [--times 10]
+    python -m benchmarks.dataset_import [--images 70000] [--times 10]
 
 It writes distinct 28 x 28 grey PNGs in ten classes, as many as Fashion-MNIST has, to a temporary folder.
 Each step runs in a process of its own, so that its peak memory is its own, and reads its images from the disk.

@@ -1,6 +1,6 @@
 """Elastic averaging against DDP, with one of two workers slowed three times.
 
-    python benchmarks/easgd.py FOLDER [--seconds 45]
+    python -m benchmarks.easgd FOLDER [--seconds 45]
 
 FOLDER holds `train` and `test`, each with a folder for each class, as Fashion-MNIST does. Each strategy trains LeNet
 through a temporary server for the same time, with 64 samples for each worker in a step and one core for each worker.

@@ -19,7 +19,8 @@ from pathlib import Path
 from statistics import median
 
 import stoker
-from benchmarks.turns import Lab, judge, new_lab, take_turns
+from benchmarks.turns import judge, take_turns
+from benchmarks.user_lab import UserLab, user_lab
 from stoker.worker.__main__ import STARTUP_GC_THRESHOLD
 
 TRIAL = """
@@ -64,7 +65,7 @@ def saved_by_collecting_less() -> float:
     return usual - less
 
 
-def beyond_imports(lab: Lab, *words: str) -> float:
+def beyond_imports(lab: UserLab, *words: str) -> float:
     began = time.time()
     run = lab.command(*words, f"python={sys.executable}", "env.PYTHONPROFILEIMPORTTIME=1", "--detach")["id"]
     lab.finished(run)
@@ -78,7 +79,7 @@ def main() -> int:
     rounds = parser.parse_args().rounds
     # As pip does, unless the install is editable.
     compileall.compile_dir(Path(stoker.__file__).parent, quiet=1)
-    with new_lab() as lab:
+    with user_lab() as lab:
         (lab.work / "tiny.py").write_text(TRIAL)
         (lab.work / "script.py").write_text(SCRIPT)
         lab.command("ls")

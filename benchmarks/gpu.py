@@ -27,7 +27,8 @@ from benchmarks import user_code
 from benchmarks.peers import Work
 from benchmarks.race import one_by_one
 from benchmarks.throughput import as_stoker_would, bare_entry, peer_entries, with_best_workers
-from benchmarks.turns import Lab, judge, new_lab, ratio
+from benchmarks.turns import judge, ratio
+from benchmarks.user_lab import UserLab, user_lab
 from stoker.hardware import GpuReader
 
 CLASSES = 8
@@ -58,7 +59,7 @@ def verdict(what: str, holds: object) -> bool:
 
 
 class Checks:
-    def __init__(self, lab: Lab, device: str, fashion: Path | None) -> None:
+    def __init__(self, lab: UserLab, device: str, fashion: Path | None) -> None:
         self._lab, self._device, self._fashion, self._on_gpu = lab, device, fashion, device == "cuda"
         self._resources = {"gpus": int(self._on_gpu)}
         # The code's folder is copied with each run, so the images are beside it.
@@ -175,7 +176,7 @@ def main() -> int:
     else:
         print("A rehearsal on the CPU. The speed targets are for a GPU, and do not count.")
     failed = []
-    with new_lab() as lab:
+    with user_lab() as lab:
         checks = Checks(lab, options.device, options.fashion)
         for name in options.only:
             print((check := getattr(checks, name)).__doc__, flush=True)

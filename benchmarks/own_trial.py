@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader
 
 from benchmarks import user_code
 from benchmarks.race import Forked, Served, Tick, race
-from benchmarks.turns import judge, new_lab, ratio
+from benchmarks.turns import judge, ratio
+from benchmarks.user_lab import user_lab
 
 BATCH_SIZE = 64
 
@@ -50,7 +51,7 @@ def main() -> int:
     if options.fashion:
         cases["LeNet on ImageFolder"] = {"model": "lenet", "data": str(options.fashion.resolve() / "train")}
     met = []
-    with new_lab() as lab:
+    with user_lab() as lab:
         shutil.copy(user_code.__file__, lab.work)
         for title, params in cases.items():
             print(title, flush=True)

@@ -1,8 +1,8 @@
 """What bfloat16 gains over float32 in a training step on this CPU, by the network's size.
 
-    python benchmarks/precision.py
+    python -m benchmarks.precision
 
-The two take turns and are timed in CPU seconds, so the ratio holds on a busy machine. It is the ground for the
+The two take turns and memory is kept as in a worker. It is the ground for the
 threshold in vision/recipes.py.
 """
 
@@ -15,9 +15,10 @@ from stoker.vision import networks
 from stoker.vision.anatomy import examine
 from stoker.vision.card import Network
 from stoker.vision.inputs import laid_out
+from stoker.worker.allocator import keep_freed_memory
 
 BATCH, CLASSES, TURNS = 64, 10, 40
-CASES = [("convnet", 8), ("lenet", 28), ("convnet", 16), ("convnet", 28), ("lenet", 64), ("convnet", 48)]
+CASES = [("lenet", 16), ("lenet", 20), ("convnet", 8), ("lenet", 28), ("convnet", 16), ("convnet", 28)]
 
 
 def compare(name: str, size: int) -> str:
@@ -29,13 +30,13 @@ def compare(name: str, size: int) -> str:
     labels = torch.randint(CLASSES, (BATCH,))
 
     def step(half: bool) -> float:
-        began = time.process_time()
+        began = time.perf_counter()
         optimizer.zero_grad()
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
             loss = torch.nn.functional.cross_entropy(model(images), labels)
         loss.backward()
         optimizer.step()
-        return time.process_time() - began
+        return time.perf_counter() - began
 
     full, half = map(median, zip(*[(step(False), step(True)) for _ in range(TURNS)], strict=True))
     return (
@@ -44,5 +45,6 @@ def compare(name: str, size: int) -> str:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     for case in CASES:
         print(compare(*case), flush=True)

@@ -15,7 +15,8 @@ from typing import Any, Protocol
 import numpy as np
 import psutil
 
-from benchmarks.turns import Lab, Results, report
+from benchmarks.turns import Results, report
+from benchmarks.user_lab import UserLab
 
 # Called after each step, with the number of its samples.
 Tick = Callable[[int], None]
@@ -65,7 +66,7 @@ class Forked:
 class Served:
     """A run that does not end, with its server, its supervisor, and a `stoker wait` that follows it."""
 
-    def __init__(self, lab: Lab, samples: int, **spec: Any) -> None:
+    def __init__(self, lab: UserLab, samples: int, **spec: Any) -> None:
         """`samples` are those of an epoch."""
         self._lab, self._samples, self._batch_size = lab, samples, spec["batch_size"]
         self._run = lab.client.train(lab.spec_file(steps=_MOST_STEPS, validate_every="never", **spec))["id"]

@@ -11,10 +11,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.labs import temporary_lab
+from benchmarks.turns import ratio
 from tests.lab import Lab
 from tests.web.filling import add_runs
 
 Work = Iterator[tuple[str, Callable[[], object]]]
+ROUNDS = 7
 LOGGER = """
 import random, stoker
 with stoker.init() as run:
@@ -57,35 +59,35 @@ def with_runs(lab: Lab, count: int) -> Work:
     )
 
 
-def measure(work: Callable[[Lab, int], Work], count: int) -> dict[str, tuple[float, int]]:
-    """The seconds of each step, and the server's peak in MB meanwhile. Quick steps are repeated."""
-    found = {}
-    with temporary_lab() as lab:
-        process = Path(f"/proc/{lab.server.pid}")
-        for title, step in work(lab, count):
-            (process / "clear_refs").write_text("5")
-            seconds: list[float] = []
-            while len(seconds) < (1 if title.startswith(("queue", "log")) else 5):
-                began = time.perf_counter()
-                step()
-                seconds.append(time.perf_counter() - began)
-            found[title] = (
-                median(seconds),
-                int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) >> 10,
+def timed(lab: Lab, step: Callable[[], object]) -> tuple[float, int]:
+    """Its seconds, and the server's peak in MB meanwhile."""
+    process = Path(f"/proc/{lab.server.pid}")
+    (process / "clear_refs").write_text("5")
+    began = time.perf_counter()
+    step()
+    seconds = time.perf_counter() - began
+    return seconds, int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) >> 10
+
+
+def compare(work: Callable[[Lab, int], Work], count: int) -> None:
+    """The two sizes take turns, so that the machine's drift cancels."""
+    with temporary_lab() as small, temporary_lab() as large:
+        for (title, few), (_, many) in zip(work(small, count), work(large, 10 * count), strict=True):
+            rounds = 1 if title.startswith(("queue", "log")) else ROUNDS
+            seconds, memory, longer, more = zip(
+                *((*timed(small, few), *timed(large, many)) for _ in range(rounds)), strict=True
+            )
+            print(
+                f"  {title:26}{median(seconds):6.2f} to {median(longer):5.2f} s, {ratio(longer, seconds):4.1f} times; "
+                f"{max(memory)} to {max(more)} MB"
             )
             os.sync()
-    return found
 
 
 def main() -> None:
     for noun, work, count in (("points", with_points, 500_000), ("runs", with_runs, 2000)):
-        few, many = measure(work, count), measure(work, 10 * count)
         print(f"From {count:,} to {10 * count:,} {noun} (target: 11 times the time, and flat memory)")
-        for title, (seconds, memory) in few.items():
-            longer, more = many[title]
-            print(
-                f"  {title:26}{seconds:6.2f} to {longer:5.2f} s, {longer / seconds:4.1f} times; {memory} to {more} MB"
-            )
+        compare(work, count)
 
 
 if __name__ == "__main__":

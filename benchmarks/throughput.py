@@ -16,12 +16,13 @@ from typing import Any
 from benchmarks import peers
 from benchmarks.peers import PEERS, Work
 from benchmarks.race import Contender, Entries, Forked, Served, one_by_one, race
-from benchmarks.turns import Lab, judge, new_lab, ratio
+from benchmarks.turns import judge, ratio
+from benchmarks.user_lab import UserLab, user_lab
 
 BARE, BAREST, TUNED = "bare tuned step", "the same with Stoker's allocator", "plain loop, tuned by hand"
 
 
-def as_stoker_would(lab: Lab, work: Work, **settings: Any) -> tuple[Work, Callable[[], Contender]]:
+def as_stoker_would(lab: UserLab, work: Work, **settings: Any) -> tuple[Work, Callable[[], Contender]]:
     """The work in the precision that Stoker chooses for it, and Stoker's entry."""
     chosen = lab.train(**work.spec(), steps=1, validate_every="never")
     counts = lab.client.data_show(chosen["dataset"])["counts"]
@@ -49,7 +50,7 @@ def _entry(name: str, work: Work) -> Callable[[], Contender]:
 
 
 def compare(work: Work, warm_up: int, rounds: int, seconds: float, times_peers: float, of_bare: float) -> bool:
-    with new_lab() as lab:
+    with user_lab() as lab:
         work, stoker = as_stoker_would(lab, work, checkpoint_every="1 epoch")
         print(work.title, flush=True)
         work = with_best_workers(work, warm_up, seconds)

@@ -19,7 +19,8 @@ from pathlib import Path
 
 from benchmarks.peers import PEERS, Work
 from benchmarks.throughput import as_stoker_would, with_best_workers
-from benchmarks.turns import judge, new_lab, ratio, take_turns
+from benchmarks.turns import judge, ratio, take_turns
+from benchmarks.user_lab import user_lab
 
 EPOCHS = 5
 
@@ -34,7 +35,7 @@ def copy_share(source: Path, target: Path, share: float) -> int:
 
 
 def stoker_job(work: Work) -> float:
-    with new_lab() as lab:
+    with user_lab() as lab:
         file, began = lab.spec_file(**work.spec(), epochs=EPOCHS, checkpoint_every="1 epoch"), time.perf_counter()
         lab.command("train", str(file))
         return time.perf_counter() - began
@@ -56,7 +57,7 @@ def main() -> int:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         images = copy_share(options.fashion, folder := Path(scratch, "images"), options.share)
-        with new_lab() as lab:
+        with user_lab() as lab:
             work, _ = as_stoker_would(lab, Work(str(folder), "lenet", 28, 1, 64))
         print(f"A whole job of {EPOCHS} epochs on {images:,} images: {work.title}", flush=True)
         work = with_best_workers(work, 20, 2)

@@ -1,4 +1,5 @@
 import math
+import threading
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.folders import Home
 from stoker.training.timing import Stamp
 from tests.chaos.trials import Chaos, Noisy
+from tests.lab import until
 from tests.training.helpers import Line, curves, final_weights, newest_run, records
 
 PLAIN = {
@@ -69,6 +71,20 @@ def test_weights_that_the_fused_optimizer_would_get_wrong_are_updated_plainly(we
     Odd().step(model, data)["loss"].backward()
     optim.Adam(model.parameters(), lr=0.1).step()
     torch.testing.assert_close(fitted.model[0], model[0], rtol=0, atol=0)
+
+
+def test_no_thread_outlives_the_checkpoint_that_it_wrote():
+    class Look(stoker.Callback):
+        def on_step(self, trial, step):
+            if step == 3:
+                until(lambda: saved_steps(trial.run.id) == [2])
+                until(lambda: not any(each.name.startswith("stoker-checkpoint") for each in threading.enumerate()), 20)
+
+    class Looking(Line):
+        def build_callbacks(self):
+            return [Look()]
+
+    assert stoker.fit(Looking, steps=3, checkpoint_every="2 steps", validate_every="never").step == 3
 
 
 def test_accumulation_with_uneven_pieces_makes_the_same_update():

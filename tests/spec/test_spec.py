@@ -28,6 +28,7 @@ TRIAL = {"trial": "a.py:B"}
         ({**TRIAL, "batch_size": 2, "accumulate": 3}, "cannot be cut into 3"),
         ({**TRIAL, "validate_every": 5}, "validate_every: expected an interval such as"),
         ({**TRIAL, "validate_every": "1.5 steps"}, "expected an interval"),
+        ({**TRIAL, "stop_grace": "500ms"}, "stop_grace: expected a time such as"),
         ({**TRIAL, "best": {"metric": "val/score"}}, "best.goal: say whether"),
         ({**TRIAL, "augment": {"shift": 2}}, "augment: has no effect"),
         ({**TRIAL, "model": "lenet"}, "takes only run:ID"),

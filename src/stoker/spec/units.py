@@ -18,7 +18,8 @@ class Interval:
 
 
 def _split(text: Any) -> tuple[float, str]:
-    match = re.fullmatch(r"(\d{1,15}\.?\d*|\.\d+) *([a-z]+?)s?", str(text).strip().lower())
+    # A unit of one letter has no plural, or `500ms` would be 500 minutes.
+    match = re.fullmatch(r"(\d{1,15}\.?\d*|\.\d+) *([a-z]$|[a-z]{2,}?)s?", str(text).strip().lower())
     return (float(match[1]), match[2]) if match and float(match[1]) > 0 else (0, "")
 
 

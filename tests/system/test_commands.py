@@ -98,6 +98,16 @@ def test_pause_and_resume(shared_lab):
     assert "model=run:" in shared_lab.cli("resume", run, status=2).stderr
 
 
+def test_a_mistyped_name_leaves_the_workers_of_the_other_runs_alone(shared_lab):
+    lab = shared_lab
+    run = lab.script("raise SystemExit(1)", parallel={"workers": 2}, max_restarts=0)
+    lab.ends(run, "failed")
+    assert "nobody" in lab.cli("resume", run, "nobody", "--workers", 1, status=2).stderr
+    assert lab.client.show(run)["spec"]["parallel"]["workers"] == 2
+    lab.cli("resume", run, "--workers", 1)
+    assert lab.ends(run, "failed")["spec"]["parallel"]["workers"] == 1
+
+
 def test_datasets_are_imported_once_versioned_and_protected(shared_lab):
     lab = shared_lab
     make_images(lab.work / "pets")

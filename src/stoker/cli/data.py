@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.output import ago, count, json_option, out, print_json, result, say, table
+from stoker.cli.output import ago, answer, count, json_option, out, print_json, result, say, table
 from stoker.client import Client
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _CLASSES_LISTED = 50
 @json_option
 def add(path: str, settings: Sequence[str], as_json: bool) -> None:
     """Import images once, to train on by name. An unchanged source is not imported again."""
-    from stoker.cli.follow import job_bar
+    from stoker.cli.progress import job_bar
     from stoker.spec.text import parse_data_options
 
     options = parse_data_options(settings)
@@ -81,7 +81,7 @@ def show(name: str, as_json: bool) -> None:
 def rm(name: str, as_json: bool) -> None:
     """Remove a dataset. The files that it was imported from are not touched."""
     removed = Client().data_rm(name)
-    print_json(removed) if as_json else result(f"Removed {name}.")
+    answer(removed, f"Removed {name}.", as_json)
 
 
 def overview(dataset: DatasetDetail) -> list[str]:

@@ -58,16 +58,15 @@ def settings(spec: Mapping[str, Any], prefix: str = "") -> list[str]:
         if isinstance(value, dict) and value:
             words += settings(value, f"{prefix}{key}.")
         else:
-            value = int(value) if isinstance(value, float) and value.is_integer() else value
-            text = (
-                "none"
-                if (key, value) == ("augment", {})
-                else value
-                if isinstance(value, str)
-                else json.dumps(value, separators=(",", ":"))
-            )
+            text = "none" if (key, value) == ("augment", {}) else _as_typed(value)
             words.append(f"{prefix}{key}={text!r}" if " " in text else f"{prefix}{key}={text}")
     return words
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def code(view: CodeView) -> str:

@@ -1,78 +1,23 @@
-"""Progress bars, and following a run to its end."""
+"""Following a run to its end."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
-from rich.table import Column
 from rich.text import Text
 
 from stoker.cli import describe, sweeps
-from stoker.cli.output import STATE_STYLES, duration, err, metric, plain, print_json, result, say
+from stoker.cli.output import INTERRUPTED, STATE_STYLES, duration, err, metric, plain, print_json, result, say
+from stoker.cli.progress import progress_bar
 from stoker.client import Client
 from stoker.runtime.errors import NotFoundError
 
 if TYPE_CHECKING:
     from stoker.api.runs import RunDetail
 
-Update = Callable[[str, int, int | None, str], None]
-
-INTERRUPTED = 130
-_LINE_EVERY = 10
 # Following shows output as it comes; `stoker logs` has what a flood leaves out.
 _MOST_OUTPUT_BEHIND = 2**18
-
-
-@contextmanager
-def progress_bar() -> Iterator[Update]:
-    """Yields `update(label, done, total, detail)`. Outside a terminal it prints a line now and then."""
-    cut = Column(no_wrap=True, overflow="ellipsis", ratio=1)
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(20),
-        TextColumn("{task.fields[detail]}", markup=False, table_column=cut),
-    )
-    said_at = time.monotonic()
-    with Progress(
-        *columns, console=err, transient=True, expand=True, redirect_stdout=False, disable=not err.is_terminal
-    ) as bar:
-        task = bar.add_task("", total=None, detail="")
-
-        def update(label: str, done: int, total: int | None, detail: str) -> None:
-            nonlocal said_at
-            detail = f"{done:,}/{total:,}  {detail}" if total else detail
-            bar.tasks[0].total = total
-            bar.update(task, description=plain(label).plain, completed=done, detail=plain(detail).plain)
-            if not err.is_terminal and time.monotonic() - said_at > _LINE_EVERY:
-                said_at = time.monotonic()
-                say(f"{label}  {detail}")
-
-        yield update
-
-
-@contextmanager
-def job_bar(label: str) -> Iterator[dict[str, Any]]:
-    """Yields the `on_upload` and `on_progress` that the client's calls take."""
-    with progress_bar() as update:
-        yield {
-            "on_upload": _in_megabytes(update, "uploading"),
-            "on_progress": lambda job: update(label, job["done"], job["total"], ""),
-        }
-
-
-@contextmanager
-def bytes_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    with progress_bar() as update:
-        yield _in_megabytes(update, label)
-
-
-def _in_megabytes(update: Update, label: str) -> Callable[[int, int], None]:
-    return lambda done, total: update(label, done >> 20, total >> 20, "MB" if total >> 20 else "")
 
 
 def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> None:
@@ -83,7 +28,8 @@ def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> N
             for run in client.watch(run_id):
                 run_id = run["id"]
                 if run["kind"] == "sweep":
-                    sweeps.tell_ended(run, told, quietly=not from_start)
+                    if from_start:
+                        sweeps.tell_ended(run, told)
                     update("sweep", run["done"], run["total"], sweeps.best(run))
                     continue
                 if from_start:
@@ -95,7 +41,10 @@ def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> N
             print_json(client.show(run_id))
         raise SystemExit(INTERRUPTED) from None
     if run["kind"] == "sweep":
-        print_json(run) if as_json else sweeps.print_sweep(run)
+        if as_json:
+            print_json(run)
+        else:
+            sweeps.print_sweep(run)
     else:
         _report(run, as_json=as_json, log_was_shown=from_start and run["kind"] != "data")
     raise SystemExit(1 if run["state"] in ("failed", "cancelled") else 0)
@@ -111,15 +60,7 @@ class _Teller:
         self._line = ""
 
     def tell(self, run: RunDetail) -> None:
-        news = []
-        if run["kind"] == "command" or (run["history"] and run["history"][0]["device"]):
-            device = run["history"][0]["device"] if run["kind"] != "command" else None
-            news += (
-                []
-                if "settings" in self._said
-                else [" ".join(describe.settings(run["spec"])) + (f"  on {device}" if device else "")]
-            )
-            self._said.add("settings")
+        news = self._about_settings(run)
         if run["kind"] == "data":
             news += self._about_data(run) + [notice["message"] for notice in run["notices"]]
         else:
@@ -130,6 +71,14 @@ class _Teller:
             if line not in self._said:
                 self._said.add(line)
                 err.print(plain(line, "dim"))
+
+    def _about_settings(self, run: RunDetail) -> list[str]:
+        """Stoker's loop has made its automatic choices once it has named its device."""
+        device = run["history"][0]["device"] if run["history"] and run["kind"] != "command" else None
+        if "settings" in self._said or not (device or run["kind"] == "command"):
+            return []
+        self._said.add("settings")
+        return [" ".join(describe.settings(run["spec"])) + (f"  on {device}" if device else "")]
 
     def _about_data(self, run: RunDetail) -> list[str]:
         if "data" in self._said or not run["attempts"]:
@@ -186,10 +135,8 @@ def _report(run: RunDetail, *, as_json: bool, log_was_shown: bool) -> None:
     )
     if run["state"] == "finished":
         tested = [name for name in run["summary"] if name.startswith("test/")][:4]
-        scores = "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in tested) or describe.headline(
-            run, 3
-        )
-        if scores:
+        scores = "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in tested)
+        if scores := scores or describe.headline(run, 3):
             tell(scores, "bold")
         if run["diagnosis"] and run["diagnosis"]["bottleneck"] != "compute" and seconds > 60:
             say(f"{run['diagnosis']['evidence']} {run['diagnosis']['advice']}")

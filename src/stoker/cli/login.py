@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import click
 
 from stoker.cli.asking import ask
-from stoker.cli.output import json_option, print_json, result, say, spaced
+from stoker.cli.output import answer, json_option, say, spaced
 from stoker.client import Client
 from stoker.client.login import save_login, saved_login, unvouched_fingerprint
 from stoker.client.transport import Address
@@ -48,7 +48,7 @@ def login(url: str, user: str | None, fingerprint: str | None, plain_http: bool,
         _revoke(saved)
     me = client.me()
     message = f"Signed in to {url} as {me['name']} ({me['role']}). Commands use this server until `stoker logout`."
-    print_json({"url": url, **me}) if as_json else result(message)
+    answer({"url": url, **me}, message, as_json)
 
 
 def _revoke(saved: Address) -> None:
@@ -79,7 +79,7 @@ def logout(as_json: bool) -> None:
         _revoke(saved)
         home.login.unlink()
     message = f"Signed out of {saved.url}." if saved else "You were not signed in to any server."
-    print_json({"url": saved and saved.url}) if as_json else result(message)
+    answer({"url": saved and saved.url}, message, as_json)
 
 
 @app.command()
@@ -88,4 +88,4 @@ def whoami(as_json: bool) -> None:
     """Show which server commands use, and as whom."""
     client = Client()
     me = client.me()
-    print_json({"url": client.url, **me}) if as_json else result(f"{me['name']} ({me['role']}) at {client.url}")
+    answer({"url": client.url, **me}, f"{me['name']} ({me['role']}) at {client.url}", as_json)

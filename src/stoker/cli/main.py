@@ -9,7 +9,7 @@ import click
 
 import stoker
 from stoker.cli import cluster, data, login, models, people, runs, server, steer, submit, sweeps, top, upkeep
-from stoker.cli.output import print_json, say
+from stoker.cli.output import INTERRUPTED, print_json, say
 from stoker.runtime.errors import StokerError
 
 
@@ -35,9 +35,16 @@ def main() -> None:
     try:
         app(prog_name="stoker", standalone_mode=False)
     except click.Abort:
-        sys.exit(130)
-    except (StokerError, click.ClickException) as error:
-        error.show() if isinstance(error, click.ClickException) else say(error, "red")
-        if "--json" in takewhile("--".__ne__, sys.argv):
-            print_json({"error": error.format_message() if isinstance(error, click.ClickException) else str(error)})
-        sys.exit(2)
+        sys.exit(INTERRUPTED)
+    except click.ClickException as error:
+        error.show()
+        _refuse(error.format_message())
+    except StokerError as error:
+        say(error, "red")
+        _refuse(str(error))
+
+
+def _refuse(message: str) -> None:
+    if "--json" in takewhile("--".__ne__, sys.argv):
+        print_json({"error": message})
+    sys.exit(2)

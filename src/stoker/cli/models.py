@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from stoker.cli import model_files, model_text
-from stoker.cli.output import count, json_option, print_json, result, say, size
+from stoker.cli.output import answer, count, json_option, print_json, result, say, size
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
 
@@ -27,13 +27,16 @@ model_argument = click.argument(
 @json_option
 def evaluate(model: str, data: str | None, settings: Sequence[str], split: str | None, as_json: bool) -> None:
     """Show how good a model is: accuracy, each class, the confusion matrix and its surest mistakes."""
-    from stoker.cli.follow import job_bar
+    from stoker.cli.progress import job_bar
     from stoker.spec.text import parse_data_options
 
     options, client = parse_data_options(settings), Client()
     with job_bar("evaluating") as bar:
         evaluation = client.evaluate(model, data, split=split, **bar, **options)
-    print_json(evaluation) if as_json else model_text.print_evaluation(evaluation)
+    if as_json:
+        print_json(evaluation)
+    else:
+        model_text.print_evaluation(evaluation)
 
 
 @app.command()
@@ -43,7 +46,7 @@ def evaluate(model: str, data: str | None, settings: Sequence[str], split: str |
 @json_option
 def predict(model: str, paths: Sequence[str], output: Path | None, as_json: bool) -> None:
     """Classify images. The run may still be training."""
-    from stoker.cli.follow import job_bar
+    from stoker.cli.progress import job_bar
 
     write = model_files.prediction_writer(output) if output else None
     client = Client()
@@ -51,9 +54,7 @@ def predict(model: str, paths: Sequence[str], output: Path | None, as_json: bool
         answers = model_text.naming_unreadable(client.predictions(model, *paths, **bar))
     if write:
         written = write(answers)
-        print_json({"file": str(output), "images": written}) if as_json else result(
-            f"Wrote {count(written, 'row')} to {output}."
-        )
+        answer({"file": str(output), "images": written}, f"Wrote {count(written, 'row')} to {output}.", as_json)
     elif as_json:
         model_files.print_json_list(answers)
     else:
@@ -73,7 +74,7 @@ def predict(model: str, paths: Sequence[str], output: Path | None, as_json: bool
 @json_option
 def export(model: str, output: Path, as_json: bool) -> None:
     """Write a model as one file, with its class names and normalization inside."""
-    from stoker.cli.follow import job_bar
+    from stoker.cli.progress import job_bar
 
     client = Client()
     with job_bar("exporting") as bar:
@@ -101,4 +102,7 @@ def inspect(model: str, image: str, output: Path | None, label: str | None, as_j
         raise StokerError(f"{folder} already holds other files. Name a new folder with --output.")
     inspection = Client().inspect(model, image, label=label)
     model_files.write_inspection(inspection, folder)
-    print_json(inspection) if as_json else model_text.print_inspection(inspection, folder)
+    if as_json:
+        print_json(inspection)
+    else:
+        model_text.print_inspection(inspection, folder)

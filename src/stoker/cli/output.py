@@ -18,6 +18,8 @@ json_option = click.option(
 )
 run_argument = click.argument("run", metavar="RUN", help="A run's id, the start of it, or its name.")
 
+# The exit status after Ctrl-C.
+INTERRUPTED = 130
 DASH = "\N{EN DASH}"
 STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "paused": "yellow", "cancelled": "dim"}
 
@@ -47,6 +49,13 @@ def result(message: object, style: str = "") -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(_spell_non_finite(value)), flush=True)
+
+
+def answer(value: Any, message: str, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        result(message)
 
 
 def _spell_non_finite(value: Any) -> Any:
@@ -100,15 +109,11 @@ def duration(seconds: float | None) -> str:
     minutes, seconds = divmod(round(max(0, seconds)), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
-    return (
-        f"{days}d {hours}h"
-        if days
-        else f"{hours}h {minutes}m"
-        if hours
-        else f"{minutes}m {seconds}s"
-        if minutes
-        else f"{seconds}s"
-    )
+    if days:
+        return f"{days}d {hours}h"
+    if hours:
+        return f"{hours}h {minutes}m"
+    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
 
 
 def ago(moment: float) -> str:

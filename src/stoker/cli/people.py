@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.cli.asking import ask
-from stoker.cli.output import ago, json_option, out, print_json, result, say, table
+from stoker.cli.output import ago, answer, json_option, out, print_json, say, table
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
 
@@ -29,9 +29,7 @@ def add_user(name: str, role: Role, as_json: bool) -> None:
     """Make an account. Its password is asked for, or read from standard input."""
     client = Client()
     user = client.user_add(name, ask(f"A password for {name}", secret=True, twice=True), role)
-    print_json(user) if as_json else result(
-        f"Added {name} ({role}), who can now sign in on the page or with `stoker login`."
-    )
+    answer(user, f"Added {name} ({role}), who can now sign in on the page or with `stoker login`.", as_json)
     if role == "member":
         say("A member's code runs as the server's user, so trust them as you would with a shell there.", "dim")
 
@@ -67,7 +65,7 @@ def set_user(name: str, role: Role | None, password: bool, as_json: bool) -> Non
             changes["old_password"] = ask("Your old password", secret=True)
         changes["password"] = ask(f"A new password for {name}", secret=True, twice=True)
     user = client.user_set(name, **changes)
-    print_json(user) if as_json else result(f"Changed {name} ({user['role']}).")
+    answer(user, f"Changed {name} ({user['role']}).", as_json)
 
 
 @users.command("rm")
@@ -76,7 +74,7 @@ def set_user(name: str, role: Role | None, password: bool, as_json: bool) -> Non
 def remove_user(name: str, as_json: bool) -> None:
     """Remove an account and end its sign-ins. Its runs and datasets stay."""
     user = Client().user_rm(name)
-    print_json(user) if as_json else result(f"Removed {name}. Their runs and datasets stay, and queued runs go on.")
+    answer(user, f"Removed {name}. Their runs and datasets stay, and queued runs go on.", as_json)
 
 
 @tokens.command("add")
@@ -89,7 +87,7 @@ def add_token(label: str, user: str | None, as_json: bool) -> None:
     if not user and not client.me()["token"]:
         raise StokerError("A token belongs to an account. Name one with --user; `stoker user add` makes it.")
     token = client.token_add(label, user)
-    print_json(token) if as_json else result(token["secret"])
+    answer(token, token["secret"], as_json)
 
 
 @tokens.command("ls")
@@ -112,4 +110,4 @@ def list_tokens(as_json: bool) -> None:
 def revoke_token(token: str, as_json: bool) -> None:
     """Revoke a token, with every browser and stream that it signed in."""
     revoked = Client().token_rm(token)
-    print_json(revoked) if as_json else result(f"Revoked {token} ({revoked['user']}, {revoked['label']}).")
+    answer(revoked, f"Revoked {token} ({revoked['user']}, {revoked['label']}).", as_json)

@@ -8,7 +8,19 @@ from pathlib import Path
 import click
 
 from stoker.cli import describe, sweeps
-from stoker.cli.output import count, duration, json_option, metric, out, print_json, result, run_argument, say, table
+from stoker.cli.output import (
+    answer,
+    count,
+    duration,
+    json_option,
+    metric,
+    out,
+    print_json,
+    result,
+    run_argument,
+    say,
+    table,
+)
 from stoker.client import Client
 from stoker.runtime.checkpoints import split_checkpoint
 from stoker.runtime.errors import StokerError
@@ -82,7 +94,7 @@ def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path 
         client = Client()
         files = [str(client.metrics_to_csv(run, csv, names))] if csv else []
         files += [str(client.metrics_to_tensorboard(run, tensorboard, names))] if tensorboard else []
-        print_json({"files": files}) if as_json else result(f"Wrote {' and '.join(files)}")
+        answer({"files": files}, f"Wrote {' and '.join(files)}", as_json)
         return
     found = Client().metrics(run, names)
     if missing := [name for name in names if name not in found]:
@@ -98,7 +110,10 @@ def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path 
             [name, f"{len(series['step']):,}", f"{series['step'][-1]:,}", *(metric(name, value) for value in values)]
         )
     headers = ["METRIC", "POINTS", "STEP", "LAST", "LOWEST", "HIGHEST"]
-    out.print(table(headers, rows, right=headers[1:])) if rows else say(f"Run {run} has no metrics yet.")
+    if rows:
+        out.print(table(headers, rows, right=headers[1:]))
+    else:
+        say(f"Run {run} has no metrics yet.")
 
 
 @app.command()
@@ -152,7 +167,7 @@ def wait(run: str, as_json: bool) -> None:
 @json_option
 def get(run: str, output: Path | None, as_json: bool) -> None:
     """Fetch what a run wrote, its log and its best checkpoint (or RUN@last, RUN@STEP)."""
-    from stoker.cli.follow import progress_bar
+    from stoker.cli.progress import progress_bar
 
     client = Client()
     folder = (output or Path(client.show(split_checkpoint(run)[0])["id"])).resolve()

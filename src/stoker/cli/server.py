@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from stoker.cli.output import json_option, print_json, result, say, spaced
+from stoker.cli.output import answer, json_option, print_json, result, say, spaced
 from stoker.client import Client
 from stoker.client.local_server import find_server
 from stoker.client.login import saved_login
@@ -63,7 +63,7 @@ def shutdown(as_json: bool) -> None:
     if is_up:
         _stop(Client())
     message = "The server has stopped. Running attempts go on." if is_up else "No server is running."
-    print_json({"stopped": is_up}) if as_json else result(message)
+    answer({"stopped": is_up}, message, as_json)
 
 
 def _stop(client: Client) -> None:
@@ -83,7 +83,7 @@ def configure(settings: Sequence[str], as_json: bool) -> None:
 
     home = Home()
     values = (change_config(home, settings) if settings else read_config(home)).dump()
-    print_json(values) if as_json else result(to_yaml(values).rstrip() if values else "Nothing is set.")
+    answer(values, to_yaml(values).rstrip() if values else "Nothing is set.", as_json)
     if {word.partition("=")[0] for word in settings} - {"folders", "webhook"} and find_server(home):
         say("That takes effect when the server next starts. `stoker shutdown` stops it, and runs go on.", "dim")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from stoker.cli.output import json_option, print_json, result, run_argument, say
+from stoker.cli.output import answer, json_option, print_json, result, run_argument, say
 from stoker.client import Client
 
 app = click.Group()
@@ -28,8 +28,9 @@ def pause(runs: Sequence[str], as_json: bool) -> None:
 def resume(runs: Sequence[str], workers: int | None, as_json: bool) -> None:
     """Queue a paused, failed or cancelled run again. It goes on from its newest checkpoint."""
     if workers:
-        for run in runs:
-            Client().change(run, workers=workers)
+        client = Client()
+        for run_id in _ids(client, runs):
+            client.change(run_id, workers=workers)
     _steer(runs, Client.resume, as_json)
 
 
@@ -47,8 +48,7 @@ def cancel(runs: Sequence[str], as_json: bool) -> None:
 def rm(runs: Sequence[str], as_json: bool) -> None:
     """Delete a run with its checkpoints and output."""
     client = Client()
-    # Every name is checked before anything is deleted.
-    removed = [client.rm(run_id) for run_id in dict.fromkeys([client.show(run)["id"] for run in runs])]
+    removed = [client.rm(run_id) for run_id in dict.fromkeys(_ids(client, runs))]
     if as_json:
         print_json(removed if len(runs) > 1 else removed[0])
     else:
@@ -62,12 +62,17 @@ def rm(runs: Sequence[str], as_json: bool) -> None:
 def priority(run: str, level: int, as_json: bool) -> None:
     """Change a run's priority."""
     changed = Client().change(run, priority=level)
-    print_json(changed) if as_json else result(f"Run {changed['id']} now has priority {level}.")
+    answer(changed, f"Run {changed['id']} now has priority {level}.", as_json)
+
+
+def _ids(client: Client, names: Sequence[str]) -> list[str]:
+    """Every name is checked before any run is changed."""
+    return [client.show(name)["id"] for name in names]
 
 
 def _steer(names: Sequence[str], action: Callable[[Client, str], Any], as_json: bool) -> None:
     client = Client()
-    asked = [action(client, run_id) for run_id in [client.show(name)["id"] for name in names]]
+    asked = [action(client, run_id) for run_id in _ids(client, names)]
     runs = [client.show(run["id"]) if action is Client.resume else _once_stopped(client, run["id"]) for run in asked]
     if as_json:
         print_json(runs if len(runs) > 1 else runs[0])
@@ -77,7 +82,7 @@ def _steer(names: Sequence[str], action: Callable[[Client, str], Any], as_json: 
 
 
 def _once_stopped(client: Client, run_id: str) -> Any:
-    from stoker.cli.follow import progress_bar
+    from stoker.cli.progress import progress_bar
 
     with progress_bar() as update:
         for run in client.watch(run_id):

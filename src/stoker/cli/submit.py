@@ -82,7 +82,7 @@ def run(words: Sequence[str], detach: bool, as_json: bool) -> None:
 @json_option
 def push(runs: Sequence[str], as_json: bool) -> None:
     """Send the server a run that stoker.init or stoker.fit recorded without it. A second push replaces the first."""
-    from stoker.cli.follow import bytes_bar
+    from stoker.cli.progress import bytes_bar
 
     client = Client()
     with bytes_bar("uploading") as on_upload:
@@ -94,7 +94,7 @@ def push(runs: Sequence[str], as_json: bool) -> None:
 
 
 def _submit(spec: str | dict[str, Any] | None, overrides: dict[str, Any], *, detach: bool, as_json: bool) -> None:
-    from stoker.cli.follow import bytes_bar
+    from stoker.cli.progress import bytes_bar
 
     client = Client()
     with bytes_bar("uploading") as on_upload:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.cli.output import STATE_STYLES, ago, json_option, number, out, plain, print_json, result, say, table
+from stoker.cli.output import STATE_STYLES, ago, answer, json_option, number, out, plain, print_json, result, say, table
 from stoker.client import Client
 
 if TYPE_CHECKING:
@@ -64,16 +64,16 @@ def extend(sweep: str, more: Sequence[str], as_json: bool) -> None:
         key: value.values if isinstance(value, Choices) else [value] for key, value in parse_overrides(more).items()
     }
     extended = Client().extend(sweep, runs, choices)
-    print_json(extended) if as_json else result(f"Sweep {extended['id']} now has {extended['total']} runs in all.")
+    answer(extended, f"Sweep {extended['id']} now has {extended['total']} runs in all.", as_json)
 
 
 def best(sweep: SweepView) -> str:
     return f"best {sweep['metric']} {number(sweep['best_score'])} ({sweep['best']})" if sweep["best"] else ""
 
 
-def tell_ended(sweep: SweepDetail, told: set[str], *, quietly: bool) -> None:
+def tell_ended(sweep: SweepDetail, told: set[str]) -> None:
     for member in sweep["members"]:
-        if member["state"] not in ("queued", "running") and member["run"] not in told and not quietly:
+        if member["state"] not in ("queued", "running") and member["run"] not in told:
             told.add(member["run"])
             values = " ".join(f"{key}={_value(value)}" for key, value in member["values"].items())
             outcome = _trouble(member) or f"{sweep['metric']} {number(member['score'])}"

@@ -12,7 +12,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from stoker.cli import describe
-from stoker.cli.output import DASH, json_option, metric, out, plain, print_json, result, size, table
+from stoker.cli.output import DASH, answer, json_option, metric, out, plain, print_json, size, table
 from stoker.client import Client
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ def top(as_json: bool) -> None:
 @json_option
 def drain(target: str, as_json: bool) -> None:
     """Keep new runs off a card or a machine. Those on it go on."""
-    answer = Client().drain(target)
-    print_json(answer) if as_json else result(f"{answer['target']} takes no new runs until `stoker undrain {target}`.")
+    drained = Client().drain(target)
+    answer(drained, f"{drained['target']} takes no new runs until `stoker undrain {target}`.", as_json)
 
 
 @app.command()
@@ -61,8 +61,8 @@ def drain(target: str, as_json: bool) -> None:
 @json_option
 def undrain(target: str, as_json: bool) -> None:
     """Let runs back onto a card or a machine."""
-    answer = Client().drain(target, drained=False)
-    print_json(answer) if as_json else result(f"{answer['target']} takes runs again.")
+    undrained = Client().drain(target, drained=False)
+    answer(undrained, f"{undrained['target']} takes runs again.", as_json)
 
 
 def render(overview: Overview, history: History) -> RenderableType:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.output import count, json_option, out, plain, print_json, result, say, size, table
+from stoker.cli.output import answer, count, json_option, out, plain, print_json, result, say, size, table
 from stoker.client import Client
 from stoker.runtime.folders import Home
 
@@ -86,7 +86,7 @@ def _print_items(runs: list[DiskItem], datasets: list[DiskItem]) -> None:
 @json_option
 def backup(folder: Path, as_json: bool) -> None:
     """Copy all that this machine's server holds, as of one moment. It may be running."""
-    from stoker.cli.follow import bytes_bar
+    from stoker.cli.progress import bytes_bar
     from stoker.upkeep.backup import back_up
 
     with bytes_bar("copying") as on_progress:
@@ -94,7 +94,7 @@ def backup(folder: Path, as_json: bool) -> None:
     message = (
         f"Backed up {count(files, 'file')} ({size(total)}) to {folder}. It holds the server's token: keep it private."
     )
-    print_json({"path": str(folder.resolve()), "files": files, "bytes": total}) if as_json else result(message)
+    answer({"path": str(folder.resolve()), "files": files, "bytes": total}, message, as_json)
 
 
 @app.command()
@@ -102,7 +102,7 @@ def backup(folder: Path, as_json: bool) -> None:
 @json_option
 def restore(folder: Path, as_json: bool) -> None:
     """Check a backup and copy it into STOKER_HOME, which must be new or empty."""
-    from stoker.cli.follow import bytes_bar
+    from stoker.cli.progress import bytes_bar
     from stoker.upkeep.backup import restore
 
     home = Home()
@@ -110,7 +110,7 @@ def restore(folder: Path, as_json: bool) -> None:
         files, total = restore(folder, home, on_progress)
     message = f"Restored {count(files, 'file')} to {home.path}. Runs go on when its server starts."
     message += " A command that had never saved a checkpoint waits, as failed, for `stoker resume`."
-    print_json({"path": str(home.path), "files": files, "bytes": total}) if as_json else result(message)
+    answer({"path": str(home.path), "files": files, "bytes": total}, message, as_json)
 
 
 @app.command()
@@ -121,4 +121,7 @@ def service(for_user: bool, as_json: bool) -> None:
     from stoker.upkeep.service import unit
 
     text = unit(Home(), for_user=for_user)
-    print_json({"unit": text}) if as_json else print(text, end="")
+    if as_json:
+        print_json({"unit": text})
+    else:
+        print(text, end="")

@@ -22,6 +22,8 @@ from stoker.runtime.folders import Home
 if TYPE_CHECKING:
     from stoker.api.jobs import JobView
 
+# Marks a path as the server's own.
+ON_SERVER = "server:"
 POLL_SECONDS = 0.2
 # How long a server that was answering may be away, as for an upgrade.
 _PATIENCE_SECONDS = 60

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stoker.client.connection import Connection
+from stoker.client.connection import ON_SERVER, Connection
 from stoker.runtime.errors import NotFoundError, StokerError
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # Up to this many files are sent to the model that the server keeps warm. A job has to load it first.
 _FEW = 16
 _SMALL_BYTES = 32 << 20
-_ON_SERVER = "server:"
 _EXPORT_SUFFIXES = (".onnx", ".safetensors")
 
 
@@ -63,7 +62,7 @@ class ModelCalls(Connection):
     ) -> Iterator[Prediction]:
         """As `predict`, but never holds all answers at once. The work is done when this returns."""
         for path in paths:
-            if not str(path).startswith(_ON_SERVER) and not os.path.exists(_located(path)):  # noqa: PTH110
+            if not str(path).startswith(ON_SERVER) and not os.path.exists(_located(path)):  # noqa: PTH110
                 raise NotFoundError(f"{path} does not exist. Give an image or a folder of images.")
         if 0 < len(paths) <= _FEW and all(map(_is_small_file, paths)):
             answers: list[Prediction] = [self._ask("/models/prediction", model, path) for path in paths]
@@ -93,7 +92,7 @@ class ModelCalls(Connection):
 
     def _reference(self, model: str | Path) -> str:
         is_file = str(model).endswith(".safetensors")
-        if is_file and not str(model).startswith(_ON_SERVER) and not Path(model).expanduser().exists():
+        if is_file and not str(model).startswith(ON_SERVER) and not Path(model).expanduser().exists():
             raise NotFoundError(f"There is no file {model}. Give a run, or a file from `stoker export`.")
         return self._placer(None).file(_located(model)) if is_file else str(model).removeprefix("run:")
 
@@ -130,7 +129,7 @@ class ModelCalls(Connection):
 
 def _located(path: str | Path) -> str:
     text = str(path)
-    return text if text.startswith(_ON_SERVER) else os.path.normpath(Path(text).expanduser().absolute())
+    return text if text.startswith(ON_SERVER) else os.path.normpath(Path(text).expanduser().absolute())
 
 
 def _is_small_file(path: str | Path) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stoker.client.connection import Connection
-from stoker.client.specs import DATA_KEYS, ON_SERVER, is_weights, map_text
+from stoker.client.connection import ON_SERVER, Connection
+from stoker.client.specs import DATA_KEYS, is_weights, map_text
 from stoker.client.uploading import OnUpload, upload
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.files import identities

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stoker.client.connection import ON_SERVER
 from stoker.spec.data import DataSpec
+from stoker.spec.model import BUNDLE_SUFFIX, RUN_PREFIX, WEIGHT_WORDS
 from stoker.spec.text import Choices, apply_overrides, read_spec_file
 
 _SPEC_SUFFIXES = (".yaml", ".yml", ".json")
-ON_SERVER = "server:"
 DATA_KEYS = {"data", *(f"data.{key}" for key in DataSpec.PATH_KEYS)}
 
 
@@ -22,7 +23,7 @@ class LocalSpec:
     code_root: Path | None
 
 
-def is_spec_file(word: str) -> bool:
+def _is_spec_file(word: str) -> bool:
     return word.lower().endswith(_SPEC_SUFFIXES) and not Path(word).is_dir()
 
 
@@ -31,7 +32,7 @@ def read_spec(source: str | Path | Mapping[str, Any] | None, overrides: Mapping[
     here = base = Path.cwd()
     if source is None or isinstance(source, Mapping):
         values = dict(source or {})
-    elif is_spec_file(str(source)):
+    elif _is_spec_file(str(source)):
         path = Path(source).expanduser()
         values, base = read_spec_file(path), path.resolve().parent
     else:
@@ -69,8 +70,8 @@ def absolute_paths(key: str, value: Any, base: Path) -> Any:
 
 def is_weights(key: str, text: str) -> bool:
     if key == "model.weights":
-        return text not in ("pretrained", "none") and not text.startswith("run:")
-    return key in ("model", "model.name") and text.endswith(".safetensors")
+        return text not in WEIGHT_WORDS and not text.startswith(RUN_PREFIX)
+    return key in ("model", "model.name") and text.endswith(BUNDLE_SUFFIX)
 
 
 def _absolute(text: str, base: Path) -> str:

@@ -18,8 +18,8 @@ from stoker.runtime.errors import StokerError
 
 
 class Position:
-    def __init__(self, loaders: Iterable[Any] = ()) -> None:
-        self.begin_pass(loaders)
+    def __init__(self) -> None:
+        self.begin_pass()
 
     def begin_pass(self, loaders: Iterable[Any] = ()) -> None:
         """Call it just before the loaders' iterator is made."""

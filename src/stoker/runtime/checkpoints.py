@@ -49,6 +49,10 @@ class Checkpoint:
                 return f"{name} does not match its checksum"
         return None
 
+    def require_whole(self) -> None:
+        if damage := self.damage():
+            raise StokerError(f"The checkpoint {self.path} is damaged: {damage}. Name another with @last or @STEP.")
+
 
 class Checkpoints:
     """Folders are named `SERIAL-step-STEP`, so their names sort from oldest to newest."""
@@ -95,10 +99,7 @@ class Checkpoints:
 
     def verified(self, which: str = "best") -> Checkpoint:
         checkpoint = self.select(which)
-        if damage := checkpoint.damage():
-            raise StokerError(
-                f"The checkpoint {checkpoint.path} is damaged: {damage}. Name another with @last or @STEP."
-            )
+        checkpoint.require_whole()
         return checkpoint
 
     def prune(self, keep_newest: int = KEEP_NEWEST) -> None:

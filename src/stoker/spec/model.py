@@ -9,7 +9,7 @@ from stoker.spec.base import KeyProblem, Section, Whole
 
 RUN_PREFIX = "run:"
 BUNDLE_SUFFIX = ".safetensors"
-_WEIGHT_WORDS = ("pretrained", "none")
+WEIGHT_WORDS = ("pretrained", "none")
 
 
 def _is_names(value: Any) -> bool:
@@ -79,7 +79,7 @@ class ModelSpec(Section):
         """The files to copy at submission, in order. An exported bundle counts as one."""
         if isinstance(self.weights, list):
             return self.weights
-        if self.weights and self.weights not in _WEIGHT_WORDS and not self.warm_start:
+        if self.weights and self.weights not in WEIGHT_WORDS and not self.warm_start:
             return [self.weights]
         return [self.bundle] if self.bundle else []
 

@@ -16,7 +16,7 @@ from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import ScalarNode
 
 from stoker.runtime.errors import StokerError
-from stoker.spec.base import Problem, SpecError, require_within_limits
+from stoker.spec.base import SpecError, require_within_limits
 from stoker.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_VALUES
 from stoker.spec.run import Spec
 
@@ -93,7 +93,8 @@ def read_spec_file(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_SPEC_BYTES:
             raise StokerError(
-                f"{path} is larger than 1 MB, the limit for a spec. Keep bulky values in a file of their own."
+                f"{path} is larger than {MAX_SPEC_BYTES >> 20} MB, the limit for a spec. "
+                "Keep bulky values in a file of their own."
             )
         return parse_spec_text(path.read_bytes(), path, may_be_empty=may_be_empty)
     except OSError as error:
@@ -138,7 +139,7 @@ def parse_data_options(words: Iterable[str]) -> dict[str, Any]:
     options = {key.removeprefix("data."): value for key, value in parse_overrides(prefixed).items()}
     for key, value in options.items():
         if isinstance(value, Choices):
-            raise SpecError([Problem(key, f"expected one value, but found {value.values}.")])
+            raise SpecError.at(key, f"expected one value, but found {value.values}.")
     return options
 
 
@@ -149,13 +150,11 @@ def _parse_value(key: str, text: str) -> Any:
         is_comma_list = "," in text and len(values := _yaml().load(f"[{text}]")) > 1
         value = Choices(values) if is_comma_list else _yaml().load(text)
     except (YAMLError, ValueError, TypeError):
-        raise SpecError(
-            [Problem(key, f"cannot read the value {text!r}. To mean it as text, put it in quotes.")]
-        ) from None
+        raise SpecError.at(key, f"cannot read the value {text!r}. To mean it as text, put it in quotes.") from None
     if is_comma_list and key.startswith("search.space."):
         return value.values
     if is_comma_list and key in _TAKE_A_LIST:
-        raise SpecError([Problem(key, f"takes a list, so write it as {key}=[{text}].")])
+        raise SpecError.at(key, f"takes a list, so write it as {key}=[{text}].")
     # YAML would drop a comment and read "a: b" as a mapping; on a command line both are plain text.
     is_plain_text = text[:1] not in "[{'\"" and ("#" in text or isinstance(value, dict))
     return text if is_plain_text else value
@@ -174,7 +173,7 @@ def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
             if node is result and isinstance(child, str) and (section := Spec.section(key)):
                 child = {"metric": child} if key == "best" else section.expand(child)
             if not isinstance(child, dict | None):
-                raise SpecError([Problem(dotted, f"{key} is {child!r}, which has no keys of its own.")])
+                raise SpecError.at(dotted, f"{key} is {child!r}, which has no keys of its own.")
             node[key] = child or {}
             node = node[key]
         node[leaf] = value

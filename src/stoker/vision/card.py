@@ -11,7 +11,6 @@ from stoker.runtime.files import require_format
 
 CARD_FORMAT = 1
 CARD_FILE = "classifier.json"
-# The folder of a checkpoint that holds the code of a user's own network.
 
 
 @dataclass(frozen=True)

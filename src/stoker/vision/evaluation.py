@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,7 @@ def evaluate_source(
     return {"split": name, **tally.report(paths), "skipped": skipped}
 
 
-def _choose_split(asked: str | None, present: Iterable[str]) -> str:
+def _choose_split(asked: str | None, present: Container[str]) -> str:
     choices = [name for name in ("test", "val", "all", "train") if name in present]
     if asked and asked not in choices:
         raise StokerError(f"There are no {asked} images to evaluate. These images have: {', '.join(choices)}.")

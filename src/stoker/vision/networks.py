@@ -101,8 +101,7 @@ def describe(name: str, dataset: PackedDataset, *, native_size: bool) -> Network
     if name == "lenet":
         # Its hidden layer grows with the image's area: 70 million weights at 224 pixels.
         stored = 28 if stored < 16 else min(stored, 64)
-    # A channel that never changes has no spread to divide by.
-    return Network(name, stored, dataset.mean, [max(each, 1 / 255) for each in dataset.std])
+    return Network(name, stored, dataset.mean, dataset.std)
 
 
 def build(network: Network, classes: int, code: Path | None, *, pretrained: bool = False) -> nn.Module:

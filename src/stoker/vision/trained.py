@@ -43,8 +43,7 @@ class Trained:
         while True:
             chosen = checkpoints.select(which)
             try:
-                if damage := chosen.damage():
-                    raise StokerError(f"{chosen.path} is damaged: {damage}. Name another with @last or @STEP.")
+                chosen.require_whole()
                 return cls(read_checkpoint(chosen.path, f"Run {checkpoints.path.parent.name}"), chosen.mark.step)
             except (StokerError, OSError):
                 if chosen.path.exists():

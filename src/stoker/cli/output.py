@@ -122,7 +122,3 @@ def ago(moment: float) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
-def spaced(fingerprint: str) -> str:
-    return bytes.fromhex(fingerprint).hex(":").upper()

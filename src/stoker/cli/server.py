@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import click
 
-from stoker.cli.output import answer, json_option, print_json, result, say, spaced
+from stoker.api.fingerprints import spaced
+from stoker.cli.output import answer, json_option, print_json, result, say
 from stoker.client import Client
 from stoker.client.local_server import find_server
 from stoker.client.login import saved_login

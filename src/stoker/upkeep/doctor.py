@@ -14,6 +14,7 @@ from typing import Literal
 
 import psutil
 
+from stoker.api.fingerprints import spaced
 from stoker.hardware import GpuReader, GpuSample
 from stoker.hardware.nvml import NO_GPU
 from stoker.runtime import disk
@@ -175,4 +176,4 @@ def _server(home: Home) -> Iterator[tuple[Verdict, str]]:
     found = read_json(home.server_file)
     yield "ok", f"It is up at {found['url']}, as process {found['pid']}."
     if fingerprint := found.get("fingerprint"):
-        yield "ok", f"Its certificate's fingerprint is {bytes.fromhex(fingerprint).hex(':').upper()}"
+        yield "ok", f"Its certificate's fingerprint is {spaced(fingerprint)}"

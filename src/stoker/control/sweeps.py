@@ -9,6 +9,7 @@ from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.control.members import Exhausted, Member, add_next, members_of
 from stoker.control.scheduler import request_of
+from stoker.launch.logs import log_tail
 from stoker.policy.sweeping import is_hopeless
 from stoker.runtime.errors import ConflictError, StokerError
 from stoker.spec.run import Spec
@@ -181,9 +182,4 @@ def _why_hopeless(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> str
 
 def _last_words(edit: Edit, run: RunRow) -> str:
     """Many different failures share an exit status, and are told apart by the log's last line."""
-    log = edit.home.run(run.id).attempt(run.attempts).log
-    if not log.exists():
-        return ""
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 1000))
-        return file.read().strip().rpartition(b"\n")[2].decode(errors="replace").replace(run.id, "")
+    return log_tail(edit.home.run(run.id)).rpartition("\n")[2].replace(run.id, "")

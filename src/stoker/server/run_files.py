@@ -6,37 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from stoker.api.runs import LogPart
+from stoker.launch.logs import read_stretch
 from stoker.runtime.checkpoints import MANIFEST, Checkpoints
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
 
 LOG_PART_BYTES = 2**20
-_TAIL_BYTES = 8000
-_TAIL_LINES = 30
 
 
-def read_log(folder: RunFolder, offset: int, most: int = LOG_PART_BYTES) -> LogPart:
+def read_log(folder: RunFolder, offset: int) -> LogPart:
     """All attempts' output as one text. A negative offset counts from the end."""
-    paths = [path for number in folder.attempt_numbers() if (path := folder.attempt(number).log).exists()]
-    sizes = [path.stat().st_size for path in paths]
-    start = max(0, sum(sizes) + offset) if offset < 0 else min(offset, sum(sizes))
-    data, skip = b"", start
-    for path, size in zip(paths, sizes, strict=True):
-        if skip < size and len(data) < most:
-            with path.open("rb") as file:
-                file.seek(skip)
-                data += file.read(min(size - skip, most - len(data)))
-        skip = max(0, skip - size)
+    data, start, size = read_stretch(folder, offset, LOG_PART_BYTES)
     # A character that is cut in two is left for the next read.
     text, used = codecs.utf_8_decode(data, "replace", False)
-    return {"text": text.replace("\0", ""), "start": start, "end": start + used, "size": sum(sizes)}
-
-
-def log_tail(folder: RunFolder) -> str:
-    lines = read_log(folder, -_TAIL_BYTES)["text"].rstrip().split("\n")
-    # A progress bar rewrites its line, and only its last state is worth showing.
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines[-_TAIL_LINES:])
+    return {"text": text.replace("\0", ""), "start": start, "end": start + used, "size": size}
 
 
 def written_files(folder: RunFolder, checkpoint: str | None) -> dict[str, Path]:

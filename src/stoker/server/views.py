@@ -9,11 +9,11 @@ from stoker.api.runs import AttemptView, CheckpointView, RunDetail, RunView
 from stoker.control.attempts import is_stopping
 from stoker.control.control import Control
 from stoker.datasets.packed import PackedDataset
+from stoker.launch.logs import log_tail
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
 from stoker.server.people import shown_spec
-from stoker.server.run_files import log_tail
 from stoker.store import series
 from stoker.store.tables import AttemptRow, DatasetRow, JobRow, RunRow
 

@@ -7,8 +7,8 @@ import httpx
 import pytest
 from PIL import Image
 
-from stoker.control.predictor import Predictor
 from stoker.runtime.errors import StokerError
+from stoker.server.predictor import Predictor
 from tests.lab import until
 
 

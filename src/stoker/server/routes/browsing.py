@@ -1,10 +1,12 @@
 """Finding images to import, and looking at those that are imported."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Response
+from PIL import Image
 
 from stoker.api.browsing import Gallery, GalleryImage, Listing
 from stoker.api.models import SplitName
@@ -66,3 +68,13 @@ def list_dataset_images(
         for at in shown
     ]
     return {"total": len(places), "images": described}
+
+
+@router.get("/datasets/{dataset}/images/{split}/{index}", response_class=Response)
+def get_dataset_image(folder: Imported, split: SplitName, index: int) -> Response:
+    """The stored image that an evaluation's index stands for, as a PNG."""
+    images = PackedDataset(folder).split(split).images
+    if not 0 <= index < len(images):
+        raise NotFoundError(f"The {split} split has {len(images):,} images, so there is none at index {index}.")
+    Image.fromarray(images[index].squeeze()).save(file := BytesIO(), "PNG")
+    return Response(file.getvalue(), media_type="image/png")

@@ -3,11 +3,10 @@
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from io import BytesIO
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
-from fastapi.responses import FileResponse, Response
+from fastapi.responses import FileResponse
 from sqlalchemy.orm import Session
 
 from stoker.api.jobs import JobView
@@ -18,15 +17,14 @@ from stoker.api.models import (
     Inspection,
     Prediction,
     PredictionRequest,
-    SplitName,
 )
 from stoker.control import jobs
 from stoker.control.edit import Edit
-from stoker.control.predictor import Predictor
 from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home
 from stoker.server.context import Asker, Controlling, Reading
+from stoker.server.predictor import Predictor
 from stoker.server.routes.uploads import TAKES_BYTES
 from stoker.server.trained import ModelSource, find_model
 from stoker.server.views import job_view
@@ -123,20 +121,6 @@ def get_job_file(job: str, control: Controlling, session: Reading) -> FileRespon
     """The file that an export or a bulk prediction made."""
     name = _result(control.home, session, job, "export", "predict")["file"]
     return FileResponse(control.home.job(job).output / name, media_type="application/octet-stream", filename=name)
-
-
-@router.get("/datasets/{dataset}/images/{split}/{index}", response_class=Response)
-def get_dataset_image(dataset: str, split: SplitName, index: int, control: Controlling, session: Reading) -> Response:
-    """The stored image that an evaluation's index stands for, as a PNG."""
-    from PIL import Image
-
-    from stoker.datasets.packed import PackedDataset
-
-    images = PackedDataset(control.home.datasets / find_dataset(session, dataset).id).split(split).images
-    if not 0 <= index < len(images):
-        raise NotFoundError(f"The {split} split has {len(images):,} images, so there is none at index {index}.")
-    Image.fromarray(images[index].squeeze()).save(file := BytesIO(), "PNG")
-    return Response(file.getvalue(), media_type="image/png")
 
 
 def _imported(edit: Edit, model: ModelSource, data: DataSpec | None) -> str:

@@ -39,6 +39,7 @@ class Predictor:
         child, self.child = self.child, None
         if child:
             child.kill()
+            # Leaving the block closes its pipes and collects it.
             with suppress(BrokenPipeError), child:
                 pass
 

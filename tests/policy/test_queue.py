@@ -37,7 +37,7 @@ def placed(decision):
 
 
 def slots(decision):
-    return {start.run: start.threads for start in decision.starts}
+    return {start.run: start.cpus for start in decision.starts}
 
 
 def victims(decision):

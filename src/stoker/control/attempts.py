@@ -84,7 +84,7 @@ def _plan(folder: RunFolder, start: Start) -> Plan:
         gpus=list(start.gpus),
         ranks=team.ranks if team else None,
         elastic=bool(team and team.is_elastic),
-        threads=max(1, start.threads * len(start.machines) // (team.workers or 1)) if team else start.threads,
+        threads=max(1, start.cpus * len(start.machines) // (team.workers or 1)) if team else start.cpus,
         lend_stoker=spec.kind == "command",
         will_listen=spec.kind != "command",
         stop_grace=parse_seconds(spec.stop_grace or "30 seconds"),

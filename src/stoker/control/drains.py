@@ -7,13 +7,15 @@ from stoker.store.tables import DrainRow
 
 def set_drained(edit: Edit, name: str, drained: bool) -> str:
     """Returns the machine's name or the card's UUID."""
-    row = edit.session.get(DrainRow, name) or edit.session.get(DrainRow, target := _target(edit, name))
+    # What is drained can be let back by that name, even when it is no longer there.
+    target = name if edit.session.get(DrainRow, name) else _target(edit, name)
+    row = edit.session.get(DrainRow, target)
     if row and not drained:
         edit.session.delete(row)
     elif drained and not row:
         edit.session.add(DrainRow(target=target))
     edit.reschedule = True
-    return row.target if row else target
+    return target
 
 
 def _target(edit: Edit, name: str) -> str:

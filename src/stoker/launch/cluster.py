@@ -88,17 +88,7 @@ class Cluster:
         return _QUIET | (token if self.is_own else {})
 
     def reach(self) -> str:
-        """This machine's own address on the way to the head."""
-        host, _, port = self.address.rpartition(":")
-        try:
-            with socket.create_connection((host, int(port)), timeout=10) as connection:
-                return str(connection.getsockname()[0])
-        except OSError as error:
-            start = "`stoker cluster start`" if self.is_own else "Ray's head"
-            raise StokerError(
-                f"Nothing answers at {self.address} ({error.strerror or error}). Check that {start} is running there "
-                "and that no firewall is in the way. `stoker cluster forget` goes back to one machine."
-            ) from None
+        return reach_head(self.address, is_own=self.is_own)
 
     def _problems(self, home: Home) -> list[str]:
         problems = []
@@ -118,6 +108,20 @@ class Cluster:
             if here != self.versions.get(name)
         ]
         return problems
+
+
+def reach_head(address: str, *, is_own: bool) -> str:
+    """This machine's own address on the way to the head."""
+    host, _, port = address.rpartition(":")
+    try:
+        with socket.create_connection((host, int(port)), timeout=10) as connection:
+            return str(connection.getsockname()[0])
+    except OSError as error:
+        start = "`stoker cluster start`" if is_own else "Ray's head"
+        raise StokerError(
+            f"Nothing answers at {address} ({error.strerror or error}). Check that {start} is running there "
+            "and that no firewall is in the way. `stoker cluster forget` goes back to one machine."
+        ) from None
 
 
 def folder(home: Home) -> Path:

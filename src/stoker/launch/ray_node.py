@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stoker.hardware import GpuReader
-from stoker.launch.cluster import USER_HOME_VARIABLE, Cluster, folder, interfaces
+from stoker.launch.cluster import USER_HOME_VARIABLE, Cluster, folder, interfaces, reach_head
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import try_lock
 from stoker.runtime.folders import Home
@@ -49,7 +49,7 @@ def use(home: Home, address: str) -> None:
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
         raise StokerError(f"Expected the address of Ray's head, as in 10.0.0.5:6379, but found {address!r}.")
-    Cluster("", address, False, "", "", {}).reach()
+    reach_head(address, is_own=False)
     Cluster.create(home, address, is_own=False)
 
 

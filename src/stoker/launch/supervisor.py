@@ -4,7 +4,6 @@ It outlives the server, holds no torch, and says that the attempt has ended only
 """
 
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -16,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from stoker.launch import processes
+from stoker.launch import children, processes
 from stoker.launch.environment import environment_for
 from stoker.launch.output import Relay
 from stoker.launch.own_copies import take_own_copies
@@ -32,8 +31,6 @@ _POLL_SECONDS = 0.1
 # While a program runs. Its end is heard of at once, so this only delays a signal to it.
 _WATCH_SECONDS = 0.5
 _STACK_DUMP_SECONDS = 2.0
-# How long processes that outlive the main one get to tidy up.
-_TIDY_SECONDS = 1.0
 _MOST_RANKS = 256
 
 
@@ -50,7 +47,7 @@ class Supervisor:
         # Set when the supervisor itself ends the program.
         self.cause: Cause | None = None
         # Kept, or subprocess would collect their statuses before this does.
-        self.children: list[subprocess.Popen[bytes]] = []
+        self.started: list[subprocess.Popen[bytes]] = []
         self.is_interrupted = False
         self.stop_stage: str | None = None
         self.kill_at: float | None = None
@@ -83,12 +80,12 @@ class Supervisor:
         try:
             ranks = self._start_ranks() if has_ranks else {self._start(arguments, {}): 0}
         except OSError as error:
-            _end_descendants()
+            children.end_all()
             return Exit("cannot_start", time.time(), detail=f"{error.filename or arguments[0]}: {error.strerror}")
         self.sampler.start(phase, list(ranks))
         roll = Roll(ranks, elastic=self.plan.elastic and has_ranks, size=self.plan.ranks)
         while True:
-            roll.note(_collect(_POLL_SECONDS if self.kill_at else _WATCH_SECONDS))
+            roll.note(children.collect(_POLL_SECONDS if self.kill_at else _WATCH_SECONDS))
             if roll.is_over:
                 break
             self._pass_on_stop(is_setup=phase == "setup")
@@ -97,12 +94,12 @@ class Supervisor:
                 self.cause, self.kill_at = "superseded", time.monotonic()
             if self.kill_at and time.monotonic() >= self.kill_at:
                 self.cause = self.cause or "killed"
-                _signal_all(signal.SIGKILL)
+                children.signal_all(signal.SIGKILL)
         rank, code = roll.culprit
         if self.cause == "hung" and len(ranks) > 1:
             # The other ranks may still be printing their stacks.
-            time.sleep(_TIDY_SECONDS)
-        _end_descendants()
+            time.sleep(children.TIDY_SECONDS)
+        children.end_all()
         self.sampler.stop()
         if code in (-signal.SIGKILL, 128 + signal.SIGKILL) and processes.oom_kills() > oom_kills:
             self.cause = self.cause or "out_of_memory"
@@ -145,9 +142,9 @@ class Supervisor:
             stderr=self.output.inlet,
             start_new_session=True,
             pass_fds=keep,
-            preexec_fn=partial(_prepare_child, os.getpid()),
+            preexec_fn=partial(children.prepare, os.getpid()),
         )
-        self.children.append(child)
+        self.started.append(child)
         return child.pid
 
     def _ending(self, cause: Cause, code: int | None = None) -> Exit:
@@ -167,7 +164,7 @@ class Supervisor:
             stage = "saving" if self._has(Flag.ACKNOWLEDGED) else "asked"
         elif is_setup or self._has(Flag.CANCEL) or self.is_interrupted:
             stage, self.cause = "terminated", "not_begun" if is_setup else "terminated"
-            _signal_all(signal.SIGTERM)
+            children.signal_all(signal.SIGTERM)
         else:
             # Pausing a program that does not listen would throw its work away, so it goes on.
             return
@@ -187,51 +184,12 @@ class Supervisor:
             self.cause, self.kill_at = "hung", time.monotonic() + _STACK_DUMP_SECONDS
             with suppress(OSError):
                 print(f"stoker: no progress for {self.plan.hang_timeout:g} seconds. The stacks follow.", flush=True)
-            _signal_all(signal.SIGABRT)
+            children.signal_all(signal.SIGABRT)
 
     def interrupt(self, *_: object) -> None:
         """The machine is shutting down, so ask for a checkpoint."""
         self.is_interrupted = True
         self.attempt.flag(Flag.PAUSE).touch()
-
-
-def _prepare_child(supervisor: int) -> None:
-    processes.die_with_parent(supervisor)
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    # The core of a training process can fill a disk.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-
-
-def _collect(seconds: float) -> dict[int, int]:
-    """The status of every child that has ended, adopted ones too, by pid."""
-    signal.sigtimedwait([signal.SIGCHLD], seconds)
-    codes = {}
-    with suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
-    return codes
-
-
-def _signal_all(number: int) -> None:
-    for process in processes.descendants():
-        process.send(number)
-
-
-def _end_descendants() -> None:
-    kill_at = time.monotonic() + _TIDY_SECONDS
-    _signal_all(signal.SIGTERM)
-    while _has_children():
-        _collect(_POLL_SECONDS)
-        if time.monotonic() > kill_at:
-            _signal_all(signal.SIGKILL)
-
-
-def _has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
 
 
 def main() -> None:

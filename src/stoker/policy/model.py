@@ -91,10 +91,6 @@ class Start:
     def machines(self) -> tuple[str, ...]:
         return self.machine, *self.others
 
-    @property
-    def threads(self) -> int:
-        return self.cpus
-
 
 @dataclass(frozen=True, slots=True)
 class Preemption:

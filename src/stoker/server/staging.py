@@ -94,6 +94,7 @@ def _copy_code(source: Path, target: Path) -> list[Path]:
         files.append(Path(shutil.copy2(original, name)))
 
     shutil.copytree(source, target, copy_function=copy, dirs_exist_ok=True)
+    # Quicker than `copy_durably`, where each small file would wait for a commit of the file system's own.
     for path in files:
         sync(path)
     return files

@@ -47,10 +47,13 @@ def advance(edit: Edit) -> tuple[list[JobRow], bool]:
     for job in jobs:
         if job.state == "running":
             _follow(edit, job)
+        # It was cancelled, or had failed before it was interrupted.
+        if job.state == "queued" and job.reason:
+            job.state, job.ended = "failed", edit.now
     left = [job for job in jobs if job.ended is None]
-    for job in left[:_AT_ONCE]:
-        if job.state == "queued":
-            _begin(edit, job)
+    room = _AT_ONCE - sum(job.state == "running" for job in left)
+    for job in [job for job in left if job.state == "queued"][: max(0, room)]:
+        _begin(edit, job)
     return [job for job in jobs if job.ended is not None], bool(left)
 
 
@@ -68,9 +71,6 @@ def forget_old(edit: Edit) -> None:
 
 
 def _begin(edit: Edit, job: JobRow) -> None:
-    if job.reason:
-        job.state, job.ended = "failed", edit.now
-        return
     job.state, job.attempts, job.journal_offset = "running", job.attempts + 1, 0
     attempt = _attempt(edit, job)
     plan = Plan(

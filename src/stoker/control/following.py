@@ -42,7 +42,8 @@ class Followed:
 
     def catch_up(self, edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit | None) -> None:
         """`ending` must have been polled before this call, so that nothing is written after the last read."""
-        was_behind = self.is_behind
+        # Otherwise points may have been stored that the sweep has not been shown.
+        was_current = self.sizes is not None and not self.is_behind
         # Still set if this fails, so that the next tick tries again.
         self.is_behind = True
         self.sizes, self.read_at = self._sizes(), edit.now
@@ -58,7 +59,7 @@ class Followed:
         if has_ended or is_new_verdict or abs(edit.now - self.diagnosed_at) >= _DIAGNOSE_EVERY:
             self.diagnosed_at = edit.now
             update_diagnosis(edit, run)
-        self.unsettled += ingest.stored
+        self.unsettled += ingest.added.total()
         if has_ended:
             self._free_journals(edit, run, attempt, has_ended=True)
         elif self.unsettled > _SETTLE_POINTS or abs(edit.now - self.settled_at) >= _SETTLE_EVERY:
@@ -73,7 +74,7 @@ class Followed:
                 attempts.request_stop(edit, run, "time_limit")
             attempts.pass_on_stop(edit, run, attempt)
         if run.sweep and caught_up:
-            judging.observe(edit, run, None if has_ended or was_behind else ingest.changed)
+            judging.observe(edit, run, ingest.added if was_current and not (has_ended or ingest.has_cut) else None)
         self.is_behind = not caught_up
 
     def _free_journals(self, edit: Edit, run: RunRow, attempt: AttemptRow, *, has_ended: bool) -> None:

@@ -3,7 +3,7 @@
 import time
 from array import array
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,12 +34,12 @@ class Ingest:
         self.edit, self.session, self.run, self.attempt, self.folder = edit, edit.session, run, attempt, folder
         self.pending: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         self.events: list[dict[str, Any]] = []
-        # The metrics that have gained or lost points.
-        self.changed: set[str] = set()
+        # How many points each metric has gained, and whether any has lost some.
+        self.added: Counter[str] = Counter()
+        self.has_cut = False
         # When each step was reached, by which hardware readings are given a step.
         self.times, self.steps = [0.0], [attempt.last_step]
         self.is_behind = False
-        self.stored = 0
         self._told: set[str] | None = None
 
     def read(self) -> bool:
@@ -102,6 +102,7 @@ class Ingest:
             elif record["kind"] == "scalars":
                 for name, step in record["first_steps"].items():
                     series.cut_curve(self.session, self.run.id, name, step)
+                    self.has_cut = True
                 self._on_points(record)
             elif record["kind"] == "notice":
                 self._on_notice(record)
@@ -112,8 +113,7 @@ class Ingest:
         if self.pending:
             series.append(self.session, self.run.id, self.pending, attempt, segment)
             self.run.summary = self.run.summary | {name: flat[-1] for name, flat in self.pending.items()}
-            self.changed.update(self.pending)
-            self.stored += sum(map(len, self.pending.values())) // 3
+            self.added.update({name: len(flat) // 3 for name, flat in self.pending.items()})
             self.pending.clear()
         if self.events:
             self.session.connection().execute(insert(EventRow), self.events)
@@ -163,7 +163,7 @@ class Ingest:
     def _go_back_to(self, step: int) -> None:
         self.run.step = self.attempt.first_step = self.attempt.last_step = step
         self.run.summary = series.last_values(self.session, self.run.id)
-        self.changed.update(self.run.summary)
+        self.has_cut = True
 
     def _on_settings(self, record: Record) -> None:
         is_command = self.run.kind == "command"

@@ -1,6 +1,6 @@
 """Scores a sweep's runs from their stored curves, and stops those that fall behind."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import numpy as np
 from sqlalchemy import select
@@ -19,33 +19,48 @@ from stoker.store.tables import MemberRow, RunRow, SweepRow
 _NEARLY = 0.9
 
 
-def observe(edit: Edit, run: RunRow, changed: Collection[str] | None) -> None:
-    """Called when a member has news, and when it has ended. `changed` names the metrics with news, if that is known."""
+def observe(edit: Edit, run: RunRow, added: Mapping[str, int] | None) -> None:
+    """Called when a member has news, and when it has ended.
+
+    `added` counts each metric's new points, where nothing else has changed. Only the curve's end is then read.
+    """
     sweep = edit.session.get_one(SweepRow, run.sweep)
     best = run.spec.get("best", {})
     if sweep.metric is None and "metric" in best:
         sweep.metric, sweep.goal = best["metric"], best["goal"]
-    if sweep.metric not in run.summary:
+    if sweep.metric is None or sweep.metric not in run.summary:
         if run.state == "finished":
             name = sweep.metric or "val/loss"
             run.reason = f"It never reported {name}, so the sweep cannot judge it.{did_you_mean(name, run.summary)}"
         return
-    if changed is not None and sweep.metric not in changed:
+    if added is not None and sweep.metric not in added:
         return
     member = edit.session.scalars(select(MemberRow).where(MemberRow.run == run.id)).one()
-    (points,) = series.read(edit.session, run.id, [sweep.metric or ""]).values()
-    finite = points[np.isfinite(points[:, VALUE]), VALUE]
-    member.cost = (
-        as_cost(float(finite.max() if sweep.goal == "max" else finite.min()), sweep.goal) if len(finite) else None
-    )
+    if added is None or member.cost is None:
+        points = _curve(edit, run, sweep.metric)
+        member.cost = _least_cost(points, sweep.goal)
+    else:
+        points = series.Reader(edit.session, run.id).end(sweep.metric, added[sweep.metric])
+        if (cost := _least_cost(points, sweep.goal)) is not None:
+            member.cost = min(member.cost, cost)
     if run.state == "finished" and not run.stopped_early and not sweep.full_steps:
         sweep.full_steps = run.step
     length = run.total_steps or sweep.full_steps
     if sweep.spec["search"].get("early_stop") == "asha" and length and not member.was_stopped:
-        is_behind = _climb(edit, sweep, member, points, length)
+        has_new_rung = any(points[:, STEP].max() >= _NEARLY * rung * length for rung in RUNGS[len(member.rungs) :])
+        is_behind = has_new_rung and _climb(edit, sweep, member, _curve(edit, run, sweep.metric), length)
         if is_behind and run.state == "running" and run.step < length and not edit.attempt(run).intent:
             member.was_stopped = True
             attempts.request_stop(edit, run, "early_stop")
+
+
+def _curve(edit: Edit, run: RunRow, metric: str) -> Points:
+    return series.read(edit.session, run.id, [metric])[metric]
+
+
+def _least_cost(points: Points, goal: str | None) -> float | None:
+    finite = points[np.isfinite(points[:, VALUE]), VALUE]
+    return as_cost(float(finite.max() if goal == "max" else finite.min()), goal) if len(finite) else None
 
 
 def _climb(edit: Edit, sweep: SweepRow, member: MemberRow, points: Points, length: int) -> bool:

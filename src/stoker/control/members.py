@@ -31,7 +31,7 @@ def members_of(session: Session, sweep: str) -> list[Member]:
     return [(member, run) for member, run in session.execute(query.order_by(MemberRow.number))]
 
 
-def as_tries(members: Sequence[Member]) -> "list[Try]":
+def _as_tries(members: Sequence[Member]) -> "list[Try]":
     # Optuna is loaded only by a server that is asked to search.
     from stoker.policy.search import Try
 
@@ -75,7 +75,7 @@ def _choose(sweep: SweepRow, members: Sequence[Member]) -> tuple[Point, Spec]:
         return with_spec(next(point for point in combinations(search.space) if identity(point) not in tried))
     from stoker.policy.search import suggest
 
-    tries = as_tries(members)
+    tries = _as_tries(members)
     for draw in range(_DRAWS):
         # All runs share a seed, so trying a point again would only repeat a run. If TPE insists, draw at random.
         point = suggest(search, tries if draw < 3 else [], (sweep.spec["seed"] + 1000 * len(members) + draw) % 2**32)

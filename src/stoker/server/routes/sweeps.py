@@ -14,7 +14,7 @@ from stoker.server import sweeping
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.people import Person
 from stoker.server.permissions import check_again
-from stoker.server.sweeping import sweep_detail, sweep_view
+from stoker.server.sweep_views import sweep_detail, sweep_view
 from stoker.store.find import find_sweep
 from stoker.store.tables import SweepRow
 

@@ -6,32 +6,26 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from sqlalchemy import event, select
-from sqlalchemy.orm import Session
 
 from stoker.control import adoption, cleaning, datasets, jobs, sweeps
-from stoker.control.changes import Change, ChangeFeed
+from stoker.control.changes import ChangeFeed, note_flushed
 from stoker.control.disk_guard import DiskGuard
 from stoker.control.edit import Edit
 from stoker.control.following import Followed
+from stoker.control.pacing import Audience, QueuePace
 from stoker.control.scheduler import Scheduler, as_machines
 from stoker.launch.launcher import Launcher, MachineState
 from stoker.runtime.exits import Exit
 from stoker.runtime.folders import Flag, Home
 from stoker.store import series
 from stoker.store.database import open_database
-from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow, SweepRow
+from stoker.store.tables import SweepRow
 
 # Often enough for a curve to look live. A request or an attempt's end brings the next tick forward.
 _TICK_SECONDS = 0.5
 _JOB_TICK_SECONDS = 0.1
-_WATCHED_SECONDS = 5.0
-# Fair share and backfill depend on the time, so a line is looked at now and then even if nothing has changed.
-_RESCHEDULE_SECONDS = 5.0
-# A long line takes a while to look at, and a burst of submissions should not cost a look each. A run's end never waits.
-_REST_FOR_EACH, _LONGEST_REST = 0.0005, 2.0
 _TIDY_SECONDS = 3600.0
 
 log = logging.getLogger(__name__)
@@ -44,19 +38,17 @@ class Control:
         self.disk = DiskGuard(home)
         self.disk.check()
         self.database = open_database(home.database)
-        event.listen(self.database, "before_flush", _note_changes)
+        event.listen(self.database, "before_flush", note_flushed)
         self.changes = ChangeFeed()
         self.scheduler = Scheduler()
         self._lock = threading.RLock()
         self._edit_lock = home.edit_lock.open("ab")
         self._wake = threading.Event()
-        self._is_fresh = threading.Event()
-        self._is_fresh.set()
         launcher.on_news = self._wake.set
         self._followed: dict[str, Followed] = {}
-        self._must_schedule = self._has_jobs = True
-        self._scheduled_for: object = None
-        self._scheduled_at = self._tidied_at = self._watched_until = self._resting_until = 0.0
+        self._audience, self._pace = Audience(), QueuePace()
+        self._has_jobs = self._stirs_sweeps = True
+        self._tidied_at = 0.0
         self._ended: list[str] = []
         with self.edit() as edit:
             self._take_stock(edit)
@@ -73,7 +65,7 @@ class Control:
                 with _logged("A step after a commit"):
                     action()
             if edit.reschedule:
-                self._must_schedule = self._has_jobs = True
+                self._pace.has_changed = self._has_jobs = self._stirs_sweeps = True
                 self._wake.set()
         self.changes.publish(edit.changes)
         if edit.trash:
@@ -93,9 +85,7 @@ class Control:
             with _logged("A tick"):
                 self.tick(time.time())
             is_behind = any(followed.is_behind for followed in self._followed.values())
-            wait = _JOB_TICK_SECONDS if self._has_jobs else _TICK_SECONDS
-            if self._must_schedule and (rest := self._resting_until - time.monotonic()) > 0:
-                wait = min(wait, rest)
+            wait = self._pace.shorten(_JOB_TICK_SECONDS if self._has_jobs else _TICK_SECONDS)
             if is_behind or self._wake.wait(wait):
                 # Lets requests take the lock, and lets a burst of them share one tick.
                 time.sleep(0.01)
@@ -107,14 +97,13 @@ class Control:
 
     def note_watcher(self) -> bool:
         """Someone is looking, so runs are read more often for a while. True if they should `await_fresh` first."""
-        before, self._watched_until = self._watched_until, time.monotonic() + _WATCHED_SECONDS
-        if before < time.monotonic() and self._followed:
-            self._is_fresh.clear()
+        if self._audience.arrive() and self._followed:
+            self._audience.is_served.clear()
             self._wake.set()
-        return not self._is_fresh.is_set()
+        return not self._audience.is_served.is_set()
 
     def await_fresh(self) -> None:
-        self._is_fresh.wait(_TICK_SECONDS)
+        self._audience.is_served.wait(_TICK_SECONDS)
 
     def wake(self) -> None:
         self._wake.set()
@@ -125,24 +114,19 @@ class Control:
         for note in adoption.notes_in_order(self.home.inbox):
             with _logged(f"Adopting {note.name}"), self.edit(now) as edit:
                 adoption.adopt(edit, note)
-        is_watched = time.monotonic() < self._watched_until
+        is_watched = self._audience.is_present
         self._follow(now, is_watched=is_watched)
         if is_watched:
-            self._is_fresh.set()
+            self._audience.is_served.set()
         if self._has_jobs:
             with _logged("Following jobs"), self.edit(now) as edit:
                 self._advance_jobs(edit)
         for sweep_id in self._stirred_sweeps():
             with _logged(f"Advancing sweep {sweep_id}"), self.edit(now) as edit:
                 sweeps.advance(edit, sweep_id)
-        if self._should_schedule(now):
-            with self._lock:
-                with self.edit(now) as edit:
-                    self._take_stock(edit)
-                    self.scheduler.schedule(edit, self.disk.hold)
-                self._must_schedule, self._scheduled_at = edit.reschedule, now
-                rest = 0 if edit.reschedule else min(_REST_FOR_EACH * len(self.scheduler.waits), _LONGEST_REST)
-                self._resting_until = time.monotonic() + rest
+        # What a run that has ended leaves free is handed on without a rest.
+        if self._pace.is_due(now, self._conditions, may_rest=not self._ended):
+            self._schedule(now)
         # Last, since neither a run's new state nor the next run should wait for this.
         while self._ended:
             with _logged("Packing a run's points"), self.edit(now) as edit:
@@ -187,8 +171,10 @@ class Control:
 
     def _stirred_sweeps(self) -> list[str]:
         """A sweep has something to do only after some run has changed state."""
-        if not self._must_schedule:
+        if not self._stirs_sweeps:
             return []
+        # Before they are read, so that a change from here on gets a turn of its own.
+        self._stirs_sweeps = False
         with self.database() as session:
             return list(session.scalars(select(SweepRow.id).where(SweepRow.state == "running")))
 
@@ -200,13 +186,15 @@ class Control:
             elif job.kind == "check":
                 self.scheduler.check_ended(edit, job)
 
-    def _should_schedule(self, now: float) -> bool:
-        if time.monotonic() < self._resting_until and not self._ended:
-            return False
-        if self._must_schedule or not self.scheduler.waits:
-            return self._must_schedule
-        before, self._scheduled_for = self._scheduled_for, (as_machines(self.machines(), set()), self.disk.hold)
-        return before != self._scheduled_for or abs(now - self._scheduled_at) > _RESCHEDULE_SECONDS
+    def _conditions(self) -> object:
+        return as_machines(self.machines(), set()), self.disk.hold
+
+    def _schedule(self, now: float) -> None:
+        with self._lock:
+            with self.edit(now) as edit:
+                self._take_stock(edit)
+                self.scheduler.schedule(edit, self.disk.hold)
+            self._pace.note_look(now, len(self.scheduler.waits), has_changed=edit.reschedule)
 
     def _take_stock(self, edit: Edit) -> None:
         running = [run for run, _ in edit.running()]
@@ -214,25 +202,6 @@ class Control:
         known = {followed.folder.path: followed for followed in self._followed.values()}
         self._followed = {run_id: known.get(folder.path) or Followed(folder) for run_id, folder in folders.items()}
         self.launcher.occupy({uuid for run in running for uuid in run.gpus}, list(folders.values()))
-
-
-def _note_changes(session: Session, *_: object) -> None:
-    session.info["changes"].update(_changes_in(session))
-
-
-def _changes_in(session: Session) -> Iterator[Change]:
-    rows: list[Any] = [*session.new, *session.deleted, *filter(session.is_modified, session.dirty)]
-    for row in rows:
-        if isinstance(row, RunRow):
-            yield "run", row.id
-        elif isinstance(row, DatasetRow):
-            yield "dataset", row.id
-        elif isinstance(row, JobRow):
-            yield "job", row.id
-        elif isinstance(row, SweepRow):
-            yield "sweep", row.id
-        elif isinstance(row, MemberRow):
-            yield "sweep", row.sweep
 
 
 @contextmanager

@@ -83,6 +83,33 @@ def test_a_sweep_from_the_form_is_compared_cloned_and_deleted(page, shared_lab):
     assert len(shared_lab.client.ls()) == 3
 
 
+def test_a_cloned_sweep_keeps_its_code_and_its_environment_stays_out_of_the_address(page, shared_lab):
+    search = {"space": {"params.rate": [1, 2]}}
+    sweep = shared_lab.script(SCRIPT, params={"rate": 1}, search=search, env={"API_KEY": "hunter2"})
+    visited = []
+    page.on("framenavigated", lambda frame: visited.append(frame.url))
+    page.goto(f"/sweeps/{sweep}")
+    page.get_by_role("button", name="Clone").click()
+    expect(page.get_by_role("textbox", name="script.py")).to_contain_text("stoker.init")
+    expect(page.get_by_role("group", name="The spec")).to_contain_text("hunter2")
+    expect(page).to_have_url(re.compile("clone="))
+    assert not [url for url in visited if "hunter2" in url]
+
+
+def test_a_checkpoint_from_before_the_first_step_can_be_chosen(page, shared_lab):
+    run = shared_lab.script("""
+        import stoker
+        with stoker.init() as run:
+            for step in 0, 1:
+                with run.checkpoint(step) as folder:
+                    (folder / f"weights-{step}").touch()
+    """)
+    shared_lab.ends(run)
+    page.goto(f"/runs/{run}/checkpoints")
+    page.get_by_role("radio", name="0").click()
+    expect(page.get_by_role("link", name="weights-0")).to_be_visible()
+
+
 def drag(page, x, y, right, down):
     page.mouse.move(x, y)
     page.mouse.down()

@@ -9,14 +9,14 @@ import { Notifications } from "@mantine/notifications";
 import { QueryClientProvider } from "@tanstack/react-query";
 import { createRoot } from "react-dom/client";
 import { RouterProvider } from "react-router/dom";
-import { followServer, queries } from "./api/live";
+import { followServer, queryClient } from "./api/live";
 import { router } from "./routes";
 import { theme, variables } from "./theme";
 
 followServer();
 createRoot(document.getElementById("root") as HTMLElement).render(
   <MantineProvider theme={theme} cssVariablesResolver={variables} defaultColorScheme="auto">
-    <QueryClientProvider client={queries}>
+    <QueryClientProvider client={queryClient}>
       <Notifications />
       <RouterProvider router={router} />
     </QueryClientProvider>

@@ -33,7 +33,7 @@ function watch(watcher: () => void) {
 
 export const useConnection = () => useSyncExternalStore(watch, () => connection);
 
-export const queries = new QueryClient({
+export const queryClient = new QueryClient({
   defaultOptions: {
     // The browser's idea of being offline says nothing about a server on this machine.
     queries: { networkMode: "always", retry: false, staleTime: Infinity, gcTime: 60_000 },
@@ -58,7 +58,7 @@ function refresh() {
     const isDue = Date.now() - query.state.dataUpdatedAt >= (query.meta?.pace ?? DEFAULT_PACE_MS);
     if (isDue && query.state.fetchStatus === "idle") {
       outdated.delete(query);
-      void queries.invalidateQueries({ queryKey: query.queryKey, exact: true });
+      void queryClient.invalidateQueries({ queryKey: query.queryKey, exact: true });
     }
   }
 }
@@ -77,7 +77,7 @@ function topicsOf(changes: Schemas["Changes"]) {
 
 export function followServer() {
   const outdate = (predicate: (query: Query) => boolean) => {
-    queries
+    queryClient
       .getQueryCache()
       .findAll({ predicate })
       .forEach((query) => outdated.add(query));

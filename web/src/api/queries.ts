@@ -3,7 +3,7 @@ import { keepPreviousData, skipToken, useQuery } from "@tanstack/react-query";
 import type { operations } from "../generated/api";
 import { answer, api } from "./client";
 
-export type RunSearch = NonNullable<operations["search_runs"]["parameters"]["query"]>;
+type RunSearch = NonNullable<operations["search_runs"]["parameters"]["query"]>;
 
 export const useRuns = (query: RunSearch) =>
   useQuery({

@@ -1,7 +1,7 @@
 /** One connection to the server's events for all tabs, since a browser opens only six to a host. */
 import { address, type Schemas } from "./client";
 
-export type Message = "connected" | "lost" | Schemas["Changes"];
+type Message = "connected" | "lost" | Schemas["Changes"];
 
 const RETRY_MS = 1000;
 

@@ -5,6 +5,7 @@ import { Link, useNavigate, useParams } from "react-router";
 import { answer, api, type Schemas } from "../api/client";
 import { useJob } from "../api/queries";
 import { colorAt } from "../charts/colors";
+import { Swatch } from "../charts/Legend";
 import { DeleteButton } from "../components/DeleteButton";
 import { JobProgress } from "../components/JobProgress";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
@@ -13,6 +14,7 @@ import { count, sum, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
 import { useRights } from "../people/rights";
 import { ImageGrid, imagesIn, SPLITS, useGallery } from "./images";
+import { exactName } from "./names";
 
 type Of = { dataset: Schemas["DatasetDetail"] };
 
@@ -53,7 +55,7 @@ export function DatasetPage() {
   return (
     <Loaded query={query}>
       {(found) => {
-        const exact = `${found.name}@${found.version}`;
+        const exact = exactName(found);
         const remove = async () => {
           await answer(api.DELETE("/api/datasets/{dataset}", { params: { path: { dataset: exact } } }));
           await navigate("/datasets");
@@ -149,7 +151,7 @@ function Balance({ dataset }: Of) {
   const largest = dataset.classes.reduce((most, name) => Math.max(most, sum(countsOf(name))), 1);
   const splits = SPLITS.map((split, place) => (
     <>
-      <span className="swatch" style={{ color: colorAt(place) }} /> {split}
+      <Swatch place={place} /> {split}
     </>
   ));
   return (

@@ -1,6 +1,5 @@
-import { Group, SimpleGrid, Text } from "@mantine/core";
+import { Group, Text } from "@mantine/core";
 import { Link, useNavigate } from "react-router";
-import type { Dataset } from "../api/client";
 import { useDatasets } from "../api/queries";
 import { JobProgress } from "../components/JobProgress";
 import { Loaded, Page, Panel, Tiles } from "../components/layout";
@@ -8,11 +7,8 @@ import { Ago } from "../components/run";
 import { count } from "../lib/format";
 import { useRights } from "../people/rights";
 import { AddDataset } from "./AddDataset";
-import { imagesIn, Picture, useGallery } from "./images";
-
-/** A failed import leaves no dataset, so the address names the job that can tell why. */
-export const datasetPage = ({ name, version, job }: Dataset) =>
-  `/datasets/${encodeURIComponent(`${name}@${version}`)}${job ? `?job=${job}` : ""}`;
+import { imagesIn, Sample } from "./images";
+import { datasetPage, exactName } from "./names";
 
 export function DatasetsPage() {
   const navigate = useNavigate();
@@ -24,7 +20,7 @@ export function DatasetsPage() {
         {(datasets) => (
           <Tiles width={290}>
             {datasets.map((dataset) => (
-              <Panel key={`${dataset.name}@${dataset.version}`}>
+              <Panel key={exactName(dataset)}>
                 {dataset.job ? <JobProgress id={dataset.job} doing="Importing" /> : <Sample dataset={dataset} />}
                 <Group justify="space-between" mt="sm" gap="xs">
                   <Link className="name" to={datasetPage(dataset)}>
@@ -43,15 +39,5 @@ export function DatasetsPage() {
         )}
       </Loaded>
     </Page>
-  );
-}
-
-export function Sample({ dataset, images = 4 }: { dataset: Dataset; images?: number }) {
-  const gallery = useGallery(dataset.id, "train", { limit: images });
-  return (
-    <SimpleGrid cols={images} spacing={6} style={{ aspectRatio: images }}>
-      {!gallery.isPlaceholderData &&
-        gallery.data?.images.map(({ index, label, thumbnail }) => <Picture key={index} src={thumbnail} alt={label} />)}
-    </SimpleGrid>
   );
 }

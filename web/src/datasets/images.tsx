@@ -1,5 +1,5 @@
 /** A dataset's images on screen. */
-import { Modal, Text, UnstyledButton } from "@mantine/core";
+import { Modal, SimpleGrid, Text, UnstyledButton } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { address, answer, api, type Dataset, type Schemas } from "../api/client";
@@ -18,6 +18,8 @@ export const imagesIn = (dataset: Dataset, splits: readonly Split[] = SPLITS) =>
 /** At its stored size. */
 export const imageAddress = (dataset: string, split: Split, index: number) =>
   address(["datasets", dataset, "images", split, index]);
+
+export const pngAddress = (base64: string) => `data:image/png;base64,${base64}`;
 
 export const useGallery = (
   dataset: string,
@@ -45,6 +47,16 @@ export function Picture({ src, alt }: { src: string; alt: string }) {
       loading="lazy"
       onLoad={({ currentTarget: image }) => image.toggleAttribute("data-small", image.naturalWidth <= 64)}
     />
+  );
+}
+
+export function Sample({ dataset, images = 4 }: { dataset: Dataset; images?: number }) {
+  const gallery = useGallery(dataset.id, "train", { limit: images });
+  return (
+    <SimpleGrid cols={images} spacing={6} style={{ aspectRatio: images }}>
+      {!gallery.isPlaceholderData &&
+        gallery.data?.images.map(({ index, label, thumbnail }) => <Picture key={index} src={thumbnail} alt={label} />)}
+    </SimpleGrid>
   );
 }
 

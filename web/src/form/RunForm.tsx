@@ -7,8 +7,9 @@ import { Note, Panel } from "../components/layout";
 import { LazyEditor } from "../components/LazyEditor";
 import { count } from "../lib/format";
 import { useRights } from "../people/rights";
-import { type Code, EXAMPLES, usesCode } from "./code";
+import { EXAMPLES, usesCode } from "./code";
 import { CodeFiles } from "./CodeFiles";
+import { DatasetChoice } from "./DatasetChoice";
 import {
   applies,
   askDraft,
@@ -23,13 +24,8 @@ import {
 } from "./draft";
 import { SpecField } from "./Field";
 import { Settings } from "./Settings";
-import { DatasetChoice } from "./Source";
+import type { Start } from "./start";
 import { submit } from "./submit";
-
-export interface Start {
-  typed: Typed;
-  code: Code;
-}
 
 const KEEP_AFTER_MS = 400;
 const KINDS: Record<Kind, { label: string; about: string }> = {

@@ -5,8 +5,8 @@ import { CardChoice } from "./CardChoice";
 import { type Form, sectionOf } from "./draft";
 import { SpecField } from "./Field";
 import { labelOf } from "./labels";
+import { NetworkField, NetworkSources } from "./network";
 import { Augmentation, SchedulePreview } from "./previews";
-import { NetworkField, NetworkSources } from "./Source";
 
 /** The spec's keys by theme. A key that is in none of these appears under Other. */
 const GROUPS: Record<string, string[]> = {

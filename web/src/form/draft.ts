@@ -4,7 +4,7 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { answer, api, type Run, type Schemas } from "../api/client";
 
 export type FormField = Schemas["FormField"];
-export type Draft = Schemas["Draft"];
+type Draft = Schemas["Draft"];
 export type Kind = Run["kind"];
 /** What was typed, by dotted key. */
 export type Typed = Record<string, string>;

@@ -6,10 +6,10 @@ import { answer, api } from "../api/client";
 import { Chart } from "../charts/Chart";
 import { colorAt } from "../charts/colors";
 import { Loaded } from "../components/layout";
-import { Picture } from "../datasets/images";
+import { Picture, pngAddress } from "../datasets/images";
 import { number, percent } from "../lib/format";
+import { useChosenDataset } from "./DatasetChoice";
 import type { Form } from "./draft";
-import { useChosenDataset } from "./Source";
 
 export function SchedulePreview({ form }: { form: Form }) {
   const schedule = form.draft?.schedule;
@@ -132,11 +132,7 @@ function AugmentedImages({ form }: { form: Form }) {
           <SimpleGrid cols={6} spacing={6}>
             {rows.flatMap(({ original, changed }, row) =>
               [original, ...changed].map((png, place) => (
-                <Picture
-                  key={`${row} ${place}`}
-                  src={`data:image/png;base64,${png}`}
-                  alt={place ? "Augmented" : "Original"}
-                />
+                <Picture key={`${row} ${place}`} src={pngAddress(png)} alt={place ? "Augmented" : "Original"} />
               )),
             )}
           </SimpleGrid>

@@ -9,7 +9,7 @@ import { MetricChart } from "../charts/MetricChart";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
 import { Ago, RunLink, RunProgress, StateBadge } from "../components/run";
 import { AddDataset } from "../datasets/AddDataset";
-import { datasetPage } from "../datasets/DatasetsPage";
+import { datasetPage } from "../datasets/names";
 import { count, metric } from "../lib/format";
 import { useRights } from "../people/rights";
 import { headlines } from "../lib/runs";

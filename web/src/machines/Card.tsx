@@ -5,8 +5,8 @@ import { Panel } from "../components/layout";
 import { RunLink } from "../components/run";
 import { bytes, measured } from "../lib/format";
 
-export type Gpu = Schemas["GpuView"];
-export type Machine = Schemas["MachineView"];
+type Gpu = Schemas["GpuView"];
+type Machine = Schemas["MachineView"];
 
 export function cardStatus(card: Gpu) {
   if (card.lost) return "lost";

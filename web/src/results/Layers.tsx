@@ -2,7 +2,7 @@ import { SegmentedControl, Text } from "@mantine/core";
 import { useState } from "react";
 import type { Schemas } from "../api/client";
 import { Panel, Tiles } from "../components/layout";
-import { Picture } from "../datasets/images";
+import { Picture, pngAddress } from "../datasets/images";
 import { count, number, percent } from "../lib/format";
 
 export function Layers({ layers }: { layers: Schemas["LayerView"][] }) {
@@ -34,7 +34,7 @@ export function Layers({ layers }: { layers: Schemas["LayerView"][] }) {
                     {tensor.shape.join("×")}
                   </Text>
                 </Text>
-                <Picture src={`data:image/png;base64,${tensor.picture}`} alt={`The ${side} of ${layer.name}`} />
+                <Picture src={pngAddress(tensor.picture)} alt={`The ${side} of ${layer.name}`} />
                 <Histogram of={tensor} />
                 <Text size="xs" c="dimmed">
                   {number(tensor.mean, 2)} ± {number(tensor.std, 2)} · {percent(tensor.zeros, 0)} zeros

@@ -4,7 +4,7 @@ import { useEffect, useRef, useState } from "react";
 import { answer, api, type Schemas } from "../api/client";
 import { DropZone, PickButton } from "../components/files";
 import { Loaded, Panel, Tiles } from "../components/layout";
-import { Picture } from "../datasets/images";
+import { Picture, pngAddress } from "../datasets/images";
 import type { Picked } from "../lib/files";
 import { percent } from "../lib/format";
 import { Layers } from "./Layers";
@@ -104,7 +104,7 @@ function Views({ of }: { of: Schemas["Inspection"] }) {
     <SimpleGrid cols={2} spacing="xs">
       {views.map(({ png, caption }) => (
         <div key={caption}>
-          <Picture src={`data:image/png;base64,${png}`} alt={caption} />
+          <Picture src={pngAddress(png)} alt={caption} />
           <Text size="xs" c="dimmed" mt={4} aria-hidden>
             {caption}
           </Text>

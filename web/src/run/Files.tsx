@@ -38,7 +38,7 @@ export function Files({ run }: { run: RunDetail }) {
                       name="checkpoint"
                       label={whole(step)}
                       checked={step === chosen?.step}
-                      onChange={() => change({ step })}
+                      onChange={() => change({ step: String(step) })}
                     />
                     {best && <span className="tag">best</span>}
                   </Group>,

@@ -5,6 +5,7 @@ import { useState } from "react";
 import { answer, api, type RunDetail, type Schemas } from "../api/client";
 import type { Range } from "../charts/Chart";
 import { colorAt } from "../charts/colors";
+import { Swatch } from "../charts/Legend";
 import { MetricChart } from "../charts/MetricChart";
 import { Empty, Loaded, Panel, Row, Rows, Tiles } from "../components/layout";
 import { duration, metric, percent, sum, whole } from "../lib/format";
@@ -58,7 +59,7 @@ function Diagnosis({ of }: { of: Schemas["Diagnosis"] }) {
         <Group gap="4px 18px">
           {phases.map(([phase, seconds], place) => (
             <Text key={phase} size="xs">
-              <span className="swatch" style={{ color: colorAt(place) }} /> {phase} {percent(seconds / total, 0)}{" "}
+              <Swatch place={place} /> {phase} {percent(seconds / total, 0)}{" "}
               <Text span inherit c="dimmed">
                 {duration(seconds)}
               </Text>

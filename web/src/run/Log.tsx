@@ -3,7 +3,7 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { Download, Search } from "lucide-react";
 import { useDeferredValue, useEffect, useMemo, useRef, useState } from "react";
 import { answer, api, type RunDetail, type Schemas } from "../api/client";
-import { queries } from "../api/live";
+import { queryClient } from "../api/live";
 import { Loaded, Panel } from "../components/layout";
 import { bytes, count } from "../lib/format";
 import { useAddress } from "../lib/hooks";
@@ -46,7 +46,7 @@ export function Log({ run }: { run: RunDetail }) {
   const length = wanted ? SEARCHED_BYTES : shownBytes;
   const log = useQuery({
     queryKey: ["log", run.id, length],
-    queryFn: ({ queryKey }) => readTail(run.id, length, queries.getQueryData<Part>(queryKey)),
+    queryFn: ({ queryKey }) => readTail(run.id, length, queryClient.getQueryData<Part>(queryKey)),
     meta: { follows: [`run ${run.id}`], pace: wanted ? 2000 : 500 },
     placeholderData: keepPreviousData,
   });

@@ -9,7 +9,7 @@ import { RunLink } from "../components/run";
 import { Legend, Swatch } from "../charts/Legend";
 import { count, metric } from "../lib/format";
 import { useAddress } from "../lib/hooks";
-import { isHardware, metricNames, setting, settings, specKeys } from "../lib/runs";
+import { headlines, setting, settings, specKeys } from "../lib/runs";
 import { MOST_COMPARED } from "./Selection";
 
 const MOST_METRICS = 30;
@@ -90,12 +90,9 @@ function Differences({ runs }: { runs: Run[] }) {
             ]}
           />
         ))}
-        {metricNames(runs)
-          .filter((name) => !isHardware(name))
-          .slice(0, MOST_METRICS)
-          .map((name) => (
-            <Row key={name} cells={[name, ...runs.map((run) => metric(name, run.summary[name]))]} />
-          ))}
+        {headlines(runs, MOST_METRICS).map((name) => (
+          <Row key={name} cells={[name, ...runs.map((run) => metric(name, run.summary[name]))]} />
+        ))}
       </Rows>
     </Panel>
   );

@@ -11,6 +11,7 @@ import { DeleteButton } from "../components/DeleteButton";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows } from "../components/layout";
 import { Ago, StateBadge } from "../components/run";
 import { askDraft } from "../form/draft";
+import { startFrom } from "../form/start";
 import { count, metric, percent, whole } from "../lib/format";
 import { useRights } from "../people/rights";
 import { STEERING } from "../runs/actions";
@@ -166,8 +167,12 @@ function Actions({ sweep }: Of) {
       answer(api.POST("/api/sweeps/{sweep}/actions/{action}", { params: { path: { ...path, action } } })),
   });
   const clone = useMutation({
-    mutationFn: () => askDraft({ spec: controls(sweep) ? sweep.spec : { ...sweep.spec, env: undefined } }),
-    onSuccess: ({ fields }) => navigate(`/new?${new URLSearchParams({ ...fields, clone: sweep.runs[0] ?? "" })}`),
+    mutationFn: async () => {
+      const { fields } = await askDraft({ spec: controls(sweep) ? sweep.spec : { ...sweep.spec, env: undefined } });
+      return startFrom(new URLSearchParams({ ...fields, clone: sweep.runs[0] ?? "" }).toString());
+    },
+    // Not by the address, which would leave the environment's secrets in the browser's history.
+    onSuccess: (state) => navigate("/new", { state }),
   });
   const remove = async () => {
     await answer(api.DELETE("/api/sweeps/{sweep}", { params: { path } }));

@@ -1,23 +1,14 @@
-/** What is trained: the images or the code, and the network. */
 import { Button, Group, Modal, Select, Stack, Text } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
-import { useMutation } from "@tanstack/react-query";
-import { Code2, FileUp, Plus } from "lucide-react";
-import type { Dataset } from "../api/client";
-import { useDatasets, useRuns } from "../api/queries";
-import { upload } from "../api/upload";
-import { PickButton } from "../components/files";
+import { Plus } from "lucide-react";
+import { useDatasets } from "../api/queries";
 import { JobProgress } from "../components/JobProgress";
 import { Loaded } from "../components/layout";
 import { AddDataset } from "../datasets/AddDataset";
-import { Sample } from "../datasets/DatasetsPage";
-import { imagesIn } from "../datasets/images";
-import { count, metric } from "../lib/format";
-import { useRights } from "../people/rights";
+import { imagesIn, Sample } from "../datasets/images";
+import { exactName } from "../datasets/names";
+import { count } from "../lib/format";
 import type { Form } from "./draft";
-import { SpecField } from "./Field";
-
-const exactName = ({ name, version }: Dataset) => `${name}@${version}`;
 
 export function useChosenDataset(form: Form) {
   const path = form.typed["data.path"];
@@ -79,60 +70,5 @@ export function DatasetChoice({ form }: { form: Form }) {
         );
       }}
     </Loaded>
-  );
-}
-
-const NETWORKS = {
-  Standard: ["auto", "convnet", "lenet", "alexnet", "googlenet"],
-  "Pretrained, or type any timm name": [
-    "resnet18",
-    "resnet50",
-    "efficientnet_b0",
-    "convnext_tiny",
-    "vit_small_patch16_224",
-  ],
-};
-
-export function NetworkField({ form }: { form: Form }) {
-  const runs =
-    useRuns({ filter: `kind=${form.kind}`, state: ["finished"], limit: 20 }).data?.runs.filter(
-      (run) => run.checkpoint,
-    ) ?? [];
-  const groups = { ...(form.kind === "data" && NETWORKS), "Go on from a run": runs.map((run) => `run:${run.id}`) };
-  const describe = (option: string) => {
-    const run = runs.find(({ id }) => option === `run:${id}`);
-    const accuracy = run?.summary["val/accuracy"];
-    return run ? `${run.name} (${accuracy === undefined ? run.id : metric("val/accuracy", accuracy)})` : option;
-  };
-  return (
-    <SpecField
-      form={form}
-      name="model.name"
-      options={Object.entries(groups).map(([group, items]) => ({ group, items }))}
-      describeOption={describe}
-    />
-  );
-}
-
-export function NetworkSources({ form, onWrite }: { form: Form; onWrite: () => void }) {
-  const weights = useMutation({
-    mutationFn: (file: File) => upload(file, file.name),
-    onSuccess: (path) => form.set({ "model.weights": path }),
-  });
-  if (!useRights().runsCode) return null;
-  return (
-    <Group gap="xs">
-      <Button size="xs" variant="default" leftSection={<Code2 size={14} />} onClick={onWrite}>
-        Write your own network
-      </Button>
-      <PickButton
-        size="xs"
-        loading={weights.isPending}
-        leftSection={<FileUp size={14} />}
-        onPick={([first]) => first && weights.mutate(first.file)}
-      >
-        Upload weights
-      </PickButton>
-    </Group>
   );
 }

@@ -1,0 +1,66 @@
+/** Choosing the network, and where its code and weights come from. */
+import { Button, Group } from "@mantine/core";
+import { useMutation } from "@tanstack/react-query";
+import { Code2, FileUp } from "lucide-react";
+import { useRuns } from "../api/queries";
+import { upload } from "../api/upload";
+import { PickButton } from "../components/files";
+import { metric } from "../lib/format";
+import { useRights } from "../people/rights";
+import type { Form } from "./draft";
+import { SpecField } from "./Field";
+
+const NETWORKS = {
+  Standard: ["auto", "convnet", "lenet", "alexnet", "googlenet"],
+  "Pretrained, or type any timm name": [
+    "resnet18",
+    "resnet50",
+    "efficientnet_b0",
+    "convnext_tiny",
+    "vit_small_patch16_224",
+  ],
+};
+
+export function NetworkField({ form }: { form: Form }) {
+  const runs =
+    useRuns({ filter: `kind=${form.kind}`, state: ["finished"], limit: 20 }).data?.runs.filter(
+      (run) => run.checkpoint,
+    ) ?? [];
+  const groups = { ...(form.kind === "data" && NETWORKS), "Go on from a run": runs.map((run) => `run:${run.id}`) };
+  const describe = (option: string) => {
+    const run = runs.find(({ id }) => option === `run:${id}`);
+    const accuracy = run?.summary["val/accuracy"];
+    return run ? `${run.name} (${accuracy === undefined ? run.id : metric("val/accuracy", accuracy)})` : option;
+  };
+  return (
+    <SpecField
+      form={form}
+      name="model.name"
+      options={Object.entries(groups).map(([group, items]) => ({ group, items }))}
+      describeOption={describe}
+    />
+  );
+}
+
+export function NetworkSources({ form, onWrite }: { form: Form; onWrite: () => void }) {
+  const weights = useMutation({
+    mutationFn: (file: File) => upload(file, file.name),
+    onSuccess: (path) => form.set({ "model.weights": path }),
+  });
+  if (!useRights().runsCode) return null;
+  return (
+    <Group gap="xs">
+      <Button size="xs" variant="default" leftSection={<Code2 size={14} />} onClick={onWrite}>
+        Write your own network
+      </Button>
+      <PickButton
+        size="xs"
+        loading={weights.isPending}
+        leftSection={<FileUp size={14} />}
+        onPick={([first]) => first && weights.mutate(first.file)}
+      >
+        Upload weights
+      </PickButton>
+    </Group>
+  );
+}

@@ -21,7 +21,7 @@ from PIL import Image
 
 from stoker.datasets.importing import import_dataset
 from stoker.datasets.survey import survey
-from stoker.datasets.workers import usable_cores
+from stoker.hardware import usable_cores
 from stoker.spec.data import DataSpec
 
 CLASSES = 10

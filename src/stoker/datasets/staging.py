@@ -20,7 +20,8 @@ from stoker.datasets.names import counted
 from stoker.datasets.pictures import NeedsAction, UnreadableImage
 from stoker.datasets.pixels import Preparation, Square
 from stoker.datasets.previous import Previous
-from stoker.datasets.workers import Batch, Decoded, as_file, decode_batches, usable_cores
+from stoker.datasets.workers import Batch, Decoded, as_file, decode_batches
+from stoker.hardware import usable_cores
 from stoker.runtime.errors import StokerError
 
 PHOTO_SIZE = 224

@@ -35,10 +35,6 @@ class Decoded(NamedTuple):
 Outcomes = list[tuple[int, Decoded | UnreadableImage]]
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
 def as_file(content: Path | bytes) -> Path | BinaryIO:
     return content if isinstance(content, Path) else io.BytesIO(content)
 

@@ -14,6 +14,7 @@ TRIAL = {"trial": "a.py:B"}
         ({}, "exactly one of data, trial and command. Found: none"),
         ({**TRIAL, "data": "x"}, "Found: data and trial"),
         ({**TRIAL, "epocs": 3}, "epocs: unknown key. Did you mean 'epochs'?"),
+        ({**TRIAL, "size": 3}, "Did you mean 'data.size' or 'model.size'?"),
         ({**TRIAL, "lr": 3}, "Did you mean 'optimizer.lr'?"),
         ({**TRIAL, "zzz": 3}, "go under params"),
         ({**TRIAL, "optimizer": {"momentun": 1}}, "optimizer.momentun: unknown key. Did you mean 'momentum'?"),

@@ -80,3 +80,29 @@ def test_overrides_reach_into_short_forms_and_replace_the_length():
         "params": {"a": {"b": 2}},
     }
     assert values["epochs"] == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "section"),
+    [
+        (["parallel.workers=2", "parallel=easgd"], {"strategy": "easgd", "workers": 2}),
+        (["optimizer.lr=0.5", "optimizer=sgd"], {"name": "sgd", "lr": 0.5}),
+        (["optimizer.lr=0.5", "optimizer=sgd,adam"], {"name": Choices(["sgd", "adam"]), "lr": 0.5}),
+        (["optimizer.lr=0.5", "optimizer={name: sgd, lr: 1}"], {"name": "sgd", "lr": 0.5}),
+        (["best.goal=max", "best=score"], {"metric": "score", "goal": "max"}),
+    ],
+)
+def test_overrides_of_one_section_all_count_in_either_order(words, section):
+    for order in (words, words[::-1]):
+        assert list(apply_overrides({}, parse_overrides(order)).values()) == [section]
+
+
+def test_a_short_form_keeps_the_files_other_keys_but_not_the_goal_of_another_metric():
+    values = {
+        "model": {"name": "resnet18", "freeze": True},
+        "best": {"metric": "val/loss", "goal": "min", "patience": 2},
+    }
+    assert apply_overrides(values, {"model": "resnet50", "best": "val/accuracy"}) == {
+        "model": {"name": "resnet50", "freeze": True},
+        "best": {"metric": "val/accuracy", "patience": 2},
+    }

@@ -11,7 +11,7 @@ from stoker.server.param_use import require_received
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
 from stoker.spec.search import combinations
-from stoker.spec.sweep import fold_comma_lists, settle
+from stoker.spec.sweep import fold_comma_lists, member_spec, settle
 from stoker.spec.text import apply_overrides, parse_overrides
 
 TRIAL = {"trial": "a.py:B"}
@@ -138,3 +138,13 @@ def test_a_param_must_reach_the_code(tmp_path, spec, source, is_received):
         assert not is_received and "never receives it" in str(error)
     else:
         assert is_received
+
+
+@pytest.mark.parametrize(
+    ("words", "rates"),
+    [(["optimizer=sgd,adam", "optimizer.lr=0.5"], [0.5, 0.5]), (["optimizer={name: sgd, lr: 0.5},adam"], [0.5, None])],
+)
+def test_a_swept_short_form_keeps_the_keys_that_were_set_for_all_and_no_others(words, rates):
+    spec = Spec.parse(fold_comma_lists(apply_overrides(TRIAL, parse_overrides(words))))
+    optimizers = [member_spec(spec.dump(), point).optimizer for point in combinations(spec.search.space)]
+    assert [(each.name, each.lr) for each in optimizers] == list(zip(["sgd", "adam"], rates, strict=True))

@@ -229,3 +229,20 @@ def test_windows_and_the_idle_flag_come_from_the_journals(new_lab):
         ("validation", {"mean": 69, "peak": 69}),
         ("steps", {"mean": 65.5, "peak": 90}),
     ]
+
+
+def test_each_run_of_a_sweep_over_workers_gets_its_own_number_of_cards(gpu_lab):
+    lab = gpu_lab()
+    sweep = lab.json("run", "parallel.workers=1,2", "--", "true")
+    assert [lab.client.show(run)["spec"]["resources"]["gpus"] for run in sweep["runs"]] == [1, 2]
+
+
+def test_the_first_choice_of_a_swept_section_leaves_nothing_in_the_next(gpu_lab):
+    lab = gpu_lab()
+    lab.client.drain(lab.client.top()["machines"][0]["name"])
+    lab.write("mine.py", "")
+    sweep = lab.json(
+        "train", "mine.py:Mine", "optimizer={name: sgd, lr: 0.5},adam", "search.max_parallel=2", "--detach"
+    )
+    runs = until(lambda: len(made := lab.client.show(sweep["id"])["runs"]) == 2 and made)
+    assert [lab.client.show(run)["spec"]["optimizer"] for run in runs] == [{"name": "sgd", "lr": 0.5}, {"name": "adam"}]

@@ -67,7 +67,9 @@ def add_next(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> Member:
 def _choose(sweep: SweepRow, members: Sequence[Member]) -> tuple[Point, Spec]:
     def with_spec(point: Point) -> tuple[Point, Spec]:
         rest = {key: value for key, value in point.items() if not names_an_input(key)}
-        return point, member_spec(sweep.templates[template_key(point)]["spec"], rest)
+        # A template holds the first run's choices, none of which may stay behind in a section that is swept.
+        unswept = {key: sweep.spec.get(key) for key in rest if "." not in key}
+        return point, member_spec(sweep.templates[template_key(point)]["spec"] | unswept, rest)
 
     search = SearchSpec.parse(sweep.spec["search"])
     tried = {identity(member.point) for member, _ in members}

@@ -78,7 +78,7 @@ def _stage_templates(
         combinations({key: each for key, each in search.space.items() if names_an_input(key)})
     ):
         if number == MAX_INPUT_COMBINATIONS:
-            raise SpecError.at("search.space", f"data, model and code may be combined in up to {number} ways.")
+            raise SpecError.at("search.space", f"data, model, code and workers may be combined in up to {number} ways.")
         (template := RunFolder(folder.path / str(number))).code.mkdir(parents=True)
         member = stage(control, person, template, member_spec(base, points[0] | inputs), submission, folder.id)
         for key in search.space:

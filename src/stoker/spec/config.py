@@ -90,13 +90,13 @@ def _read(path: Path, *stamp: int) -> Config:
 
 
 def change_config(home: Home, settings: Sequence[str]) -> Config:
-    """Each is KEY=VALUE as typed, with paths from the current folder. An empty value removes the key."""
+    """Each is KEY=VALUE as typed, with paths from the current folder. An empty value, or null, removes the key."""
     values = read_spec_file(home.config, may_be_empty=True) if home.config.exists() else {}
     for word in settings:
         key, equals, text = word.partition("=")
         if not equals:
             raise StokerError(f"Expected a setting as key=value, such as folders=/data, but found {word!r}.")
-        if not text and key in {*values, *Config.model_fields}:
+        if text in ("", "null") and key in {*values, *Config.model_fields}:
             values.pop(key, None)
         elif key == "folders":
             values[key] = [_existing(key, each.strip()) for each in text.strip("[]").split(",")]

@@ -20,7 +20,7 @@ class DataSpec(Section):
     path: Text
     """A folder of class folders, a zip or tar archive, a list file, an S3 prefix, or an imported dataset's name."""
     size: Annotated[Whole, Field(ge=4, le=2048)] | None = None
-    """The side, in pixels, at which images are stored. By default small images keep theirs and others get 224."""
+    """The side, in pixels, at which images are stored. By default the images' median side, up to 224."""
     resize: Resize | None = None
     """How an image is made square. The default is crop."""
     val: Share | None = None

@@ -158,10 +158,10 @@ class Spec(Section):
     @classmethod
     def hint(cls, key: str) -> str:
         sections = {name: section for name in cls.model_fields if (section := cls.section(name))}
-        nested = {inner: f"{name}.{inner}" for name, section in sections.items() for inner in section.model_fields}
-        if key in nested or key == "learning_rate":
-            return f" Did you mean '{nested.get(key, 'optimizer.lr')}'?"
-        return did_you_mean(key, [*cls.model_fields, *nested.values()]) or " Your own values go under params."
+        nested = [f"{name}.{inner}" for name, section in sections.items() for inner in section.model_fields]
+        if same := [each for each in nested if each.endswith(f".{'lr' if key == 'learning_rate' else key}")]:
+            return f" Did you mean {' or '.join(map(repr, same))}?"
+        return did_you_mean(key, [*cls.model_fields, *nested]) or " Your own values go under params."
 
     @field_validator("trial")
     @classmethod

@@ -17,15 +17,21 @@ _SAME_RESULT = {
     *("name", "priority", "after", "max_restarts", "hang_timeout", "stop_grace"),
     *("checkpoint_every", "keep_checkpoints"),
 }
-_NAME_INPUTS = {"data", "trial", "command", "python", "setup", "model", "model.name", "model.weights"}
+_NAME_INPUTS = {
+    *("data", "trial", "command", "python", "setup", "model", "model.name", "model.weights"),
+    # A run's number of GPUs follows from these.
+    *("parallel", "parallel.workers", "resources", "resources.machines"),
+}
 
 
 def fold_comma_lists(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Move each comma list into `search.space`, and leave its first value in its place."""
+    """Move each comma list into `search.space`, and leave one of its values in its place."""
     lists = dict(_comma_lists(values, ""))
     if not lists:
         return dict(values)
-    values = apply_overrides(values, {key: choices[0] for key, choices in lists.items()})
+    # A mapping's keys would stay in the runs whose choice only names the section.
+    firsts = {key: min(choices, key=lambda each: isinstance(each, dict)) for key, choices in lists.items()}
+    values = apply_overrides(values, firsts)
     search = values["search"] = values.get("search") or {}
     if isinstance(search, dict) and isinstance(space := search.setdefault("space", {}), dict):
         space.update(lists)
@@ -41,13 +47,12 @@ def _comma_lists(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, 
 
 
 def names_an_input(key: str) -> bool:
-    """Such a key's values are looked at and copied at submission, so they must be known then."""
+    """Such a key's values are checked and prepared at submission, so they must be known then."""
     return key in _NAME_INPUTS or key.startswith("data.")
 
 
 def member_spec(base: Mapping[str, Any], point: Point) -> Spec:
-    # A whole section is set before the keys within it.
-    return Spec.parse(apply_overrides({**base, "search": None}, dict(sorted(point.items()))))
+    return Spec.parse(apply_overrides({**base, "search": None}, point))
 
 
 def settle(spec: Spec) -> Spec:

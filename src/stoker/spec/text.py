@@ -31,6 +31,15 @@ _TAKEN_AS_TYPED = {
     "data.group",
     "data.label_column",
 }
+# The key that a section's short form sets, as `optimizer=sgd` sets `optimizer.name`.
+_SHORT_FOR = {
+    "data": "path",
+    "model": "name",
+    "optimizer": "name",
+    "schedule": "name",
+    "parallel": "strategy",
+    "best": "metric",
+}
 _TAKE_A_LIST = {"resources.gpus", "schedule.at", "optimizer.betas", "data.channel", "data.intensity", "model.weights"}
 
 
@@ -161,20 +170,36 @@ def _parse_value(key: str, text: str) -> Any:
 
 
 def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Their order does not matter: a mapping replaces a section, keys are set in it, and a short form only names it."""
     result = deepcopy(dict(values))
-    for dotted, value in overrides.items():
-        # The keys of a search's space are themselves dotted.
-        *parents, leaf = dotted.split(".", 2 if dotted.startswith("search.space.") else -1)
+    short = {key: value for key, value in overrides.items() if key in _SHORT_FOR and _is_words(value)}
+    for dotted in sorted((key for key in overrides if key not in short), key=lambda key: key.count(".")):
         if (other := {"epochs": "steps", "steps": "epochs"}.get(dotted)) and other not in overrides:
             result.pop(other, None)
-        node = result
-        for key in parents:
-            child = node.get(key)
-            if node is result and isinstance(child, str) and (section := Spec.section(key)):
-                child = {"metric": child} if key == "best" else section.expand(child)
-            if not isinstance(child, dict | None):
-                raise SpecError.at(dotted, f"{key} is {child!r}, which has no keys of its own.")
-            node[key] = child or {}
-            node = node[key]
-        node[leaf] = value
+        _set(result, dotted, deepcopy(overrides[dotted]))
+    for key, value in short.items():
+        section = result[key] if isinstance(result.get(key), dict) else {}
+        if key == "best" and "best.goal" not in overrides and section.get("metric") != value:
+            # It was the other metric's.
+            section.pop("goal", None)
+        result[key] = {**section, _SHORT_FOR[key]: value} if section.keys() - {_SHORT_FOR[key]} else value
     return result
+
+
+def _is_words(value: Any) -> bool:
+    return all(isinstance(each, str) for each in (value.values if isinstance(value, Choices) else [value]))
+
+
+def _set(values: dict[str, Any], dotted: str, value: Any) -> None:
+    # The keys of a search's space are themselves dotted.
+    *parents, leaf = dotted.split(".", 2 if dotted.startswith("search.space.") else -1)
+    node = values
+    for key in parents:
+        child = node.get(key)
+        if node is values and isinstance(child, str) and (section := Spec.section(key)):
+            child = {_SHORT_FOR[key]: child} if key in _SHORT_FOR else section.expand(child)
+        if not isinstance(child, dict | None):
+            raise SpecError.at(dotted, f"{key} is {child!r}, which has no keys of its own.")
+        node[key] = child or {}
+        node = node[key]
+    node[leaf] = value

@@ -145,7 +145,7 @@ def soak(lab, options):
     spec = lab.write("spec.yaml", json.dumps({"command": f"python short.py {ledger}", "python": sys.executable}))
     clients = [lab.account(f"person{place}") for place in range(PEOPLE)]
     for client in clients:
-        client.me()
+        client.whoami()
     viewers = Viewers(lab.url, lab.account("watching", "viewer").token_add("screens")["secret"], options.viewers)
     memory, kills, began = [], 0, time.monotonic()
     with ThreadPoolExecutor(PEOPLE + 1) as pool:

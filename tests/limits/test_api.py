@@ -31,7 +31,7 @@ def things(module_lab):
         sweep = member.wait(member.train(script, search={"space": {"seed": [1, 2]}})["id"])["id"]
     dataset = member.data_add(lab.images("pets"))["name"]
     lab.client.drain(lab.client.top()["machines"][0]["name"])
-    names = {"run": run, "sweep": sweep, "dataset": dataset, "user": lab.account("fuzzed").me()["name"]}
+    names = {"run": run, "sweep": sweep, "dataset": dataset, "user": lab.account("fuzzed").whoami()["name"]}
     return names, member.token_add("fuzzing")["secret"]
 
 

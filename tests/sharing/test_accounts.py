@@ -51,7 +51,7 @@ def test_bad_accounts_are_refused(shared_lab):
     with pytest.raises(StokerError, match="at least 8"):
         shared_lab.client.user_add("brief", "1234567")
     with pytest.raises(StokerError, match="only an admin may have that name"):
-        shared_lab.client.user_add(shared_lab.client.me()["name"], PASSWORD)
+        shared_lab.client.user_add(shared_lab.client.whoami()["name"], PASSWORD)
     with pytest.raises(StokerError, match="lower-case"):
         shared_lab.client.user_add("two words", PASSWORD)
 
@@ -70,7 +70,7 @@ def test_a_revoked_token_takes_its_browser_and_its_stream_along(shared_lab):
             person.token_rm(spare["id"])
             list(lines)
         assert http.get("/api/me").status_code == 401
-    assert person.me()["name"] == "revoked"
+    assert person.whoami()["name"] == "revoked"
 
 
 def test_a_new_password_needs_the_old_and_ends_other_sign_ins(shared_lab):
@@ -87,7 +87,7 @@ def test_a_new_password_needs_the_old_and_ends_other_sign_ins(shared_lab):
         http.delete("/api/me/session")
         http.cookies = copied
         assert http.get("/api/me").status_code == 401
-    assert person.me()["name"] == "changing"
+    assert person.whoami()["name"] == "changing"
 
 
 def test_a_role_changes_and_an_account_ends_at_once(shared_lab):
@@ -95,17 +95,17 @@ def test_a_role_changes_and_an_account_ends_at_once(shared_lab):
     with pytest.raises(ForbiddenError):
         person.user_set("leaving", role="admin")
     shared_lab.client.user_set("leaving", role="viewer")
-    assert person.me()["role"] == "viewer"
+    assert person.whoami()["role"] == "viewer"
     shared_lab.client.user_rm("leaving")
     with pytest.raises(ForbiddenError, match="Not signed in"):
-        person.me()
+        person.whoami()
 
 
 def test_sign_ins_outlive_a_restart_and_guessing_is_slowed(lab):
     person = lab.account("kept")
     lab.stop()
     lab.start(port=lab.url.rpartition(":")[2])
-    assert person.me()["name"] == "kept"
+    assert person.whoami()["name"] == "kept"
     with browser(lab) as http:
         for name in ("kept", "nobody"):
             answers = [sign_in(http, name, f"guess {number}") for number in range(9)]

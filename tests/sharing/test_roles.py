@@ -26,7 +26,7 @@ def people(module_lab):
     clients["owner"].data_add(f"server:{lab.work}/open/pets")
     lab.client.drain(machine := lab.client.top()["machines"][0]["name"])
     blocker = lab.client.pause(lab.client.call("POST", "/runs", json={"spec": {"command": "true"}})["id"])
-    lab.client.drain(machine, drained=False)
+    lab.client.undrain(machine)
     return SimpleNamespace(**clients, held={"after": blocker["id"]}, open=lab.work / "open", lab=lab)
 
 

@@ -99,7 +99,7 @@ def test_code_arrives_with_its_bulky_data_and_without_its_secrets(afar, shared_l
     shared_lab.client.drain(machine := shared_lab.client.top()["machines"][0]["name"])
     run = afar.run(["./go.sh"])
     shutil.rmtree(shared_lab.work / "data")
-    shared_lab.client.drain(machine, drained=False)
+    shared_lab.client.undrain(machine)
     shared_lab.ends(run["id"])
     assert afar.logs(run["id"]).split() == [
         ".:",

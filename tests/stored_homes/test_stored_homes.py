@@ -51,7 +51,7 @@ def test_it_opens_whole_and_its_work_goes_on(new_lab, name):
     for route, answer in kept["answers"].items():
         assert as_far_as(found[route], answer) == answer, route
 
-    assert Client(lab.url, kept["token"]).me()["name"] == "member"
+    assert Client(lab.url, kept["token"]).whoami()["name"] == "member"
     Client(lab.url, "none yet").sign_in("member", PASSWORD, "again")
     open_gate(lab, "gate")
     for run in ("trial", "script"):

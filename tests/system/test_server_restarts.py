@@ -1,15 +1,20 @@
 """Training goes on, and is counted once, whatever becomes of the server."""
 
 import json
+import select
 import signal
+import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
+from stoker.client import Client
 from stoker.control.control import Control
 from stoker.launch.local import LocalLauncher
 from stoker.server.people import Person
@@ -65,6 +70,18 @@ def test_a_command_that_follows_a_run_rides_out_a_restart(lab):
     lab.start()
     open_gate(lab, "back")
     assert json.loads(following.communicate()[0])["state"] == "finished"
+
+
+def test_a_client_sends_no_token_to_whoever_takes_the_port_of_its_stopped_server(new_lab, monkeypatch):
+    lab = new_lab().start()
+    monkeypatch.setenv("STOKER_HOME", str(lab.home.path))
+    client = Client()
+    client.shutdown()
+    with socket.create_server(("127.0.0.1", urlsplit(lab.url).port)) as stranger, ThreadPoolExecutor() as pool:
+        listing = pool.submit(client.ls)
+        lab.start()
+        assert not select.select([stranger], [], [], 0)[0]
+        assert listing.result() == []
 
 
 def test_twenty_commands_at_once_start_one_server(new_lab):

@@ -47,7 +47,7 @@ def login(url: str, user: str | None, fingerprint: str | None, plain_http: bool,
     save_login(home, client.sign_in(name, ask("Password", secret=True), socket.gethostname()))
     if saved:
         _revoke(saved)
-    me = client.me()
+    me = client.whoami()
     message = f"Signed in to {url} as {me['name']} ({me['role']}). Commands use this server until `stoker logout`."
     answer({"url": url, **me}, message, as_json)
 
@@ -55,7 +55,7 @@ def login(url: str, user: str | None, fingerprint: str | None, plain_http: bool,
 def _revoke(saved: Address) -> None:
     try:
         client = Client(saved.url, saved.token, fingerprint=saved.fingerprint)
-        client.token_rm(client.me()["token"] or "")
+        client.token_rm(client.whoami()["token"] or "")
     except ForbiddenError:
         pass
     except StokerError as error:
@@ -88,5 +88,5 @@ def logout(as_json: bool) -> None:
 def whoami(as_json: bool) -> None:
     """Show which server commands use, and as whom."""
     client = Client()
-    me = client.me()
+    me = client.whoami()
     answer({"url": client.url, **me}, f"{me['name']} ({me['role']}) at {client.url}", as_json)

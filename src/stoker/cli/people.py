@@ -61,7 +61,7 @@ def set_user(name: str, role: Role | None, password: bool, as_json: bool) -> Non
     client = Client()
     changes: UserChange = {"role": role} if role else {}
     if password:
-        if (me := client.me())["name"] == name and me["token"]:
+        if (me := client.whoami())["name"] == name and me["token"]:
             changes["old_password"] = ask("Your old password", secret=True)
         changes["password"] = ask(f"A new password for {name}", secret=True, twice=True)
     user = client.user_set(name, **changes)
@@ -84,7 +84,7 @@ def remove_user(name: str, as_json: bool) -> None:
 def add_token(label: str, user: str | None, as_json: bool) -> None:
     """Make a token for a script, to give as STOKER_TOKEN. It is shown this once."""
     client = Client()
-    if not user and not client.me()["token"]:
+    if not user and not client.whoami()["token"]:
         raise StokerError("A token belongs to an account. Name one with --user; `stoker user add` makes it.")
     token = client.token_add(label, user)
     answer(token, token["secret"], as_json)

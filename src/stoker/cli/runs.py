@@ -137,7 +137,7 @@ def hardware(run: str, steps: int | None, as_json: bool) -> None:
     ]
     rows = (
         [
-            f"{window['name']} {window['number'] or ''}",
+            f"{'window' if window['name'] == 'steps' else window['name']} {window['number'] or ''}",
             f"{window['first_step']:,}-{window['last_step']:,}",
             duration(window["ended"] - window["began"]),
             *(

@@ -1,7 +1,6 @@
 """The commands that start, stop, configure and open the server."""
 
 import os
-import time
 from collections.abc import Sequence
 
 import click
@@ -11,13 +10,11 @@ from stoker.cli.output import answer, json_option, print_json, result, say
 from stoker.client import Client
 from stoker.client.local_server import find_server
 from stoker.client.login import saved_login
-from stoker.runtime.files import is_locked
 from stoker.runtime.folders import Home
 
 app = click.Group()
 
 DEFAULT_PORT = 7865
-_STOP_SECONDS = 30
 
 
 @app.command()
@@ -50,7 +47,7 @@ def serve(host: str | None, port: int | None, take_over: bool, or_any_port: bool
             print_json({"url": url, "pid": os.getpid(), "fingerprint": fingerprint})
 
     if take_over and (address := find_server(home)):
-        _stop(Client(address.url, address.token, fingerprint=address.fingerprint))
+        Client(address.url, address.token, fingerprint=address.fingerprint).shutdown()
     ports = [port] if port is not None else [DEFAULT_PORT, 0] if or_any_port else [DEFAULT_PORT]
     serve(home, config, host, ports, announce)
 
@@ -62,16 +59,9 @@ def shutdown(as_json: bool) -> None:
     home = Home()
     is_up = bool(os.environ.get("STOKER_URL") or saved_login(home) or find_server(home))
     if is_up:
-        _stop(Client())
+        Client().shutdown()
     message = "The server has stopped. Running attempts go on." if is_up else "No server is running."
     answer({"stopped": is_up}, message, as_json)
-
-
-def _stop(client: Client) -> None:
-    stopped, home = client.call("POST", "/server/shutdown"), Home()
-    deadline = time.monotonic() + _STOP_SECONDS
-    while stopped["home"] == str(home.path) and is_locked(home.server_lock) and time.monotonic() < deadline:
-        time.sleep(0.05)
 
 
 @app.command("config")

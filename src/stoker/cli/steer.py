@@ -61,7 +61,7 @@ def rm(runs: Sequence[str], as_json: bool) -> None:
 @json_option
 def priority(run: str, level: int, as_json: bool) -> None:
     """Change a run's priority."""
-    changed = Client().change(run, priority=level)
+    changed = Client().priority(run, level)
     answer(changed, f"Run {changed['id']} now has priority {level}.", as_json)
 
 

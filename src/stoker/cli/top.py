@@ -61,7 +61,7 @@ def drain(target: str, as_json: bool) -> None:
 @json_option
 def undrain(target: str, as_json: bool) -> None:
     """Let runs back onto a card or a machine."""
-    undrained = Client().drain(target, drained=False)
+    undrained = Client().undrain(target)
     answer(undrained, f"{undrained['target']} takes runs again.", as_json)
 
 

@@ -160,8 +160,9 @@ class Connection:
     def _persist(self, method: str, target: str, body: bytes | None, kind: str, *, stream: bool) -> BaseHTTPResponse:
         began = time.monotonic()
         while True:
-            headers = {"Authorization": f"Bearer {self._address.token}", "Content-Type": kind}
             try:
+                self._follow_own_server()
+                headers = {"Authorization": f"Bearer {self._address.token}", "Content-Type": kind}
                 response = self._http.request(
                     method, self.url + target, body=body, headers=headers, redirect=False, preload_content=not stream
                 )
@@ -188,23 +189,28 @@ class Connection:
                 raise StokerError(
                     f"Cannot reach the server at {self.url} ({problem}). Runs go on without it; check that it is up."
                 )
-            self._look_again(away)
+            self._wait_for_return(away)
 
     def _in_own_paths(self, message: str) -> str:
         for mirror in self.mirrors:
             message = message.replace(mirror, "")
         return message
 
-    def _look_again(self, seconds_away: float) -> None:
+    def _follow_own_server(self) -> None:
+        """Once it has stopped, its port may be anyone's, so the token goes only where it is listening now."""
+        address = find_server(self._home) if self._home else self._address
+        if address is None:
+            raise HTTPError("it is not running")
+        if address != self._address:
+            self._address, self._http = address, connections(address.fingerprint)
+
+    def _wait_for_return(self, seconds_away: float) -> None:
         time.sleep(POLL_SECONDS)
-        if self._home is None:
-            return
         # One that was shut down removed its file, and is not brought back behind the user's back.
-        was_killed = self._home.server_file.exists() and seconds_away > _RESTART_AFTER_SECONDS
-        if was_killed or not self._has_answered:
-            self._address = ensure_server(self._home)
-        self._address = find_server(self._home) or self._address
-        self._http = connections(self._address.fingerprint)
+        if self._home and (
+            not self._has_answered or (self._home.server_file.exists() and seconds_away > _RESTART_AFTER_SECONDS)
+        ):
+            ensure_server(self._home)
 
 
 def _named_server(url: str | None, token: str | None, fingerprint: str | None) -> Address | None:

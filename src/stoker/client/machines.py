@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 from stoker.client.connection import Connection
+from stoker.runtime.files import is_locked
+from stoker.runtime.folders import Home
 
 if TYPE_CHECKING:
     from stoker.api.machines import Drain, Overview
     from stoker.api.usage import Cleaning, DiskUse
+
+_STOP_SECONDS = 30
 
 
 class MachineCalls(Connection):
@@ -16,10 +21,23 @@ class MachineCalls(Connection):
         overview: Overview = self.call("GET", "/overview")
         return overview
 
-    def drain(self, target: str | int, *, drained: bool = True) -> Drain:
-        """Keep new runs off a machine (by name) or a card (by index or UUID), or let them back on."""
-        drain: Drain = self.call("POST", "/drains", json={"target": str(target), "drained": drained})
+    def drain(self, target: str | int) -> Drain:
+        """Keep new runs off a machine (by name) or a card (by index or UUID)."""
+        drain: Drain = self.call("POST", "/drains", json={"target": str(target), "drained": True})
         return drain
+
+    def undrain(self, target: str | int) -> Drain:
+        drain: Drain = self.call("POST", "/drains", json={"target": str(target), "drained": False})
+        return drain
+
+    def shutdown(self) -> None:
+        """Running attempts go on. A server of this user's own home folder has stopped when this returns."""
+        stopped, home = self.call("POST", "/server/shutdown"), Home()
+        # Over HTTPS, the server would wait for this connection to say goodbye.
+        self.close()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while stopped["home"] == str(home.path) and is_locked(home.server_lock) and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def disk(self) -> DiskUse:
         use: DiskUse = self.call("GET", "/usage/disk")

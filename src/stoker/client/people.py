@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class PeopleCalls(Connection):
-    def me(self) -> Me:
+    def whoami(self) -> Me:
         me: Me = self.call("GET", "/me")
         return me
 

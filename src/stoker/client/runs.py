@@ -184,6 +184,9 @@ class RunCalls(Connection):
         view: RunView = _with_floats(self.call("PATCH", f"/runs/{segment(run)}", json=changes))
         return view
 
+    def priority(self, run: str, level: int) -> RunView:
+        return self.change(run, priority=level)
+
     def rm(self, run: str) -> View:
         view: View = self._run_or_sweep("DELETE", run)
         return view

@@ -63,8 +63,8 @@ class Split:
 
 
 class PackedDataset:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = folder = Path(folder)
         try:
             manifest = read_json(folder / MANIFEST)
         except FileNotFoundError:

@@ -33,16 +33,14 @@ def start(home: Home, address: str | None, port: int, announce: Callable[[str], 
             f"--port: cannot listen on {port} ({error.strerror}). Is the cluster running already?"
         ) from None
     cluster = Cluster.create(home, f"{address}:{port}", is_own=True)
-    announce(cluster.address)
     unused = ["--include-dashboard=false", "--no-monitor"]
-    _run(home, cluster, address, ["--head", f"--port={port}", *unused])
+    _run(home, cluster, address, ["--head", f"--port={port}", *unused], announce)
 
 
 def join(home: Home, announce: Callable[[str], None]) -> None:
     cluster = Cluster.checked(home)
     address = cluster.reach()
-    announce(cluster.address)
-    _run(home, cluster, address, [f"--address={cluster.address}"])
+    _run(home, cluster, address, [f"--address={cluster.address}"], announce)
 
 
 def use(home: Home, address: str) -> None:
@@ -63,11 +61,12 @@ def prepare_ray(cluster: Cluster, address: str) -> None:
     vars(services)["node_ip_address_from_perspective"] = lambda *_: address
 
 
-def _run(home: Home, cluster: Cluster, address: str, options: list[str]) -> None:
+def _run(home: Home, cluster: Cluster, address: str, options: list[str], announce: Callable[[str], None]) -> None:
     name = socket.gethostname()
     lock = try_lock(folder(home) / f"{name}.lock")
     if lock is None:
         raise StokerError(f"A machine named {name} is in the cluster already. Each needs a host name of its own.")
+    announce(cluster.address)
     ray_home = folder(home) / "homes" / name
     ray_home.mkdir(parents=True, exist_ok=True)
     # Without this file, Ray asks the clouds' metadata services where it is.

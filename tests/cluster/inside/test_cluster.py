@@ -159,7 +159,7 @@ def held(lab, **spec):
 def held_on_beta(lab):
     lab.client.drain("alpha")
     run = held(lab, max_restarts=0, resources={"cpus": 1})
-    lab.client.drain("alpha", drained=False)
+    lab.client.undrain("alpha")
     return run
 
 

@@ -83,7 +83,7 @@ def test_a_file_that_kills_its_decoder_is_skipped(source, imported, monkeypatch)
     paths = fill(source, {"a": 30, "b": 30})
     square = Preparation.square
     monkeypatch.setattr(
-        Preparation, "square", lambda self, file: os._exit(1) if file == source / "a/17.png" else square(self, file)
+        Preparation, "square", lambda self, file: os._exit(1) if file.endswith("a/17.png") else square(self, file)
     )
     dataset = imported(source)
     assert [entry["path"] for entry in dataset.skipped] == ["a/17.png"]

@@ -97,7 +97,10 @@ class RunCalls(Connection):
             run = detail["id"]
             # Each answer takes a core from training for a moment, so a long wait asks less often. A sweep's is large.
             least = POLL_SECONDS * (4 if detail["kind"] == "sweep" else 1)
-            time.sleep(min(max(least, (time.monotonic() - began) / 20), _LONGEST_POLL_SECONDS))
+            pause = min((time.monotonic() - began) / 20, _LONGEST_POLL_SECONDS)
+            if detail["kind"] != "sweep" and detail["seconds_left"] is not None:
+                pause = min(pause, detail["seconds_left"])
+            time.sleep(max(least, pause))
 
     def wait(self, run: str, timeout: float | None = None) -> Detail:
         began = time.monotonic()

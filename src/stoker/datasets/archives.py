@@ -75,7 +75,7 @@ class Archive:
             ):
                 yield File(os.fsdecode(name).replace("\0", "/"), location, size, stamp or "")
 
-    def fetch(self, locations: Sequence[str]) -> Sequence[Path | bytes]:
+    def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
         with self._contents.open("rb") as contents:
             spans = (location.split(":") for location in locations)
             return [os.pread(contents.fileno(), int(size), int(offset)) for offset, size in spans]

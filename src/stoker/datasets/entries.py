@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from stoker.datasets.walk import File
@@ -36,4 +35,4 @@ class Source(Protocol):
     def place(self, shelves: Counter[Shelf]) -> dict[Shelf, Place]:
         """What each shelf means. Those that name no class are left out."""
 
-    def fetch(self, locations: Sequence[str]) -> Sequence[Path | bytes]: ...
+    def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]: ...

@@ -1,5 +1,6 @@
 """Opens a file by what it holds, whatever its name says."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator
@@ -34,7 +35,13 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-def read_picture(file: Path | BinaryIO, page: int | None, channel: tuple[int, ...] | None, enough: int) -> Picture:
+def as_file(content: str | Path | bytes) -> str | Path | BinaryIO:
+    return io.BytesIO(content) if isinstance(content, bytes) else content
+
+
+def read_picture(
+    file: str | Path | BinaryIO, page: int | None, channel: tuple[int, ...] | None, enough: int
+) -> Picture:
     """A JPEG may come back smaller than it is, which is much quicker, but with sides of `enough` pixels or more."""
     with _opened(file) as (stream, head):
         if head.startswith(_TIFF_MARKS):
@@ -49,7 +56,7 @@ def read_picture(file: Path | BinaryIO, page: int | None, channel: tuple[int, ..
         return from_pillow(image, channel)
 
 
-def read_sides(file: Path | BinaryIO) -> tuple[int, int]:
+def read_sides(file: str | Path | BinaryIO) -> tuple[int, int]:
     """Width and height, from the header alone."""
     with _opened(file) as (stream, head):
         if head.startswith(_TIFF_MARKS):
@@ -60,9 +67,9 @@ def read_sides(file: Path | BinaryIO) -> tuple[int, int]:
 
 
 @contextmanager
-def _opened(file: Path | BinaryIO) -> Iterator[tuple[BinaryIO, bytes]]:
+def _opened(file: str | Path | BinaryIO) -> Iterator[tuple[BinaryIO, bytes]]:
     try:
-        with file.open("rb") if isinstance(file, Path) else nullcontext(file) as stream:
+        with open(file, "rb") if isinstance(file, (str, Path)) else nullcontext(file) as stream:  # noqa: PTH123
             stream.seek(0)
             head = stream.read(64)
             if not head:

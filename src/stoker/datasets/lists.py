@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from stoker.datasets.entries import Entry, Place, Shelf
 from stoker.datasets.names import composed, counted, some
@@ -43,7 +42,7 @@ class Lists:
             if location:
                 yield from self._read(location, split)
 
-    def fetch(self, locations: Sequence[str]) -> Sequence[Path | bytes]:
+    def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
         return self._store.fetch(locations)
 
     def place(self, shelves: Counter[Shelf]) -> dict[Shelf, Place]:

@@ -44,11 +44,11 @@ class Preparation:
         fields: dict[str, Any] = {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
         return cls(**fields)
 
-    def prepare(self, file: Path | BinaryIO) -> NDArray[np.uint8]:
+    def prepare(self, file: str | Path | BinaryIO) -> NDArray[np.uint8]:
         """[size, size, channels]. Raises UnreadableImage."""
         return self.finish(self.square(file))
 
-    def square(self, file: Path | BinaryIO) -> Square:
+    def square(self, file: str | Path | BinaryIO) -> Square:
         """The first half of `prepare`, which needs neither `channels` nor the ranges, so import can measure those."""
         layers, profile = read_picture(file, self.page, self.channel, enough=2 * self.size)
         layers = [self._resized(layer) for layer in layers]
@@ -58,6 +58,8 @@ class Preparation:
         if pixels.shape[2] > 1 and _is_grey(pixels):
             pixels = pixels[..., :1]
         height, width, depth = pixels.shape
+        if height == width == self.size:
+            return pixels.copy()
         square = np.full((self.size, self.size, depth), 0 if pixels.dtype == np.uint8 else np.nan, pixels.dtype)
         top, left = (self.size - height) // 2, (self.size - width) // 2
         square[top : top + height, left : left + width] = pixels

@@ -14,13 +14,13 @@ import numpy as np
 
 from stoker.datasets.catalog import Catalog
 from stoker.datasets.entries import Source
-from stoker.datasets.formats import read_sides
+from stoker.datasets.formats import as_file, read_sides
 from stoker.datasets.intensity import Range, is_close, shared_range
 from stoker.datasets.names import counted
 from stoker.datasets.pictures import NeedsAction, UnreadableImage
 from stoker.datasets.pixels import Preparation, Square
 from stoker.datasets.previous import Previous
-from stoker.datasets.workers import Batch, Decoded, as_file, decode_batches
+from stoker.datasets.workers import Batch, Decoded, decode_batches
 from stoker.hardware import usable_cores
 from stoker.runtime.errors import StokerError
 

@@ -19,16 +19,16 @@ class Files(Protocol):
     def walk(self, folder: str) -> Iterator[File]:
         """Every file that is not junk, in sorted order."""
 
-    def fetch(self, locations: Sequence[str]) -> Sequence[Path | bytes]:
-        """Each file in a form that another process can read."""
+    def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
+        """Each file's bytes, or its path: as text, since a Path is slow to make and to send to another process."""
 
 
 class Disk:
     def walk(self, folder: str) -> Iterator[File]:
         return walk(folder)
 
-    def fetch(self, locations: Sequence[str]) -> Sequence[Path | bytes]:
-        return [Path(location) for location in locations]
+    def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
+        return locations
 
     def is_folder(self, location: str) -> bool:
         require_allowed(location)
@@ -82,7 +82,7 @@ class Bucket:
             else:
                 yield _describe_object(prefix + name, info)
 
-    def fetch(self, locations: Sequence[str]) -> Sequence[Path | bytes]:
+    def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
         whole = [None] * len(locations)
         with self._explained():
             # Unlike `cat`, this does not take brackets and stars in a key for a pattern.

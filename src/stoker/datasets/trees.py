@@ -3,7 +3,6 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from stoker.datasets.entries import Entry, Place, Shelf
 from stoker.datasets.names import composed, counted, shown, some, split_named
@@ -30,7 +29,7 @@ class Tree:
             elif "/" in file.path:
                 self._other_kinds[posixpath.splitext(file.path)[1].lower() or "no suffix"] += 1
 
-    def fetch(self, locations: Sequence[str]) -> Sequence[Path | bytes]:
+    def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
         return self._files.fetch(locations)
 
     def place(self, shelves: Counter[Shelf]) -> dict[Shelf, Place]:

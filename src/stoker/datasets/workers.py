@@ -1,7 +1,6 @@
 """Decodes batches of files on every core that the process may use."""
 
 import hashlib
-import io
 import multiprocessing
 import os
 import signal
@@ -10,17 +9,17 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from stoker.datasets.formats import as_file
 from stoker.datasets.intensity import measure_range
 from stoker.datasets.pictures import UnreadableImage
 from stoker.datasets.pixels import Preparation
 
 # Each image's id, and its file.
-Batch = Sequence[tuple[int, Path | bytes]]
+Batch = Sequence[tuple[int, str | bytes]]
 
 
 class Decoded(NamedTuple):
@@ -33,10 +32,6 @@ class Decoded(NamedTuple):
 
 
 Outcomes = list[tuple[int, Decoded | UnreadableImage]]
-
-
-def as_file(content: Path | bytes) -> Path | BinaryIO:
-    return content if isinstance(content, Path) else io.BytesIO(content)
 
 
 def decode_batches(preparation: Preparation, batches: Iterator[Batch], workers: int) -> Generator[Outcomes, None, None]:
@@ -102,6 +97,6 @@ def _decode(preparation: Preparation, batch: Batch) -> Outcomes:
         pixels = square.tobytes()
         low, high = (None, None) if square.dtype == np.uint8 else measure_range(square)
         digest = hashlib.sha256(pixels).digest()[:16]
-        blank = bool(square.min() == square.max()) if low is None else low == high
+        blank = pixels == pixels[:1] * len(pixels) if low is None else low == high
         outcomes.append((image, Decoded(pixels, digest, square.shape[2] == 1, blank, low, high)))
     return outcomes

@@ -15,6 +15,7 @@ import time
 import zlib
 from array import array
 from base64 import b64decode, b64encode
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,7 @@ class Journal:
         self._written = _end_of_last_line(self._descriptor)
         os.ftruncate(self._descriptor, self._written)
         self._end = self._written
-        self._series: dict[str, list[float]] = {}
+        self._series: defaultdict[str, list[float]] = defaultdict(list)
         self._points = 0
         self._lines: list[bytes] = []
         # Two locks, so that logging never waits for the disk. Reentrant, since signal handlers may log.
@@ -102,7 +103,7 @@ class Journal:
         milliseconds = round((time.time() if at is None else at) * 1000)
         with self._buffer_lock:
             for name, value in values.items():
-                self._series.setdefault(name, []).extend((step, milliseconds, value))
+                self._series[name].extend((step, milliseconds, value))
             self._points += len(values)
         if self._points > BUFFERED_POINTS:
             # The server's work grows with the number of metrics, and a flood of thousands must not outrun it.
@@ -140,7 +141,7 @@ class Journal:
 
     def _encode_points(self) -> None:
         if self._series:
-            series, self._series, self._points = self._series, {}, 0
+            series, self._series, self._points = self._series, defaultdict(list), 0
             self._encode({"kind": "points", "series": series})
 
     def _encode(self, record: Record) -> None:

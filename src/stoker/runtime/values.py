@@ -28,9 +28,12 @@ def leaves(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    flat = {key: value for key, value in values.items() if type(value) is float and type(key) is str}
-    if len(flat) == len(values) and not prefix:
-        return flat
+    for key, value in values.items():
+        if type(value) is not float or type(key) is not str:
+            break
+    else:
+        if not prefix:
+            return dict(values)
     flat = {}
     for name, value in leaves(values, prefix):
         if shape := tuple(getattr(value, "shape", ())):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stoker.datasets.formats import as_file
 from stoker.datasets.pixels import UnreadableImage
 from stoker.vision.trained import Trained
 
@@ -19,12 +19,14 @@ Key = TypeVar("Key")
 _LARGEST_BATCH = 64
 
 
-def score_files(trained: Trained, files: Iterable[tuple[Key, Path | bytes]]) -> Iterator[tuple[Key, Tensor | str]]:
+def score_files(
+    trained: Trained, files: Iterable[tuple[Key, str | Path | bytes]]
+) -> Iterator[tuple[Key, Tensor | str]]:
     """For each file in order: its logits, or why it cannot be read."""
 
-    def prepare(file: Path | bytes) -> NDArray[np.uint8] | str:
+    def prepare(file: str | Path | bytes) -> NDArray[np.uint8] | str:
         try:
-            return trained.card.preparation.prepare(BytesIO(file) if isinstance(file, bytes) else file)
+            return trained.card.preparation.prepare(as_file(file))
         except UnreadableImage as error:
             return str(error)
 
@@ -38,7 +40,7 @@ def score_files(trained: Trained, files: Iterable[tuple[Key, Path | bytes]]) -> 
                 yield key, pixels if isinstance(pixels, str) else next(logits)
 
 
-def predict(trained: Trained, files: Iterable[tuple[str, Path | bytes]]) -> Iterator[dict[str, Any]]:
+def predict(trained: Trained, files: Iterable[tuple[str, str | Path | bytes]]) -> Iterator[dict[str, Any]]:
     """One unreadable file does not cost the others their answers: it gets an `error` and no label."""
     for path, outcome in score_files(trained, files):
         if isinstance(outcome, str):

@@ -1,4 +1,5 @@
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -17,6 +18,8 @@ def pytest_configure(config):
     home = tempfile.mkdtemp(prefix="stoker-tests-")
     config.add_cleanup(lambda: shutil.rmtree(home))
     isolate_environment(home)
+    # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

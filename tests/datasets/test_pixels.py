@@ -19,9 +19,7 @@ FORMATS = SHARED / "formats"
 
 
 def prepare(content, size=32, channels=3, **options):
-    return Preparation(size, channels, **options).prepare(
-        io.BytesIO(content) if isinstance(content, bytes) else content
-    )
+    return Preparation(size, channels, **options).prepare(content)
 
 
 def distance(one, other):

@@ -19,7 +19,7 @@ def tiff(samples, **options):
 
 
 def prepare(content, channels=1, **options):
-    return Preparation(8, channels, **options).prepare(io.BytesIO(content))
+    return Preparation(8, channels, **options).prepare(content)
 
 
 def write_dim_and_bright(source, encode, shape=(8, 8), count=4):

@@ -98,6 +98,7 @@ class RunCalls(Connection):
             # Each answer takes a core from training for a moment, so a long wait asks less often. A sweep's is large.
             least = POLL_SECONDS * (4 if detail["kind"] == "sweep" else 1)
             pause = min((time.monotonic() - began) / 20, _LONGEST_POLL_SECONDS)
+            # So that the end is seen when it comes.
             if detail["kind"] != "sweep" and detail["seconds_left"] is not None:
                 pause = min(pause, detail["seconds_left"])
             time.sleep(max(least, pause))

@@ -4,7 +4,7 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -22,6 +22,9 @@ from stoker.datasets.pictures import (
     require_pixels,
 )
 
+# Its path, or its bytes.
+ImageFile = str | Path | bytes
+
 # Pillow knows many more, and hands some of them to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000")
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -35,13 +38,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-def as_file(content: str | Path | bytes) -> str | Path | BinaryIO:
-    return io.BytesIO(content) if isinstance(content, bytes) else content
-
-
-def read_picture(
-    file: str | Path | BinaryIO, page: int | None, channel: tuple[int, ...] | None, enough: int
-) -> Picture:
+def read_picture(file: ImageFile, page: int | None, channel: tuple[int, ...] | None, enough: int) -> Picture:
     """A JPEG may come back smaller than it is, which is much quicker, but with sides of `enough` pixels or more."""
     with _opened(file) as (stream, head):
         if head.startswith(_TIFF_MARKS):
@@ -56,7 +53,7 @@ def read_picture(
         return from_pillow(image, channel)
 
 
-def read_sides(file: str | Path | BinaryIO) -> tuple[int, int]:
+def read_sides(file: ImageFile) -> tuple[int, int]:
     """Width and height, from the header alone."""
     with _opened(file) as (stream, head):
         if head.startswith(_TIFF_MARKS):
@@ -67,9 +64,9 @@ def read_sides(file: str | Path | BinaryIO) -> tuple[int, int]:
 
 
 @contextmanager
-def _opened(file: str | Path | BinaryIO) -> Iterator[tuple[BinaryIO, bytes]]:
+def _opened(file: ImageFile) -> Iterator[tuple[BinaryIO, bytes]]:
     try:
-        with open(file, "rb") if isinstance(file, (str, Path)) else nullcontext(file) as stream:  # noqa: PTH123
+        with io.BytesIO(file) if isinstance(file, bytes) else open(file, "rb") as stream:  # noqa: PTH123
             stream.seek(0)
             head = stream.read(64)
             if not head:

@@ -3,14 +3,13 @@
 import io
 from dataclasses import asdict, dataclass
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
-from stoker.datasets.formats import read_picture
+from stoker.datasets.formats import ImageFile, read_picture
 from stoker.datasets.intensity import Range, measure_range, shared_range
 from stoker.datasets.pictures import UnreadableImage
 from stoker.spec.data import Resize
@@ -44,11 +43,11 @@ class Preparation:
         fields: dict[str, Any] = {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
         return cls(**fields)
 
-    def prepare(self, file: str | Path | BinaryIO) -> NDArray[np.uint8]:
+    def prepare(self, file: ImageFile) -> NDArray[np.uint8]:
         """[size, size, channels]. Raises UnreadableImage."""
         return self.finish(self.square(file))
 
-    def square(self, file: str | Path | BinaryIO) -> Square:
+    def square(self, file: ImageFile) -> Square:
         """The first half of `prepare`, which needs neither `channels` nor the ranges, so import can measure those."""
         layers, profile = read_picture(file, self.page, self.channel, enough=2 * self.size)
         layers = [self._resized(layer) for layer in layers]

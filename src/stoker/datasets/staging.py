@@ -14,7 +14,7 @@ import numpy as np
 
 from stoker.datasets.catalog import Catalog
 from stoker.datasets.entries import Source
-from stoker.datasets.formats import as_file, read_sides
+from stoker.datasets.formats import read_sides
 from stoker.datasets.intensity import Range, is_close, shared_range
 from stoker.datasets.names import counted
 from stoker.datasets.pictures import NeedsAction, UnreadableImage
@@ -113,7 +113,7 @@ class Staging:
         sides = []
         for (location,) in catalog.db.execute("SELECT location FROM images ORDER BY lot LIMIT ?", (_SIZE_SAMPLE,)):
             with suppress(UnreadableImage):
-                both = read_sides(as_file(self._source.fetch([os.fsdecode(location)])[0]))
+                both = read_sides(self._source.fetch([os.fsdecode(location)])[0])
                 sides.append(min(both) if resize == "crop" else max(both))
         return max(SMALLEST_SIZE, min(PHOTO_SIZE, median_low(sides or [PHOTO_SIZE])))
 

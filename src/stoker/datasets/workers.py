@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoker.datasets.formats import as_file
 from stoker.datasets.intensity import measure_range
 from stoker.datasets.pictures import UnreadableImage
 from stoker.datasets.pixels import Preparation
@@ -90,13 +89,13 @@ def _decode(preparation: Preparation, batch: Batch) -> Outcomes:
     outcomes: Outcomes = []
     for image, content in batch:
         try:
-            square = preparation.square(as_file(content))
+            square = preparation.square(content)
         except UnreadableImage as error:
             outcomes.append((image, error.with_traceback(None)))
             continue
         pixels = square.tobytes()
         low, high = (None, None) if square.dtype == np.uint8 else measure_range(square)
         digest = hashlib.sha256(pixels).digest()[:16]
-        blank = pixels == pixels[:1] * len(pixels) if low is None else low == high
+        blank = pixels.count(pixels[0]) == len(pixels) if low is None else low == high
         outcomes.append((image, Decoded(pixels, digest, square.shape[2] == 1, blank, low, high)))
     return outcomes

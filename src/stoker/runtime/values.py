@@ -28,11 +28,12 @@ def leaves(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    for key, value in values.items():
-        if type(value) is not float or type(key) is not str:
-            break
-    else:
-        if not prefix:
+    if not prefix:
+        # Most calls to `log` are flat already, and a loop finds that out sooner than `all`.
+        for key, value in values.items():
+            if type(value) is not float or type(key) is not str:
+                break
+        else:
             return dict(values)
     flat = {}
     for name, value in leaves(values, prefix):

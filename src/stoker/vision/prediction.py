@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from stoker.datasets.formats import as_file
+from stoker.datasets.formats import ImageFile
 from stoker.datasets.pixels import UnreadableImage
 from stoker.vision.trained import Trained
 
@@ -19,14 +18,12 @@ Key = TypeVar("Key")
 _LARGEST_BATCH = 64
 
 
-def score_files(
-    trained: Trained, files: Iterable[tuple[Key, str | Path | bytes]]
-) -> Iterator[tuple[Key, Tensor | str]]:
+def score_files(trained: Trained, files: Iterable[tuple[Key, ImageFile]]) -> Iterator[tuple[Key, Tensor | str]]:
     """For each file in order: its logits, or why it cannot be read."""
 
-    def prepare(file: str | Path | bytes) -> NDArray[np.uint8] | str:
+    def prepare(file: ImageFile) -> NDArray[np.uint8] | str:
         try:
-            return trained.card.preparation.prepare(as_file(file))
+            return trained.card.preparation.prepare(file)
         except UnreadableImage as error:
             return str(error)
 
@@ -40,7 +37,7 @@ def score_files(
                 yield key, pixels if isinstance(pixels, str) else next(logits)
 
 
-def predict(trained: Trained, files: Iterable[tuple[str, str | Path | bytes]]) -> Iterator[dict[str, Any]]:
+def predict(trained: Trained, files: Iterable[tuple[str, ImageFile]]) -> Iterator[dict[str, Any]]:
     """One unreadable file does not cost the others their answers: it gets an `error` and no label."""
     for path, outcome in score_files(trained, files):
         if isinstance(outcome, str):

@@ -9,7 +9,6 @@ import select
 import sys
 import traceback
 from base64 import b64decode
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,7 @@ class Answerer:
         if question["kind"] == "predict":
             return next(predict(trained, [(name, content)]))
         try:
-            pixels = trained.card.preparation.prepare(BytesIO(content))
+            pixels = trained.card.preparation.prepare(content)
         except UnreadableImage as error:
             raise StokerError(f"{name} cannot be read as an image: {error}. Give another file.") from None
         return {"path": name, "step": trained.step, **inspect_image(trained, pixels, question["label"])}

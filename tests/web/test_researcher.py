@@ -110,6 +110,30 @@ def test_a_checkpoint_from_before_the_first_step_can_be_chosen(page, shared_lab)
     expect(page.get_by_role("link", name="weights-0")).to_be_visible()
 
 
+def test_a_chart_takes_a_drag_from_the_moment_that_it_appears(page, shared_lab):
+    run = shared_lab.script(SCRIPT)
+    shared_lab.ends(run)
+    # As on a busy machine, where the next frame is long in coming.
+    page.add_init_script("requestAnimationFrame = () => 0")
+    page.goto(f"/runs/{run}")
+    box = page.get_by_role("img", name="val/loss by step: 100 points").bounding_box()
+    drag(page, box["x"] + 200, box["y"] + 80, 200, 0)
+    expect(page).to_have_url(re.compile("zoom="))
+
+
+def test_a_chart_follows_the_size_of_its_place(page, shared_lab):
+    run = shared_lab.script(SCRIPT)
+    shared_lab.ends(run)
+    page.goto(f"/runs/{run}")
+    chart = page.get_by_role("img", name="val/loss by step")
+    page.get_by_role("button", name="Enlarge val/loss").click()
+    expect(chart.locator("canvas")).to_have_css("height", "440px")
+    for width in 700, 1200:
+        page.set_viewport_size({"width": width, "height": 900})
+        expect(chart.locator("canvas")).to_have_js_property("clientWidth", chart.evaluate("place => place.clientWidth"))
+        assert width - 150 < chart.bounding_box()["width"] < width
+
+
 def drag(page, x, y, right, down):
     page.mouse.move(x, y)
     page.mouse.down()

@@ -1,6 +1,6 @@
 import { useComputedColorScheme } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";
-import { type KeyboardEvent, useEffect, useEffectEvent, useRef, useState } from "react";
+import { type KeyboardEvent, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
 import uPlot from "uplot";
 import { axesOf, type Line, type Look, nearest, seriesOf, tableOf, valueRange } from "./plot";
 
@@ -27,11 +27,11 @@ export function Chart(props: Props) {
   const [cursor, setCursor] = useState<Cursor | null>(null);
   const isDark = useComputedColorScheme("light", { getInitialValueInEffect: false }) === "dark";
   const latest = useRef(props);
-  useEffect(() => void (latest.current = props));
+  useLayoutEffect(() => void (latest.current = props));
 
   const create = useEffectEvent((target: HTMLElement) => {
     const options: uPlot.Options = {
-      width,
+      width: target.clientWidth,
       height,
       padding: [8, 18, 0, 0],
       legend: { show: false },
@@ -65,14 +65,19 @@ export function Chart(props: Props) {
     return new uPlot(options, undefined, target);
   });
 
-  // uPlot takes new data cheaply, but has to be made anew for other lines, scales or colours.
-  const shape = JSON.stringify([seriesOf(lines), log, inSeconds, isDark, width, height]);
-  useEffect(() => {
-    if (!holder.current || !width) return;
+  // uPlot takes new data and sizes cheaply, but has to be made anew for other lines, scales or colours.
+  const shape = JSON.stringify([seriesOf(lines), log, inSeconds, isDark]);
+  // Made before the browser paints: the observed width comes frames later, and a drag begun by then would be lost.
+  useLayoutEffect(() => {
+    if (!holder.current) return;
     const made = (plot.current = create(holder.current));
     return () => made.destroy();
-  }, [shape, width]);
-  useEffect(() => plot.current?.setData(tableOf(lines, log)), [shape, lines, log, start, end]);
+  }, [shape]);
+  useLayoutEffect(() => plot.current?.setData(tableOf(lines, log)), [shape, lines, log, start, end]);
+  useLayoutEffect(() => {
+    const size = { width: holder.current?.clientWidth ?? 0, height };
+    if (plot.current?.width !== size.width || plot.current.height !== height) plot.current?.setSize(size);
+  }, [width, height]);
 
   const steer = (event: KeyboardEvent) => {
     const { min = 0, max = 0 } = plot.current?.scales.x ?? {};
@@ -99,7 +104,7 @@ export function Chart(props: Props) {
       onKeyDown={steer}
       onDoubleClick={() => onZoom?.(null)}
     >
-      <div ref={holder} style={{ position: "absolute" }} />
+      <div ref={holder} style={{ position: "absolute", width: "100%" }} />
       {cursor && <Readout cursor={cursor} {...props} />}
     </div>
   );

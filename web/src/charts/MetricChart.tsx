@@ -88,6 +88,8 @@ export function MetricChart({ runs, name, axis, smoothing = 0, log, range, onZoo
           {...{ lines, height, log, range, onZoom }}
           inSeconds={axis === "time"}
           inBytes={isMemory(name)}
+          // From zero, or a few kilobytes' change would look like a leak.
+          ceiling={isMemory(name) ? 1 : undefined}
           formatX={axis === "time" ? duration : number}
           formatY={(value) => metric(name, Number.isFinite(value) ? value : (String(value) as "NaN"))}
         />

@@ -88,13 +88,10 @@ function logSplits(_plot: uPlot, _axis: number, low: number, high: number) {
   return inside.length > 1 ? inside : [low, high];
 }
 
-export function valueRange(look: Look, low: number | null, high: number | null): uPlot.Range.MinMax {
-  const { log, ceiling, inBytes } = look;
+export function valueRange({ log, ceiling }: Look, low: number | null, high: number | null): uPlot.Range.MinMax {
   if (low === null || high === null) return log ? [1, 10] : [0, ceiling ?? 1];
   if (log) return [low / 1.1, high * 1.1];
-  if (ceiling !== undefined) return [0, Math.max(ceiling, high)];
-  // From zero, or a few kilobytes' change would look like a leak.
-  return uPlot.rangeNum(inBytes ? Math.min(0, low) : low, high, 0.08, true);
+  return ceiling === undefined ? uPlot.rangeNum(low, high, 0.08, true) : [0, Math.max(ceiling, high)];
 }
 
 /** The place of the point nearest to `x`, or -1 when the line does not reach within `slack` of it. */

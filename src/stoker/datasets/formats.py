@@ -67,7 +67,6 @@ def read_sides(file: ImageFile) -> tuple[int, int]:
 def _opened(file: ImageFile) -> Iterator[tuple[BinaryIO, bytes]]:
     try:
         with io.BytesIO(file) if isinstance(file, bytes) else open(file, "rb") as stream:  # noqa: PTH123
-            stream.seek(0)
             head = stream.read(64)
             if not head:
                 raise UnreadableImage("the file is empty")

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from stoker.datasets.families import survey
 from stoker.datasets.importer import import_dataset
-from stoker.datasets.survey import survey
 from stoker.hardware.machine import usable_cores
 from stoker.spec.data import DataSpec
 

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
+from stoker.datasets.families import survey
 from stoker.datasets.sources import archives
-from stoker.datasets.survey import survey
 from stoker.spec.data import DataSpec
 from tests.datasets.samples import content_of, encoded, fill, noise, write
 

@@ -3,8 +3,8 @@ import unicodedata
 
 import pytest
 
+from stoker.datasets.families import survey
 from stoker.datasets.sources.walk import find_images
-from stoker.datasets.survey import survey
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 from tests.datasets.samples import fill, noise, noted, splits_of, write

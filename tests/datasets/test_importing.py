@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from stoker.datasets.demo import write_demo_images
+from stoker.datasets.families import survey
 from stoker.datasets.images.pixels import Preparation
 from stoker.datasets.importer import import_dataset
 from stoker.datasets.packed import PackedDataset
-from stoker.datasets.survey import survey
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 from tests.datasets.samples import SPLITS, content_of, encoded, fill, noise, noted, pixels_of, splits_of, write

@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from stoker.datasets.survey import survey
+from stoker.datasets.families import survey
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 from tests.datasets.samples import content_of, fill, noted, splits_of, write

@@ -7,7 +7,7 @@ import boto3
 import pytest
 from moto.server import ThreadedMotoServer
 
-from stoker.datasets.survey import survey
+from stoker.datasets.families import survey
 from stoker.spec.data import DataSpec
 from tests.datasets.samples import content_of, encoded, fill, noise, write
 

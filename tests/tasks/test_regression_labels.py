@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stoker.datasets.survey import survey
+from stoker.datasets.families import survey
 from stoker.models.head import Head
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 from safetensors.torch import load_file
 
+from stoker.datasets.families import survey
 from stoker.datasets.importer import import_dataset
 from stoker.datasets.packed import PackedDataset
-from stoker.datasets.survey import survey
 from stoker.models.vision.trained import Trained
 from stoker.runtime.checkpoints import WEIGHTS, Checkpoints
 from stoker.runtime.folders import Home, RunRecord, new_id

@@ -23,7 +23,7 @@ class DatasetView(TypedDict):
     # The job that is importing it. Until that ends, there are no task, classes or counts.
     job: str | None
     task: str | None
-    input: Literal["image"]
+    input: Literal["image", "text"]
     # What a model is to answer, such as "5 classes".
     target: str
     # Empty for a task that has none, whose `counts` are of "all".

@@ -1,9 +1,6 @@
-"""Reads a dataset version: a folder that never changes once it has its name."""
+"""Reads a version of a dataset of images with one label each."""
 
-import sqlite3
-from contextlib import closing
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoker.datasets.images.pixels import Preparation
-from stoker.datasets.labels import Counts, Target
 from stoker.datasets.names import SPLITS
-from stoker.datasets.survey import DATASET_FORMAT
-from stoker.runtime.errors import NotFoundError, StokerError
-from stoker.runtime.files import read_json, require_format
-
-MANIFEST = "manifest.json"
-INDEX = "index.sqlite"
+from stoker.datasets.version import DatasetVersion, query
+from stoker.runtime.errors import StokerError
 
 
 def images_file(folder: Path, split: str) -> Path:
@@ -27,16 +19,6 @@ def images_file(folder: Path, split: str) -> Path:
 
 def labels_file(folder: Path, split: str) -> Path:
     return folder / f"{split}-labels.npy"
-
-
-def index_uri(folder: Path) -> str:
-    # An immutable database takes no locks, so it is safe on a network file system.
-    return f"{(folder / INDEX).absolute().as_uri()}?immutable=1"
-
-
-def _query(folder: Path, sql: str, *values: str) -> list[Any]:
-    with closing(sqlite3.connect(index_uri(folder), uri=True)) as index:
-        return index.execute(sql, values).fetchall()
 
 
 class Split:
@@ -63,7 +45,7 @@ class Split:
     @cached_property
     def paths(self) -> list[str]:
         """Each image's path in the source."""
-        rows = _query(self._folder, "SELECT path FROM images WHERE split = ? ORDER BY position", self.name)
+        rows = query(self._folder, "SELECT path FROM images WHERE split = ? ORDER BY position", self.name)
         return [path for (path,) in rows]
 
     def paths_at(self, positions: list[int]) -> dict[int, str]:
@@ -72,10 +54,10 @@ class Split:
         :meta private:
         """
         sql = "SELECT position, path FROM images WHERE split = ? AND position IN (SELECT value FROM json_each(?))"
-        return dict(_query(self._folder, sql, self.name, str(positions)))
+        return dict(query(self._folder, sql, self.name, str(positions)))
 
 
-class PackedDataset:
+class PackedDataset(DatasetVersion):
     """Reads an imported dataset version. It needs no server, and no torch.
 
     Args:
@@ -98,38 +80,10 @@ class PackedDataset:
     """
 
     def __init__(self, folder: Path | str) -> None:
-        self.folder = folder = Path(folder)
-        try:
-            manifest = read_json(folder / MANIFEST)
-        except FileNotFoundError:
-            raise NotFoundError(f"There is no dataset in {folder}. Import it again with `stoker data add`.") from None
-        require_format(manifest["format"], DATASET_FORMAT, folder)
-        self.options: dict[str, Any] = manifest["options"]
-        self.shares: dict[str, float] = manifest["shares"]
-        self.target = Target.load(manifest)
-        self.classes: list[str] = manifest.get("classes", [])
-        self.counts: Counts = manifest["counts"]
-        self.notes: list[str] = manifest["notes"]
-        self.mean: list[float] = manifest["mean"]
-        self.std: list[float] = manifest["std"]
-        self.preparation = Preparation.parse(manifest["preparation"])
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        """How many images each split has."""
-        return {split: sum(counts.values()) for split, counts in self.counts.items()}
-
-    @cached_property
-    def skipped(self) -> list[dict[str, str]]:
-        """The `path` of each file that was not imported, and the `reason`."""
-        rows = _query(self.folder, "SELECT path, reason FROM skipped ORDER BY rowid")
-        return [{"path": path, "reason": reason} for path, reason in rows]
-
-    @cached_property
-    def duplicates(self) -> list[list[str]]:
-        """Each list holds the paths of images with the same pixels."""
-        rows = _query(self.folder, "SELECT first, path FROM duplicates ORDER BY rowid")
-        return [[path for _, path in copies] for _, copies in groupby(rows, key=lambda row: row[0])]
+        super().__init__(folder)
+        self.mean: list[float] = self.manifest["mean"]
+        self.std: list[float] = self.manifest["std"]
+        self.preparation = Preparation.parse(self.manifest["preparation"])
 
     def split(self, name: str) -> Split:
         """Open a split.

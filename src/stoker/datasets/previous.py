@@ -10,7 +10,8 @@ import numpy as np
 from stoker.datasets.catalog import Catalog
 from stoker.datasets.images.pixels import Preparation, Square
 from stoker.datasets.names import SPLITS
-from stoker.datasets.packed import INDEX, PackedDataset, images_file, index_uri
+from stoker.datasets.packed import PackedDataset, images_file
+from stoker.datasets.version import INDEX, index_uri
 
 
 class Previous:

@@ -12,9 +12,9 @@ from stoker.datasets.catalog import Catalog
 from stoker.datasets.findings import findings
 from stoker.datasets.images.decoder import Decoder
 from stoker.datasets.names import SPLITS
-from stoker.datasets.packed import INDEX, MANIFEST, images_file, labels_file
+from stoker.datasets.packed import images_file, labels_file
 from stoker.datasets.previous import Previous
-from stoker.datasets.survey import DATASET_FORMAT
+from stoker.datasets.version import DATASET_FORMAT, INDEX, MANIFEST
 from stoker.runtime.files import sync, write_json
 
 _CHUNK_BYTES = 1 << 20

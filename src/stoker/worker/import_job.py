@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from stoker.datasets.families import Progress
 from stoker.datasets.importer import import_dataset
 from stoker.runtime.run import Run
 from stoker.spec.data import DataSpec
-from stoker.worker.jobs import Progress
 
 
 def import_images(run: Run, request: dict[str, Any], progress: Progress) -> None:

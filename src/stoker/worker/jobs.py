@@ -5,11 +5,10 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from stoker.datasets.families import Progress
 from stoker.datasets.sources.confinement import confined
 from stoker.runtime.files import write_json
 from stoker.runtime.run import Run
-
-Progress = Callable[[int, int], None]
 
 # Named, not imported: importing a dataset should not wait for torch to load.
 _JOBS = {

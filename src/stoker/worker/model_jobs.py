@@ -1,43 +1,21 @@
 """The jobs that try, evaluate, apply and export a data run's model."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
-from stoker.datasets.names import shown
-from stoker.datasets.packed import PackedDataset
-from stoker.datasets.sources.walk import find_images
-from stoker.models.vision import origin, prediction
-from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
-from stoker.models.vision.export import export_bundle, export_onnx
-from stoker.models.vision.recipes import Workload
-from stoker.models.vision.trained import Trained
+from stoker.datasets.families import Progress
+from stoker.models.families import Family, family_of_model, family_of_run
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
-from stoker.spec.data import DataSpec
-from stoker.spec.model import ModelSpec
-from stoker.worker.jobs import Progress
+from stoker.training.devices import CPU
 from stoker.worker.sure_failures import fails_anywhere
-
-_EXPORT_SAMPLES = 8
 
 
 def check(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    """Tries a waiting run's network on a batch, which also leaves its pretrained weights in the cache.
-
-    Only a `StokerError` fails the run. Every other failure is left for the run to meet or not.
-    """
+    """Only a `StokerError` fails the waiting run. Every other failure is left for the run to meet or not."""
     folder = run.attempt.run.home.run(request["run"])
-    record = folder.read_record()
-    dataset = PackedDataset(folder.home.datasets / str(record.dataset))
-    asked = ModelSpec.parse(record.spec.get("model", {}))
-    # It only settles `model: auto`. The batch is tried on the CPU.
-    device = torch.device("cuda" if record.spec.get("resources", {}).get("gpus") else "cpu")
     try:
-        return {"network": origin.begin(asked, dataset, Workload.of(dataset, device), folder).network.name}
+        return family_of_run(folder).check(folder)
     except StokerError as error:
         if fails_anywhere(error, [folder.code, folder.warm_start]):
             raise
@@ -47,49 +25,21 @@ def check(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, An
 
 
 def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    trained = _open(request)
-    if request["dataset"]:
-        report = evaluate_dataset(trained, _dataset(run, request), request["split"], progress)
-    else:
-        report = evaluate_source(trained, DataSpec.parse(request["data"]), request["split"], progress, run.output)
-    return {"step": trained.step, "dataset": request["dataset"], **report}
+    family, model = _open(request)
+    return family.evaluate(model, run, request, progress)
 
 
 def predict(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    """Writes one line of JSON for each image. Each input is a `path`, and the `name` that answers call it by."""
-    inputs = [(Path(each["path"]), Path(each["name"])) for each in request["inputs"]]
-    total = sum(1 for path, _ in inputs for _ in find_images(path))
-    if not total:
-        raise StokerError(f"There are no images in {inputs[0][1]}. Give image files, or folders that hold some.")
-    trained, unreadable = _open(request), 0
-    files = ((shown(str(name / file.relative_to(path))), file) for path, name in inputs for file in find_images(path))
-    with (run.output / request["file"]).open("w", encoding="utf-8") as lines:
-        for done, answer in enumerate(prediction.predict(trained, files), 1):
-            print(json.dumps(answer), file=lines)
-            unreadable += "error" in answer
-            progress(done, total)
-    if unreadable == total:
-        raise StokerError(f"No image could be read. {answer['path']}: {answer['error']}.")
-    return {"step": trained.step, "file": request["file"], "images": total, "unreadable": unreadable}
+    family, model = _open(request)
+    return family.predict(model, run, request, progress)
 
 
 def export(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    trained, target, difference = _open(request), run.output / request["file"], None
-    if target.suffix == ".onnx":
-        size, channels = trained.metadata.preparation.size, trained.metadata.preparation.channels
-        samples = np.random.default_rng(0).integers(256, size=(2, size, size, channels), dtype=np.uint8)
-        if request["dataset"]:
-            images = _dataset(run, request).split("train").images
-            samples = np.concatenate([images[:: max(1, len(images) // _EXPORT_SAMPLES)][:_EXPORT_SAMPLES], samples])
-        difference = export_onnx(trained, target, samples)
-    else:
-        export_bundle(trained, target)
-    return {"step": trained.step, "file": target.name, "bytes": target.stat().st_size, "difference": difference}
+    family, model = _open(request)
+    return family.export(model, run, request, progress)
 
 
-def _open(request: dict[str, Any]) -> Trained:
-    return Trained.open(Path(request["model"]["source"]), request["model"]["which"])
-
-
-def _dataset(run: Run, request: dict[str, Any]) -> PackedDataset:
-    return PackedDataset(run.attempt.run.home.datasets / request["dataset"])
+def _open(request: dict[str, Any]) -> tuple[Family, Any]:
+    source, which = Path(request["model"]["source"]), request["model"]["which"]
+    family = family_of_model(source, which)
+    return family, family.open_model(source, which, CPU)

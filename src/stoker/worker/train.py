@@ -11,16 +11,16 @@ from stoker.training.user_code import load_object
 
 def prepare_loop(run: Run) -> Loop:
     spec = Spec.parse(run.record.spec)
-    parts = assemble(_trial_class(spec), spec, run)
+    parts = assemble(_trial_class(spec, run), spec, run)
     loop: Loop = parts.trial.strategy.own_loop(parts) or Loop(parts)
     return loop
 
 
-def _trial_class(spec: Spec) -> type[Trial]:
+def _trial_class(spec: Spec, run: Run) -> type[Trial]:
     if spec.trial is None:
-        from stoker.models.vision.trial import ImageTrial
+        from stoker.models.families import family_of_run
 
-        return ImageTrial
+        return family_of_run(run.attempt.run).trial_class(run.attempt.run)
     found = load_object(spec.trial)
     if not (isinstance(found, type) and issubclass(found, Trial)):
         raise StokerError(

@@ -2,10 +2,11 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+from stoker.datasets.families import Progress
 from stoker.datasets.labels import Target, read_labels
 from stoker.datasets.names import shown
 from stoker.datasets.packed import PackedDataset
@@ -16,7 +17,6 @@ from stoker.models.vision.trained import Trained
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 
-Progress = Callable[[int, int], None]
 _FETCH_AT_ONCE = 64
 
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from stoker.models.families import METADATA_KEY
 from stoker.models.vision.inputs import to_unit
-from stoker.models.vision.saved import METADATA_KEY
 from stoker.models.vision.trained import Trained
 from stoker.runtime.errors import StokerError
 from stoker.training.weights import copy_weights

@@ -11,7 +11,6 @@ from stoker.runtime.errors import StokerError
 from stoker.runtime.files import require_format
 
 METADATA_FORMAT = 1
-METADATA_FILE = "classifier.json"
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from stoker.models.vision.metadata import METADATA_FILE, ModelMetadata
+from stoker.models.families import METADATA_FILE, METADATA_KEY
+from stoker.models.vision.metadata import ModelMetadata
 from stoker.runtime.checkpoints import CODE_FOLDER, WEIGHTS
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import BUNDLE_SUFFIX
 
-# The metadata entry of an exported file that holds its metadata.
-METADATA_KEY = "stoker"
 # Training scripts commonly save their weights under one of these, beside the optimizer's state.
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 _PREFIXES = ("module.", "_orig_mod.")

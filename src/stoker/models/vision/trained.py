@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stoker.models.families import read_chosen
 from stoker.models.head import Head
 from stoker.models.vision import networks
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.models.vision.saved import Saved, read_checkpoint, read_file
-from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import StokerError
 from stoker.training.devices import CPU
 
@@ -40,17 +40,8 @@ class Trained:
         """`source` is a run's folder of checkpoints, or an exported bundle."""
         if source.is_file():
             return cls(read_file(source, source.name), device=device)
-        checkpoints = Checkpoints(source)
-        # The run may be training, and may prune the checkpoint while it is read. Then the choice is made again.
-        while True:
-            chosen = checkpoints.select(which)
-            try:
-                chosen.require_whole()
-                saved = read_checkpoint(chosen.path, f"Run {checkpoints.path.parent.name}")
-                return cls(saved, chosen.mark.step, device)
-            except (StokerError, OSError):
-                if chosen.path.exists():
-                    raise
+        name = f"Run {source.parent.name}"
+        return read_chosen(source, which, lambda at, step: cls(read_checkpoint(at, name), step, device), verify=True)
 
     def inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
         return laid_out(self.normalize(to_unit(torch.tensor(pixels).to(self.device))), self._layout)

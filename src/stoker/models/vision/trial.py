@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
 from stoker.datasets.packed import PackedDataset
+from stoker.models.families import METADATA_FILE
 from stoker.models.head import Head
 from stoker.models.vision import origin, recipes
 from stoker.models.vision.anatomy import layout_for
@@ -19,7 +20,7 @@ from stoker.models.vision.average import Averaged, FollowWeights
 from stoker.models.vision.compiled import Compiled
 from stoker.models.vision.features import MAX_FEATURE_BYTES, CacheFeatures
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
-from stoker.models.vision.metadata import METADATA_FILE, ModelMetadata
+from stoker.models.vision.metadata import ModelMetadata
 from stoker.models.vision.own_network import copy_code
 from stoker.models.vision.samples import HoldOnDevice, Samples
 from stoker.runtime.checkpoints import CODE_FOLDER

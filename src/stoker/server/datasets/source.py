@@ -6,9 +6,8 @@ from sqlalchemy import select
 
 from stoker.control import datasets
 from stoker.control.edit import Edit
-from stoker.datasets.packed import PackedDataset
+from stoker.datasets.families import Survey, open_dataset, survey
 from stoker.datasets.sources.confinement import confined
-from stoker.datasets.survey import Survey, survey
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
 from stoker.server.people.person import Person
@@ -67,4 +66,4 @@ class Source:
         if dataset.job:
             request = edit.home.job(dataset.job).read_record().spec["request"]
             return str(request["data"].get("task", DEFAULT_TASK))
-        return PackedDataset(edit.home.datasets / dataset.id).target.task
+        return open_dataset(edit.home.datasets / dataset.id).target.task

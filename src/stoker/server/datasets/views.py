@@ -2,7 +2,9 @@
 
 from stoker.api.datasets import DatasetDetail, DatasetView
 from stoker.control.control import Control
+from stoker.datasets.families import open_dataset
 from stoker.datasets.packed import PackedDataset
+from stoker.datasets.version import DatasetVersion
 from stoker.store.tables import DatasetRow
 
 
@@ -17,7 +19,7 @@ def dataset_view(control: Control, row: DatasetRow) -> DatasetView:
         "user": row.user,
         "job": row.job,
         "task": packed.target.task if packed else None,
-        "input": "image",
+        "input": packed.input if packed else "image",
         "target": packed.target.summary if packed else "",
         "classes": packed.classes if packed else [],
         "counts": packed.counts if packed else {},
@@ -28,8 +30,8 @@ def dataset_detail(control: Control, row: DatasetRow) -> DatasetDetail:
     packed = _packed(control, row)
     return {
         **dataset_view(control, row),
-        "size": packed.preparation.size if packed else None,
-        "channels": packed.preparation.channels if packed else None,
+        "size": packed.preparation.size if isinstance(packed, PackedDataset) else None,
+        "channels": packed.preparation.channels if isinstance(packed, PackedDataset) else None,
         "skipped": [{"path": each["path"], "reason": each["reason"]} for each in packed.skipped] if packed else [],
         "duplicates": packed.duplicates if packed else [],
         "notes": packed.notes if packed else [],
@@ -37,5 +39,5 @@ def dataset_detail(control: Control, row: DatasetRow) -> DatasetDetail:
     }
 
 
-def _packed(control: Control, row: DatasetRow) -> PackedDataset | None:
-    return None if row.job else PackedDataset(control.home.datasets / row.id)
+def _packed(control: Control, row: DatasetRow) -> DatasetVersion | None:
+    return None if row.job else open_dataset(control.home.datasets / row.id)

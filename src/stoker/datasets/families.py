@@ -1,0 +1,66 @@
+"""The families of datasets. Those of one family are found, stored and learnt from alike, whatever their task."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from stoker.datasets.version import DatasetVersion, read_manifest
+from stoker.runtime.errors import StokerError
+from stoker.spec.data import DataSpec
+
+# Hears the inputs that are done, and their total.
+Progress = Callable[[int, int], None]
+
+# In the order in which they are asked whether a source is theirs.
+_FAMILIES = {
+    "vision": "stoker.datasets.images.family",
+}
+# That of a dataset or a model that names none.
+DEFAULT_FAMILY = "vision"
+
+
+@dataclass(frozen=True)
+class Survey:
+    id: str
+    """The same for as long as the source and the options are."""
+    images: int | None
+    """Unknown for an archive."""
+    task: str
+
+
+class Family(Protocol):
+    """A module, which loads no torch. Its counterpart for models is in `models/families.py`."""
+
+    Dataset: Callable[[Path], DatasetVersion]
+
+    def recognises(self, spec: DataSpec) -> bool: ...
+
+    def survey(self, spec: DataSpec) -> Survey:
+        """A quick look, which decodes nothing: is it a dataset, and has it changed?"""
+
+    def build(self, spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
+        """Write a version into a new folder in `scratch`, and return that."""
+
+
+def family_for(spec: DataSpec) -> Family:
+    return next(family for family in map(_family, _FAMILIES) if family.recognises(spec))
+
+
+def survey(spec: DataSpec) -> Survey:
+    return family_for(spec).survey(spec)
+
+
+def family_name(folder: Path) -> str:
+    return str(read_manifest(folder).get("family", DEFAULT_FAMILY))
+
+
+def open_dataset(folder: Path) -> DatasetVersion:
+    return _family(family_name(folder)).Dataset(folder)
+
+
+def _family(name: str) -> Family:
+    if name not in _FAMILIES:
+        raise StokerError(f"This version of Stoker does not know {name} datasets. Upgrade it.")
+    return cast(Family, import_module(_FAMILIES[name]))

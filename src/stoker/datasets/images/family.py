@@ -1,0 +1,76 @@
+"""The family of images with one label each: a class, several, or numbers."""
+
+import hashlib
+import json
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from stoker.datasets.catalog import Catalog
+from stoker.datasets.families import Progress, Survey
+from stoker.datasets.images.decoder import Decoder
+from stoker.datasets.labels import read_labels, trainable_labels
+from stoker.datasets.packed import PackedDataset
+from stoker.datasets.previous import Previous
+from stoker.datasets.sources.entries import Shelf
+from stoker.datasets.sources.kinds import locate, open_source
+from stoker.datasets.sources.walk import File
+from stoker.datasets.splits import assign_splits, shares_for
+from stoker.datasets.version import DATASET_FORMAT
+from stoker.datasets.writer import pack
+from stoker.spec.data import DataSpec
+from stoker.tasks.registry import DEFAULT_TASK
+
+Dataset = PackedDataset
+
+
+def recognises(spec: DataSpec) -> bool:
+    """It is asked last, and its messages say what a source should look like."""
+    return True
+
+
+def survey(spec: DataSpec) -> Survey:
+    # The task shows in what it makes of the labels, so naming the one that is recognised changes nothing.
+    options = {key: value for key, value in spec.dump().items() if key != "task"}
+    fingerprint = hashlib.blake2b(json.dumps([DATASET_FORMAT, options], sort_keys=True).encode(), digest_size=8)
+    source = locate(spec)
+    if isinstance(source, File):
+        task = spec.task or DEFAULT_TASK
+        fingerprint.update(f"{source.stamp}{'' if task == DEFAULT_TASK else task}".encode())
+        return Survey(fingerprint.hexdigest(), None, task)
+    shelves: Counter[Shelf] = Counter()
+    for file, shelf, group, _ in source.entries():
+        shelves[shelf] += 1
+        fingerprint.update(f"{file.path}\0{file.stamp}\0{shelf}\0{group}\0".encode(errors="surrogateescape"))
+    labels = read_labels(spec, source, shelves)
+    labels.require_learnable(trainable_labels(labels, shelves))
+    shares_for(spec, labels.places.values())
+    # The task, or a file that names the labels, changes these and nothing above.
+    fingerprint.update(json.dumps([labels.target.names, list(labels.places.values())]).encode())
+    return Survey(fingerprint.hexdigest(), shelves.total(), labels.target.task)
+
+
+def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
+    with ExitStack() as cleanup:
+        source = open_source(spec, scratch)
+        catalog = cleanup.enter_context(closing(Catalog(scratch / "catalog.sqlite", spec)))
+        catalog.fill(source)
+        previous = Previous.open(previous_folder, catalog, cleanup)
+        if previous:
+            previous.pin_by_path()
+        catalog.labels.before_decoding(catalog)
+
+        decoder = Decoder(cleanup.enter_context((scratch / "staging").open("w+b")), catalog, source, previous)
+        if previous:
+            previous.lend_pixels(decoder.preparation)
+        decoder.decode(progress)
+        catalog.labels.after_decoding(catalog)
+        decoder.settle(progress)
+
+        if previous:
+            previous.pin_by_pixels()
+        assign_splits(catalog.db, catalog.shares, spec.path)
+        folder = scratch / "version"
+        folder.mkdir()
+        pack(folder, catalog, decoder, previous)
+    return folder

@@ -1,0 +1,82 @@
+"""The families of models, one for each family of datasets. The worker reaches networks only through these."""
+
+import json
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol, TypeVar, cast
+
+import torch
+from safetensors import SafetensorError, safe_open
+
+from stoker.datasets.families import DEFAULT_FAMILY, Progress, family_name
+from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import RunFolder
+from stoker.runtime.run import Run
+from stoker.training.trial import Trial
+
+# A model's metadata is this file in a checkpoint, and this entry in an exported file.
+METADATA_FILE, METADATA_KEY = "classifier.json", "stoker"
+_FAMILIES = {
+    "vision": "stoker.models.vision.family",
+}
+T = TypeVar("T")
+
+
+class Family(Protocol):
+    """A module. A `request` is a job's, as `server/models/routes.py` makes it, and `model` is from `open_model`."""
+
+    def trial_class(self, folder: RunFolder) -> type[Trial]: ...
+
+    def check(self, folder: RunFolder) -> dict[str, Any]:
+        """Try a waiting run's network on the CPU, which also leaves its pretrained weights in the cache."""
+
+    def open_model(self, source: Path, which: str, device: torch.device) -> Any:
+        """`source` is a run's folder of checkpoints, or an exported bundle."""
+
+    def evaluate(self, model: Any, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]: ...
+
+    def predict(self, model: Any, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]: ...
+
+    def export(self, model: Any, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]: ...
+
+    def answer(self, model: Any, question: dict[str, Any]) -> Any:
+        """About one input, for the warm predictor."""
+
+
+def family_of_run(folder: RunFolder) -> Family:
+    return _family(family_name(folder.home.datasets / str(folder.read_record().dataset)))
+
+
+def family_of_model(source: Path, which: str) -> Family:
+    try:
+        if source.is_file():
+            with safe_open(source, "pt") as file:
+                text = (file.metadata() or {})[METADATA_KEY]
+        else:
+            text = read_chosen(source, which, lambda folder, _: (folder / METADATA_FILE).read_text(encoding="utf-8"))
+        name = json.loads(text).get("family", DEFAULT_FAMILY)
+    except (OSError, SafetensorError, KeyError, ValueError, AttributeError):
+        # Opening it says what is wrong with it.
+        name = DEFAULT_FAMILY
+    return _family(name)
+
+
+def read_chosen(source: Path, which: str, read: Callable[[Path, int], T], *, verify: bool = False) -> T:
+    """`read` gets a checkpoint's folder and step. If a training run prunes it meanwhile, the choice is made again."""
+    while True:
+        chosen = Checkpoints(source).select(which)
+        try:
+            if verify:
+                chosen.require_whole()
+            return read(chosen.path, chosen.mark.step)
+        except (StokerError, OSError):
+            if chosen.path.exists():
+                raise
+
+
+def _family(name: str) -> Family:
+    if name not in _FAMILIES:
+        raise StokerError(f"This version of Stoker does not know {name} models. Upgrade it.")
+    return cast(Family, import_module(_FAMILIES[name]))

@@ -1,0 +1,99 @@
+"""The family of networks that give one row of outputs for an image."""
+
+import json
+from base64 import b64decode
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from stoker.datasets.families import Progress
+from stoker.datasets.images.pixels import UnreadableImage
+from stoker.datasets.names import shown
+from stoker.datasets.packed import PackedDataset
+from stoker.datasets.sources.walk import find_images
+from stoker.models.vision import origin, prediction
+from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
+from stoker.models.vision.export import export_bundle, export_onnx
+from stoker.models.vision.inspection import inspect_image
+from stoker.models.vision.recipes import Workload
+from stoker.models.vision.trained import Trained
+from stoker.models.vision.trial import ImageTrial
+from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import RunFolder
+from stoker.runtime.run import Run
+from stoker.spec.data import DataSpec
+from stoker.spec.model import ModelSpec
+
+_EXPORT_SAMPLES = 8
+
+open_model = Trained.open
+
+
+def trial_class(folder: RunFolder) -> type[ImageTrial]:
+    return ImageTrial
+
+
+def check(folder: RunFolder) -> dict[str, Any]:
+    record = folder.read_record()
+    dataset = PackedDataset(folder.home.datasets / str(record.dataset))
+    asked = ModelSpec.parse(record.spec.get("model", {}))
+    # It only settles `model: auto`. The batch is tried on the CPU.
+    device = torch.device("cuda" if record.spec.get("resources", {}).get("gpus") else "cpu")
+    return {"network": origin.begin(asked, dataset, Workload.of(dataset, device), folder).network.name}
+
+
+def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    if request["dataset"]:
+        report = evaluate_dataset(trained, _dataset(run, request), request["split"], progress)
+    else:
+        report = evaluate_source(trained, DataSpec.parse(request["data"]), request["split"], progress, run.output)
+    return {"step": trained.step, "dataset": request["dataset"], **report}
+
+
+def predict(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    """Writes one line of JSON for each image. Each input is a `path`, and the `name` that answers call it by."""
+    inputs = [(Path(each["path"]), Path(each["name"])) for each in request["inputs"]]
+    total = sum(1 for path, _ in inputs for _ in find_images(path))
+    if not total:
+        raise StokerError(f"There are no images in {inputs[0][1]}. Give image files, or folders that hold some.")
+    unreadable = 0
+    files = ((shown(str(name / file.relative_to(path))), file) for path, name in inputs for file in find_images(path))
+    with (run.output / request["file"]).open("w", encoding="utf-8") as lines:
+        for done, answer in enumerate(prediction.predict(trained, files), 1):
+            print(json.dumps(answer), file=lines)
+            unreadable += "error" in answer
+            progress(done, total)
+    if unreadable == total:
+        raise StokerError(f"No image could be read. {answer['path']}: {answer['error']}.")
+    return {"step": trained.step, "file": request["file"], "images": total, "unreadable": unreadable}
+
+
+def export(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    target, difference = run.output / request["file"], None
+    if target.suffix == ".onnx":
+        size, channels = trained.metadata.preparation.size, trained.metadata.preparation.channels
+        samples = np.random.default_rng(0).integers(256, size=(2, size, size, channels), dtype=np.uint8)
+        if request["dataset"]:
+            images = _dataset(run, request).split("train").images
+            samples = np.concatenate([images[:: max(1, len(images) // _EXPORT_SAMPLES)][:_EXPORT_SAMPLES], samples])
+        difference = export_onnx(trained, target, samples)
+    else:
+        export_bundle(trained, target)
+    return {"step": trained.step, "file": target.name, "bytes": target.stat().st_size, "difference": difference}
+
+
+def answer(trained: Trained, question: dict[str, Any]) -> Any:
+    name, content = question["image"]["name"], b64decode(question["image"]["content"])
+    if question["kind"] == "predict":
+        return next(prediction.predict(trained, [(name, content)]))
+    try:
+        pixels = trained.metadata.preparation.prepare(content)
+    except UnreadableImage as error:
+        raise StokerError(f"{name} cannot be read as an image: {error}. Give another file.") from None
+    return {"path": name, "step": trained.step, **inspect_image(trained, pixels, question["label"])}
+
+
+def _dataset(run: Run, request: dict[str, Any]) -> PackedDataset:
+    return PackedDataset(run.attempt.run.home.datasets / request["dataset"])

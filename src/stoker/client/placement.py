@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stoker.client.connection import ON_SERVER, Connection
-from stoker.client.specs import DATA_KEYS, is_weights, map_text
+from stoker.client.specs import DATA_KEYS, is_model_folder, is_weights, map_text
 from stoker.client.uploads import OnUpload, upload
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import identities
@@ -44,6 +44,13 @@ class Placer:
         if path.startswith(ON_SERVER) or self.is_shared(path):
             return path.removeprefix(ON_SERVER)
         return self.mirror([path]) + path
+
+    def folder(self, path: str) -> str:
+        """A Transformers model. What a clone keeps in .git is not sent."""
+        if path.startswith(ON_SERVER) or self.is_shared(path):
+            return path.removeprefix(ON_SERVER)
+        files = (*Path(path).glob("[!.]*"), *Path(path).glob("[!.]*/config.json"))
+        return self.mirror([path, *filter(Path.is_file, files)]) + path
 
     def images(self, paths: list[str]) -> list[str]:
         """Single images, or folders of them."""
@@ -90,6 +97,8 @@ class Placer:
                 return top + text if text in named else text.removeprefix(ON_SERVER)
             if is_weights(key, text):
                 return self.file(text)
+            if is_model_folder(key, text):
+                return self.folder(text)
             if key == "share":
                 return self._in_place(text)
             return text.removeprefix(ON_SERVER) if key == "python" else text

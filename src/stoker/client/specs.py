@@ -105,7 +105,7 @@ def absolute_paths(key: str, value: Any, base: Path) -> Any:
             # The project is known by its real path, whichever way to it was typed.
             path = Path(_absolute(text, base))
             return str(path if path.is_relative_to(base) else path.parent.resolve() / path.name)
-        return _absolute(text, base) if is_file or is_weights(key, text) else text
+        return _absolute(text, base) if is_file or is_weights(key, text) or is_model_folder(key, text, base) else text
 
     return map_text(key, value, convert)
 
@@ -114,6 +114,14 @@ def is_weights(key: str, text: str) -> bool:
     if key == "model.weights":
         return text not in WEIGHT_WORDS and not text.startswith(RUN_PREFIX)
     return key in ("model", "model.name") and text.endswith(BUNDLE_SUFFIX)
+
+
+def is_model_folder(key: str, text: str, base: Path = Path()) -> bool:
+    """A name on the hub has a slash too, so this is what is written like a path or holds a model."""
+    if key not in ("model", "model.name") or is_weights(key, text) or ".py:" in text:
+        return False
+    is_path = text.removeprefix(ON_SERVER).startswith(("/", "./", "../", "~"))
+    return is_path or os.path.lexists(base / text / "config.json")
 
 
 def _absolute(text: str, base: Path) -> str:

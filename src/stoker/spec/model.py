@@ -28,15 +28,27 @@ def _freeze(value: Any) -> Any:
     return value
 
 
+def _as_text(value: Any) -> Any:
+    # A short commit may be all digits.
+    return str(value) if type(value) is int else value
+
+
 class ModelSpec(Section):
     name: Annotated[str, Field(min_length=1)] | None = None
-    """auto, lenet, alexnet, googlenet, convnet, a timm name, net.py:build, run:ID, or an exported .safetensors file."""
+    """auto, lenet, alexnet, googlenet, convnet, a timm name, net.py:build, run:ID, or an exported .safetensors file.
+    For text, a name on the Hugging Face hub, or a folder that Transformers loads."""
     weights: Annotated[str | list[str] | None, BeforeValidator(_weights)] = None
     """pretrained, none, run:ID, or one or several files. Of several, a later one wins."""
     freeze: Annotated[bool | list[str] | None, BeforeValidator(_freeze)] = None
     """True trains only the last layer. A list names the layers that stay as they are."""
     size: Annotated[Whole, Field(ge=4, le=2048)] | None = None
     """The side, in pixels, to which stored images are scaled for the network."""
+    revision: Annotated[str, Field(pattern=r"^\w[\w./-]*$"), BeforeValidator(_as_text)] | None = None
+    """For text: a branch, tag or commit on the hub. The commit is recorded, and the run keeps to it."""
+    trust_remote_code: bool | None = None
+    """For text: run the Python code that the model brings. Only a member may."""
+    max_length: Annotated[Whole, Field(ge=8, le=2**20)] | None = None
+    """For text: the most tokens of one example."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -73,6 +85,11 @@ class ModelSpec(Section):
     def bundle(self) -> str | None:
         """The exported file that gives both the network and its weights."""
         return self.name if self.name and self.name.endswith(BUNDLE_SUFFIX) else None
+
+    @property
+    def folder(self) -> str | None:
+        """The folder that holds a Transformers model."""
+        return self.name if self.name and self.name.startswith("/") and not (self.bundle or ":" in self.name) else None
 
     @property
     def weight_files(self) -> list[str]:

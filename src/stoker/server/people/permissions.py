@@ -45,8 +45,10 @@ def check_spec(person: Person, spec: Spec) -> None:
             person.require_member(f"A run with `{key}`")
     if spec.model and spec.model.code_reference:
         person.require_member("A network from a file")
-    if spec.model and spec.model.weight_files:
+    if spec.model and (spec.model.weight_files or spec.model.folder):
         person.require_member("A file of weights")
+    if spec.model and spec.model.trust_remote_code:
+        person.require_member("A model with trust_remote_code")
     if spec.parallel and spec.parallel.strategy == "deepspeed":
         person.require_member("DeepSpeed")
     if spec.search:

@@ -81,6 +81,15 @@ def stage_weights(folder: RunFolder, files: list[str], warm_start: Checkpoint | 
         shutil.copytree(warm_start.path, folder.warm_start, copy_function=link_or_copy)
 
 
+def keep_model_folder(home: Home, path: str, holder: str) -> None:
+    """A Transformers model is too large to copy for each run, which keeps its fingerprint instead."""
+    require_allowed(path)
+    if not os.path.isfile(f"{path}/config.json"):  # noqa: PTH113 (Path.is_file raises where access is denied)
+        raise StokerError(f"model: there is no config.json in {path}. Give a folder that save_pretrained wrote.")
+    if upload := UploadFolder.holding(home, path):
+        upload.keep_for(holder)
+
+
 def _stage_files(
     home: Home,
     person: Person,

@@ -22,7 +22,7 @@ from stoker.runtime.variables import settings_in
 from stoker.server.datasets.source import Source
 from stoker.server.people import permissions
 from stoker.server.people.person import Person
-from stoker.server.runs.inputs import stage_code, stage_weights, staged_folder
+from stoker.server.runs.inputs import keep_model_folder, stage_code, stage_weights, staged_folder
 from stoker.server.runs.interpreters import check_programs, resolve_python
 from stoker.server.runs.key_use import require_received
 from stoker.spec.base import SpecError
@@ -89,6 +89,8 @@ def stage(control: Control, person: Person, folder: RunFolder, spec: Spec, submi
             permissions.check_checkpoint(person, warm_start.path)
         with confined(person.bounds(control.home)):
             stage_weights(folder, spec.model.weight_files, warm_start)
+            if spec.model.folder:
+                keep_model_folder(control.home, spec.model.folder, holder)
     return spec
 
 

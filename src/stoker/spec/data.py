@@ -49,6 +49,8 @@ class DataSpec(Section):
     """A file that names a list's classes, one on each line. The default is labels.txt beside the list."""
     label_column: Text | Annotated[list[Text], Field(min_length=1)] | None = None
     """The column of a CSV manifest that holds the labels, or a list of columns."""
+    encoding: Text | None = None
+    """The encoding of a table, or of the names in a zip, that is not UTF-8, such as gbk. By default it is guessed."""
     root: Text | None = None
     """The folder at which a list's paths start. The default is the list's own."""
     val_list: Text | None = None
@@ -78,6 +80,10 @@ class DataSpec(Section):
             raise KeyProblem("channel", f"expected one channel or three, such as [3,2,1], but found {self.channel}")
         if self.intensity is not None and not (len(self.intensity) == 2 and self.intensity[0] < self.intensity[1]):
             raise KeyProblem("intensity", f"expected [black,white], such as [0,4095], but found {self.intensity}")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise KeyProblem("encoding", f"expected one such as cp1252 or gbk, but found {self.encoding!r}") from None
         try:
             re.compile(self.group or "")
         except re.error as error:

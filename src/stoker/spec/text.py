@@ -31,6 +31,7 @@ _TAKEN_AS_TYPED = {
     "trial",
     "after",
     "data.path",
+    "data.encoding",
     "data.group",
     "data.label_column",
 }

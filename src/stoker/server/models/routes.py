@@ -31,7 +31,7 @@ from stoker.server.uploads.routes import TAKES_BYTES
 from stoker.spec.data import DataSpec
 from stoker.store.find import find_dataset, find_job
 
-_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column")
+_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding")
 
 
 @asynccontextmanager

@@ -43,3 +43,23 @@ class DatasetDetail(DatasetView):
     duplicates: list[list[str]]
     notes: list[str]
     blocks: list[Block]
+
+
+class TextPart(TypedDict):
+    # Such as a column's or a speaker's. A part with none goes on from the one before it.
+    name: str
+    text: str
+    # Whether a model is to learn to write it.
+    marked: bool
+
+
+class TextExample(TypedDict):
+    index: int
+    path: str
+    label: str
+    parts: list[TextPart]
+
+
+class TextPage(TypedDict):
+    total: int
+    texts: list[TextExample]

@@ -13,7 +13,7 @@ from stoker.api.blocks import Block
 from stoker.api.datasets import SkippedFile
 
 SplitName = Literal["train", "val", "test"]
-ExportFormat = Literal["onnx", "safetensors"]
+ExportFormat = Literal["onnx", "safetensors", "folder", "adapter"]
 _open = with_config(ConfigDict(extra="allow"))
 
 
@@ -48,21 +48,52 @@ class PredictionInput(TypedDict):
 
 class PredictionRequest(TypedDict):
     model: str
-    inputs: list[PredictionInput]
+    inputs: NotRequired[list[PredictionInput]]
+    # Each is a text, or a pair of texts.
+    texts: NotRequired[list[str | tuple[str, str]]]
+
+
+class TextRequest(TypedDict):
+    model: str
+    text: str
+    # The second text, for a model that learnt from pairs.
+    pair: NotRequired[str | None]
+    # Also ask a language model as it was before its training.
+    base: NotRequired[bool]
 
 
 @_open
 class Prediction(TypedDict):
     """And the task's own answer, such as `label` and `probabilities`, or `values`."""
 
-    path: str
+    # An image's, or the file and line of a text that came from a file.
+    path: NotRequired[str]
+    text: NotRequired[str]
+    pair: NotRequired[str]
     task: str
     # For a file that cannot be read.
     error: NotRequired[str]
 
 
+@_open
+class TextPrediction(TypedDict):
+    """And the task's own answer."""
+
+    text: str
+    pair: NotRequired[str]
+    task: str
+    # Those worth showing, with the answer first.
+    outputs: NotRequired[list["OutputView"]]
+    # Whether the model read only the text's beginning.
+    truncated: NotRequired[bool]
+    # What a language model wrote, after its training and before.
+    answer: NotRequired[str]
+    base: NotRequired[str]
+
+
 class ExportRequest(TypedDict):
     model: str
+    # `folder` is for Transformers, and `adapter` for PEFT. Both come as zip archives.
     format: ExportFormat
 
 

@@ -65,11 +65,12 @@ def _write_csv(answers: Iterable[Prediction], file: TextIO) -> int:
             break
     in_full = part(ahead[-1]["task"], "answers").in_full
     columns = [name for name, _ in in_full(ahead[-1])]
+    named = [key for key in ("path", "text", "pair") if key in ahead[-1]]
     table, rows = csv.writer(file), 0
-    table.writerow(map(as_text, ["path", *columns, "error"]))
+    table.writerow(map(as_text, [*named, *columns, "error"]))
     for answer in chain(ahead, answers):
         values = [""] * len(columns) if "error" in answer else [value for _, value in in_full(answer)]
-        cells = (answer["path"], *values, answer.get("error", ""))
+        cells = (*(answer.get(key, "") for key in named), *values, answer.get("error", ""))
         table.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
         rows += 1
     return rows

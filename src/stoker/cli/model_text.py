@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _LISTED = 10
 _ROWS_AT_ONCE = 1000
+_TEXT_WIDTH = 60
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -31,13 +32,16 @@ def print_evaluation(evaluation: Evaluation) -> None:
 
 
 def naming_unreadable(answers: Iterable[Prediction]) -> Iterator[Prediction]:
-    unreadable = 0
+    unreadable = truncated = 0
     for answer in answers:
+        truncated += bool(answer.get("truncated"))
         if "error" in answer and (unreadable := unreadable + 1) <= _LISTED:
-            say(f"Cannot read {answer['path']}: {answer['error']}", "yellow")
+            say(f"Cannot read {answer.get('path', 'a text')}: {answer['error']}", "yellow")
         yield answer
     if unreadable > _LISTED:
         say(f"{unreadable:,} files could not be read in all.", "yellow")
+    if truncated:
+        say(f"Truncated {count(truncated, 'text')}: the model reads no more than it was trained to.", "yellow")
 
 
 def print_predictions(answers: Iterator[Prediction]) -> None:
@@ -46,8 +50,15 @@ def print_predictions(answers: Iterator[Prediction]) -> None:
             {} if "error" in each else part(each["task"], "answers").shown(each) for each in page
         ]
         columns = next((list(cells) for cells in shown if cells), [])
-        rows = ([each["path"], *map(cells.get, columns)] for each, cells in zip(page, shown, strict=True))
-        out.print(table(["IMAGE", *map(str.upper, columns)], rows))
+        rows = ([_named(each), *map(cells.get, columns)] for each, cells in zip(page, shown, strict=True))
+        out.print(table(["TEXT" if "text" in page[0] else "IMAGE", *map(str.upper, columns)], rows))
+
+
+def _named(answer: Prediction) -> str:
+    if "text" not in answer:
+        return answer["path"]
+    text = " ".join(" | ".join(filter(None, (answer["text"], answer.get("pair")))).split())
+    return text if len(text) <= _TEXT_WIDTH else f"{text[: _TEXT_WIDTH - 1]}\N{HORIZONTAL ELLIPSIS}"
 
 
 def print_inspection(inspection: Inspection, folder: Path) -> None:

@@ -41,17 +41,28 @@ def evaluate(model: str, data: str | None, settings: Sequence[str], split: str |
 
 @app.command()
 @model_argument
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", help="Images, or folders of them.")
+@click.argument(
+    "paths", nargs=-1, metavar="[PATH]...", help="Images or folders of them; or tables, JSONL or .txt files of texts."
+)
+@click.option("--text", "texts", multiple=True, help="A text to answer for. May be repeated.")
+@click.option("--pair", "pairs", multiple=True, help="For a model of pairs: the second text, once for each --text.")
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="Write a .csv or .json file.")
 @json_option
-def predict(model: str, paths: Sequence[str], output: Path | None, as_json: bool) -> None:
-    """Answer for images. The run may still be training."""
+def predict(
+    model: str, paths: Sequence[str], texts: Sequence[str], pairs: Sequence[str], output: Path | None, as_json: bool
+) -> None:
+    """Answer for images or texts. The run may still be training."""
     from stoker.cli.progress import job_bar
 
+    if not paths and not texts:
+        raise click.UsageError("Missing argument 'PATH...'. Give files or folders, or --text.")
+    if pairs and len(pairs) != len(texts):
+        raise click.UsageError("Give one --pair for each --text.")
+    asked = list(zip(texts, pairs, strict=True)) if pairs else texts
     write = model_files.prediction_writer(output) if output else None
     client = Client()
     with job_bar("predicting") as bar:
-        answers = model_text.naming_unreadable(client.predictions(model, *paths, **bar))
+        answers = model_text.naming_unreadable(client.predictions(model, *paths, texts=asked, **bar))
     if write:
         written = write(answers)
         answer({"file": str(output), "images": written}, f"Wrote {count(written, 'row')} to {output}.", as_json)
@@ -69,17 +80,18 @@ def predict(model: str, paths: Sequence[str], output: Path | None, as_json: bool
     type=click.Path(path_type=Path),
     default=Path("model.onnx"),
     show_default=True,
-    help="A .onnx or .safetensors file.",
+    help="A .onnx or .safetensors file, or for a model of texts a folder that Transformers loads.",
 )
+@click.option("--adapter", is_flag=True, help="Write only a language model's PEFT adapter into the folder.")
 @force_option
 @json_option
-def export(model: str, output: Path, force: bool, as_json: bool) -> None:
-    """Write a model as one file, with the names of its outputs and its normalization inside."""
+def export(model: str, output: Path, adapter: bool, force: bool, as_json: bool) -> None:
+    """Write a model to take away, with the names of its outputs and its normalization or tokenizer."""
     from stoker.cli.progress import job_bar
 
     client = Client()
     with job_bar("exporting") as bar:
-        exported = client.export(model, output, force=force, on_progress=bar["on_progress"])
+        exported = client.export(model, output, adapter=adapter, force=force, on_progress=bar["on_progress"])
     if as_json:
         print_json(exported)
         return

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 _FEW = 16
 _SMALL_BYTES = 32 << 20
 _EXPORT_SUFFIXES = (".onnx", ".safetensors")
+# Files that may hold many texts, each of which gets an answer.
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods", ".parquet")
 
 
 class ModelCalls(Connection):
@@ -60,17 +63,25 @@ class ModelCalls(Connection):
         evaluation: Evaluation = self._work("/models/evaluations", request, on_progress)[1]
         return evaluation
 
-    def predict(self, model: str | Path, /, *paths: str | Path, on_progress: OnProgress = None) -> list[Prediction]:
-        """Answer for images. The run may still be training.
+    def predict(
+        self,
+        model: str | Path,
+        /,
+        *paths: str | Path,
+        texts: Sequence[str | tuple[str, str]] = (),
+        on_progress: OnProgress = None,
+    ) -> list[Prediction]:
+        """Answer for images or texts. The run may still be training.
 
         Args:
             model: A model.
-            *paths: Images, or folders of them.
+            *paths: Images, or folders of them. For a model of texts: tables, JSONL or .txt files, or folders of .txt.
+            texts: Texts, or pairs of texts.
             on_progress: As for `data_add`.
 
         Returns:
-            For each image, its `path` and the task's answer, such as `label` and `probabilities`, or `values`. A file
-                that cannot be read has an `error` instead.
+            For each input, its `path` or `text` and the task's answer, such as `label` and `probabilities`, or
+                `values`. A file that cannot be read has an `error` instead.
 
         Raises:
             StokerError: If no image can be read.
@@ -78,14 +89,16 @@ class ModelCalls(Connection):
         Example:
             >>> for answer in client.predict("flowers", "photos/"):
             ...     print(answer["path"], answer.get("label"))
+            >>> client.predict("banking", texts=["My card is late."])[0]["label"]
         """
-        return list(self.predictions(model, *paths, on_progress=on_progress))
+        return list(self.predictions(model, *paths, texts=texts, on_progress=on_progress))
 
     def predictions(
         self,
         model: str | Path,
         /,
         *paths: str | Path,
+        texts: Sequence[str | tuple[str, str]] = (),
         on_progress: OnProgress = None,
         on_upload: OnUpload | None = None,
     ) -> Iterator[Prediction]:
@@ -93,7 +106,8 @@ class ModelCalls(Connection):
 
         Args:
             model: A model.
-            *paths: Images, or folders of them.
+            *paths: As for `predict`.
+            texts: As for `predict`.
             on_progress: As for `data_add`.
             on_upload: As for `train`.
 
@@ -102,15 +116,21 @@ class ModelCalls(Connection):
         """
         for path in paths:
             if not str(path).startswith(ON_SERVER) and not os.path.exists(_located(path)):  # noqa: PTH110
-                raise NotFoundError(f"{path} does not exist. Give an image or a folder of images.")
-        if 0 < len(paths) <= _FEW and all(map(_is_small_file, paths)):
+                raise NotFoundError(
+                    f"{path} does not exist. Give an image, a table or a folder. For a text, use --text."
+                )
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        if 0 < len(texts) <= _FEW and not paths:
+            return iter([self._ask_about(model, text) for text in texts])
+        if 0 < len(paths) <= _FEW and not texts and all(map(_is_one_image, paths)):
             answers: list[Prediction] = [self._ask("/models/prediction", model, path) for path in paths]
             if all("error" in answer for answer in answers):
                 raise StokerError(f"No image could be read. {answers[0]['path']}: {answers[0]['error']}.")
             return iter(answers)
         placed = self._placer(on_upload).images([_located(path) for path in paths])
         inputs = [{"path": there, "name": str(path)} for there, path in zip(placed, paths, strict=True)]
-        job, _ = self._work("/models/predictions", {"model": self._reference(model), "inputs": inputs}, on_progress)
+        request = {"model": self._reference(model), "inputs": inputs, "texts": texts}
+        job, _ = self._work("/models/predictions", request, on_progress)
         return self._lines_of(job)
 
     def inspect(self, model: str | Path, image: str | Path, /, *, label: str | None = None) -> Inspection:
@@ -128,13 +148,22 @@ class ModelCalls(Connection):
         return inspection
 
     def export(
-        self, model: str | Path, output: str | Path, /, *, force: bool = False, on_progress: OnProgress = None
+        self,
+        model: str | Path,
+        output: str | Path,
+        /,
+        *,
+        adapter: bool = False,
+        force: bool = False,
+        on_progress: OnProgress = None,
     ) -> Exported:
-        """Write a model as one file, with the names of its outputs and its normalization inside.
+        """Write a model to take away, with the names of its outputs and its normalization or tokenizer.
 
         Args:
             model: A model.
-            output: The file. Its suffix, .onnx or .safetensors, chooses the format.
+            output: The file. Its suffix, .onnx or .safetensors, chooses the format. A name with no suffix is a folder
+                that Transformers loads, for a model of texts.
+            adapter: Write only a language model's PEFT adapter into the folder.
             force: Overwrite a file that exists.
             on_progress: As for `data_add`.
 
@@ -145,13 +174,20 @@ class ModelCalls(Connection):
             ConflictError: Without `force`, if the file exists.
         """
         target = Path(output).expanduser()
-        if target.suffix not in _EXPORT_SUFFIXES or target.is_dir():
-            raise StokerError(f"Expected a file name that ends in {' or '.join(_EXPORT_SUFFIXES)}, but found {output}.")
-        if os.path.lexists(target) and not force:
+        # A version, as in `model-1.2`, is no suffix.
+        is_folder = not re.fullmatch(r"\.[A-Za-z]\w*", target.suffix)
+        if target.is_file() if is_folder else target.suffix not in _EXPORT_SUFFIXES or target.is_dir():
+            raise StokerError(
+                f"Expected a file name that ends in {' or '.join(_EXPORT_SUFFIXES)}, but found {output}. "
+                "A model of texts can also be written into a folder."
+            )
+        if adapter and not is_folder:
+            raise StokerError(f"An adapter is a folder, but {output} names a file. Give an --output with no suffix.")
+        if not force and (any(target.iterdir()) if target.is_dir() else os.path.lexists(target)):
             raise ConflictError(f"{target} exists. Name another file with --output, or overwrite it with --force.")
-        request = {"model": self._reference(model), "format": target.suffix[1:]}
-        job, made = self._work("/models/exports", request, on_progress)
-        self.download(f"/models/files/{job}", target)
+        kind = "adapter" if adapter else "folder" if is_folder else target.suffix[1:]
+        job, made = self._work("/models/exports", {"model": self._reference(model), "format": kind}, on_progress)
+        (self._unpack if is_folder else self.download)(f"/models/files/{job}", target)
         exported: Exported = made | {"file": str(target)}
         return exported
 
@@ -185,6 +221,28 @@ class ModelCalls(Connection):
             "POST", route, params={"model": self._reference(model), "name": name, **params}, content=content
         )
 
+    def _ask_about(self, model: str | Path, text: str | tuple[str, str]) -> Prediction:
+        first, second = (text, None) if isinstance(text, str) else text
+        request = {"model": self._reference(model), "text": first, "pair": second}
+        answer = self.call("POST", "/models/text-prediction", json=request)
+        # A job's answers lack what is only for display.
+        answer.pop("outputs", None)
+        prediction: Prediction = answer
+        return prediction
+
+    def _unpack(self, path: str, folder: Path) -> None:
+        """Files of other names that are there stay."""
+        import zipfile
+
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder, prefix=".stoker-") as scratch:
+                self.download(path, file := Path(scratch, "archive"))
+                with zipfile.ZipFile(file) as archive:
+                    archive.extractall(folder)
+        except OSError as error:
+            raise StokerError(f"Could not write {folder}: {error}. Check the folder, and try again.") from None
+
     def _lines_of(self, job: str) -> Iterator[Prediction]:
         with tempfile.TemporaryDirectory() as folder:
             self.download(f"/models/files/{job}", file := Path(folder, "predictions"))
@@ -197,6 +255,6 @@ def _located(path: str | Path) -> str:
     return text if text.startswith(ON_SERVER) else os.path.normpath(Path(text).expanduser().absolute())
 
 
-def _is_small_file(path: str | Path) -> bool:
+def _is_one_image(path: str | Path) -> bool:
     file = Path(path).expanduser()
-    return file.is_file() and file.stat().st_size <= _SMALL_BYTES
+    return file.suffix.lower() not in _TEXT_SUFFIXES and file.is_file() and file.stat().st_size <= _SMALL_BYTES

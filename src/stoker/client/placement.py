@@ -53,13 +53,12 @@ class Placer:
         return self.mirror([path, *filter(Path.is_file, files)]) + path
 
     def images(self, paths: list[str]) -> list[str]:
-        """Single images, or folders of them."""
+        """Single files, or folders of images or of texts."""
         from stoker.datasets.sources.walk import find_images
 
         missing = [path for path in paths if not path.startswith(ON_SERVER) and not self.is_shared(path)]
-        top = (
-            self.mirror([*missing, *(file for path in missing for file in find_images(Path(path)))]) if missing else ""
-        )
+        files = [file for path in map(Path, missing) for file in list(find_images(path)) or path.rglob("*.txt")]
+        top = self.mirror([*missing, *files]) if missing else ""
         return [top + path if path in missing else path.removeprefix(ON_SERVER) for path in paths]
 
     def data(self, values: dict[str, Any]) -> dict[str, Any]:

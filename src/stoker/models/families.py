@@ -21,6 +21,12 @@ METADATA_FILE, METADATA_KEY = "classifier.json", "stoker"
 _FAMILIES = {
     "vision": "stoker.models.vision.family",
 }
+_EXPORTS = {
+    "onnx": "a .onnx file",
+    "safetensors": "a .safetensors file",
+    "folder": "a folder (an --output with no suffix)",
+    "adapter": "an adapter (--adapter)",
+}
 T = TypeVar("T")
 
 
@@ -61,6 +67,20 @@ def family_of_model(source: Path, which: str) -> Family:
         # Opening it says what is wrong with it.
         name = DEFAULT_FAMILY
     return _family(name)
+
+
+def require_input(family: Family, given: str) -> None:
+    """`given` is image or text. A family that names no `INPUT` takes images."""
+    if (taken := getattr(family, "INPUT", "image")) != given:
+        cure = "Give --text, a table, or a JSONL or .txt file" if taken == "text" else "Give image files or folders"
+        raise StokerError(f"This model takes {taken}s, not {given}s. {cure} to `stoker predict`.")
+
+
+def require_export(family: Family, asked: str) -> None:
+    """A family that names no `EXPORTS` writes single files."""
+    if asked not in (offered := getattr(family, "EXPORTS", ("onnx", "safetensors"))):
+        choices = " or ".join(_EXPORTS[each] for each in offered)
+        raise StokerError(f"This model cannot be exported as {_EXPORTS[asked]}. Export {choices}.")
 
 
 def read_chosen(source: Path, which: str, read: Callable[[Path, int], T], *, verify: bool = False) -> T:

@@ -15,7 +15,7 @@ from stoker.api.base import Refusal
 from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import is_disk_full
 from stoker.server.comparison import routes as comparison
-from stoker.server.datasets import browser_routes
+from stoker.server.datasets import browser_routes, text_routes
 from stoker.server.datasets import routes as datasets
 from stoker.server.events import routes as events
 from stoker.server.forms import routes as forms
@@ -57,6 +57,7 @@ def create_app() -> FastAPI:
         download_routes,
         comparison,
         browser_routes,
+        text_routes,
         forms,
         usage,
         datasets,

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.datasets.families import Progress
-from stoker.models.families import Family, family_of_model, family_of_run
+from stoker.models.families import Family, family_of_model, family_of_run, require_export, require_input
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
 from stoker.training.devices import CPU
@@ -31,11 +31,15 @@ def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str,
 
 def predict(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     family, model = _open(request)
+    if request.get("texts"):
+        require_input(family, "text")
     return family.predict(model, run, request, progress)
 
 
 def export(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     family, model = _open(request)
+    # The release's jobs name no format.
+    require_export(family, request.get("format", Path(request["file"]).suffix[1:]))
     return family.export(model, run, request, progress)
 
 

@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from stoker.models.families import Family, family_of_model
+from stoker.models.families import Family, family_of_model, require_input
 from stoker.models.vision.preview import preview_augmentation
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import NotFoundError, StokerError
@@ -28,6 +28,7 @@ class Answerer:
             augment = AugmentSpec.parse(question["augment"])
             return preview_augmentation(Path(question["folder"]), augment, question["seed"])
         family, model = self._model(Path(question["model"]["source"]), question["model"]["which"])
+        require_input(family, "text" if "text" in question else "image")
         return family.answer(model, question)
 
     def _model(self, source: Path, which: str) -> tuple[Family, Any]:

@@ -1,4 +1,4 @@
-"""What can be done with a trained model. One image is answered at once; all else is a job."""
+"""What can be done with a trained model. One image or text is answered at once; all else is a job."""
 
 from base64 import b64encode
 from collections.abc import AsyncIterator
@@ -17,6 +17,8 @@ from stoker.api.models import (
     Inspection,
     Prediction,
     PredictionRequest,
+    TextPrediction,
+    TextRequest,
 )
 from stoker.control import jobs
 from stoker.control.edit import Edit
@@ -61,6 +63,15 @@ def predict_image(model: NamedModel, image: UploadedImage, request: Request) -> 
     return answer
 
 
+@router.post("/models/text-prediction")
+def predict_text(asked: TextRequest, request: Request, control: Controlling, person: Asker) -> TextPrediction:
+    with control.database() as session:
+        model = find_model(control.home, session, person, asked["model"])
+    question = {"text": asked["text"], "pair": asked.get("pair"), "base": asked.get("base", False)}
+    answer: TextPrediction = request.app.state.predictor.ask({"kind": "predict", "model": model.dump(), **question})
+    return answer
+
+
 @router.post("/models/inspection", openapi_extra=TAKES_BYTES)
 def inspect_image(model: NamedModel, image: UploadedImage, request: Request, label: str | None = None) -> Inspection:
     """`label` names the output that Grad-CAM explains. By default it is the model's answer."""
@@ -97,12 +108,13 @@ def get_evaluation(job: str, control: Controlling, session: Reading) -> Evaluati
 @router.post("/models/predictions", status_code=201)
 def start_predictions(request: PredictionRequest, control: Controlling, person: Asker) -> JobView:
     """The job's file has one `Prediction` on each line."""
-    if not request["inputs"] or not all(each["path"].startswith("/") for each in request["inputs"]):
-        raise StokerError("inputs: expected one or more images or folders, each with an absolute path.")
+    inputs, texts = request.get("inputs", []), request.get("texts", [])
+    if not (inputs or texts) or not all(each["path"].startswith("/") for each in inputs):
+        raise StokerError("inputs: expected one or more images, tables or folders, each with an absolute path.")
     with control.edit() as edit:
         model = find_model(control.home, edit.session, person, request["model"])
         bounds = person.bounds(control.home)
-        work = {"model": model.dump(), "inputs": request["inputs"], "file": "predictions.jsonl", "bounds": bounds}
+        work = {"model": model.dump(), "inputs": inputs, "texts": texts, "file": "predictions.jsonl", "bounds": bounds}
         job = jobs.add(edit, "predict", work, user=person.name, run=model.run)
     return job_view(control, job)
 
@@ -111,7 +123,8 @@ def start_predictions(request: PredictionRequest, control: Controlling, person: 
 def start_export(request: ExportRequest, control: Controlling, person: Asker) -> JobView:
     with control.edit() as edit:
         model = find_model(control.home, edit.session, person, request["model"])
-        work = {"model": model.dump(), "dataset": model.dataset, "file": f"model.{request['format']}"}
+        file = f"model.{'zip' if request['format'] in ('folder', 'adapter') else request['format']}"
+        work = {"model": model.dump(), "dataset": model.dataset, "format": request["format"], "file": file}
         job = jobs.add(edit, "export", work, user=person.name, run=model.run, dataset=model.dataset)
     return job_view(control, job)
 

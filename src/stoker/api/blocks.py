@@ -1,4 +1,4 @@
-"""Results as blocks. A task makes them, and the terminal and the web UI each draw every kind once.
+"""Results as blocks. A task makes them, and the terminal, the web UI and the report each draw every kind once.
 
 Values are text, as they are to be shown. An `index` is an input's place in the split that was evaluated.
 """
@@ -60,9 +60,52 @@ class PlotBlock(_Titled):
     indices: list[int]
 
 
+class Curve(TypedDict):
+    name: str
+    # Beside its name in the legend, such as its area.
+    note: str
+    x: list[float]
+    y: list[float]
+
+
+class CurvesBlock(_Titled):
+    """Lines in the square from 0 to 1."""
+
+    kind: Literal["curves"]
+    x_label: str
+    y_label: str
+    curves: list[Curve]
+    diagonal: bool
+
+
+class ThresholdRow(TypedDict):
+    name: str
+    positives: int
+    negatives: int
+    threshold: float
+    # How many of the positives and of the negatives are called positive at `threshold`.
+    called: list[int]
+    # The same at 0, 0.01 and so on up to 1.
+    called_by_percent: list[list[int]]
+
+
+class ThresholdsBlock(_Titled):
+    """Counts, from which a drawer shows sensitivity, specificity and precision wherever the user puts the threshold."""
+
+    kind: Literal["thresholds"]
+    rows: list[ThresholdRow]
+
+
 class GalleryItem(TypedDict):
+    """It is shown as its `text`, or as its `picture`, or else as the dataset's input at `index`."""
+
     index: int
     path: str
+    # Where `index` is not of the split that was evaluated.
+    split: NotRequired[Literal["train", "val", "test"]]
+    # A `data:` address, as from `datasets.images.thumbnails.thumbnail`.
+    picture: NotRequired[str]
+    text: NotRequired[str]
     # One for each column.
     cells: list[str]
 
@@ -73,4 +116,4 @@ class GalleryBlock(_Titled):
     items: list[GalleryItem]
 
 
-Block = FiguresBlock | TableBlock | MatrixBlock | PlotBlock | GalleryBlock
+Block = FiguresBlock | TableBlock | MatrixBlock | PlotBlock | CurvesBlock | ThresholdsBlock | GalleryBlock

@@ -34,6 +34,8 @@ class Evaluation(TypedDict):
     dataset: str | None
     split: SplitName | Literal["all"]
     images: int
+    # The headline, as a sentence.
+    verdict: NotRequired[str]
     warnings: list[str]
     blocks: list[Block]
     skipped: list[SkippedFile]

@@ -125,6 +125,9 @@ class RunDetail(RunView):
     earlier_metrics: list[str]
     checkpoints: list[CheckpointView]
     notices: list[Notice]
+    # Of a data run that has finished: its score as a sentence, and the reasons not to trust it.
+    verdict: str | None
+    warnings: list[str]
     code: CodeView | None
     variables: VariablesView
     # The runs that its program began after its own training, oldest first.

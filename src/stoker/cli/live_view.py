@@ -142,6 +142,10 @@ def _report(run: RunDetail, *, as_json: bool, log_was_shown: bool) -> None:
         scores = "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in tested)
         if scores := scores or run_text.headline(run, 3):
             tell(scores, "bold")
+        if run["verdict"]:
+            tell(run["verdict"], "bold")
+        for warning in run["warnings"]:
+            tell(warning, "yellow")
         if run["diagnosis"] and run["diagnosis"]["bottleneck"] != "compute" and seconds > 60:
             say(f"{run['diagnosis']['evidence']} {run['diagnosis']['advice']}")
         if run["kind"] == "data":

@@ -112,6 +112,7 @@ def print_run(run: RunDetail) -> None:
         rows.append(("done again", f"`stoker metrics {run['id']}` still has the earlier points, as {earlier[0]!r}."))
     rows += [("part of", run["parent"]), ("later trainings", ", ".join(run["children"]))]
     rows += [("notice", notice["message"]) for notice in run["notices"]]
+    rows += [("verdict", run["verdict"]), *(("warning", warning) for warning in run["warnings"])]
     if diagnosis := run["diagnosis"]:
         rows.append(("diagnosis", f"{diagnosis['evidence']} {diagnosis['advice']}"))
     kept = ", ".join(f"step {each['step']:,}{' (best)' if each['best'] else ''}" for each in run["checkpoints"])

@@ -54,6 +54,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "finished": {"reason": Text | None},
     "error": {"message": Text, "retry": bool},
     "notice": {"message": Text},
+    "verdict": {"verdict": Text, "warnings": Annotated[list[Text], Field(max_length=100)]},
     "span": {
         "name": Name,
         "number": NotRequired[Whole | None],

@@ -16,6 +16,8 @@ from stoker.training.trial import Metric
 
 # From outputs, stored labels and whether this is training, to each sample's loss.
 Loss = Callable[[Tensor, Tensor, bool], Tensor]
+# What `Head.calibrate` fitted, as plain JSON.
+Calibration = dict[str, Any]
 
 
 class Tally(Protocol):
@@ -24,7 +26,7 @@ class Tally(Protocol):
     def add(self, outputs: Tensor, truths: NDArray[Any]) -> None: ...
 
     def report(self, paths: Sequence[str]) -> dict[str, Any]:
-        """The task's figures, and the `blocks` that show them."""
+        """The task's figures, the `blocks` that show them, and any `warnings` (see `models/verdict.py`)."""
 
 
 class Head(ABC):
@@ -37,12 +39,19 @@ class Head(ABC):
     target: Target
 
     @staticmethod
-    def of(target: Target) -> "Head":
+    def of(target: Target, calibration: Calibration | None = None, noun: str = "image") -> "Head":
         head: Head = part(target.task, "head").Head(target)
+        head.calibration, head.noun = calibration or {}, noun
         return head
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        # What a tally calls one input.
+        self.noun = "image"
+        # Empty while training, and for a model that had no validation data.
+        self.calibration: Calibration = {}
+        # The probability that a user asked to be shown results at. A tally that heeds it reports it as `threshold`.
+        self.threshold: float | None = None
 
     def defaults(self, spec: Spec, counts: Counts) -> dict[str, Any]:
         """Keys of the spec that suit this task. They win over those that suit the input."""
@@ -53,6 +62,18 @@ class Head(ABC):
 
     @abstractmethod
     def metrics(self, device: torch.device) -> Mapping[str, Metric]: ...
+
+    def calibrate(self, outputs: Tensor, truths: Tensor) -> Calibration:
+        """Fit what turns outputs into answers, such as a temperature or thresholds. It is stored with the model.
+
+        Args:
+            outputs: The validation split's, finite and on the CPU. There may be a single row.
+            truths: Their stored labels.
+
+        Returns:
+            What `finish`, `answer` and `tally` will find in `calibration`.
+        """
+        return {}
 
     @abstractmethod
     def finish(self) -> nn.Module:

@@ -2,16 +2,20 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+from torch import Tensor
+
 from stoker.datasets.families import Progress
-from stoker.datasets.labels import Target, read_labels
+from stoker.datasets.labels import read_labels
 from stoker.datasets.names import shown
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.sources.kinds import open_source
-from stoker.models.head import Tally
+from stoker.models.evaluation import evaluate_split, summarize
+from stoker.models.verdict import with_verdict
 from stoker.models.vision.prediction import score_files
 from stoker.models.vision.trained import Trained
 from stoker.runtime.errors import StokerError
@@ -34,11 +38,14 @@ def evaluate_dataset(trained: Trained, dataset: PackedDataset, split: str | None
         )
     images = dataset.split(_choose_split(split, [name for name, size in dataset.sizes.items() if size]))
     truths = target.translate(dataset.target, images.labels)
-    tally, size = trained.head.tally(), trained.metadata.batch_size
-    for start in range(0, len(images), size):
-        tally.add(trained.outputs(images.images[start : start + size]), truths[start : start + size])
-        progress(min(start + size, len(images)), len(images))
-    return _evaluation(target, images.name, tally, images.paths, [])
+    size = trained.metadata.batch_size
+
+    def batches() -> Iterator[tuple[Tensor, NDArray[Any]]]:
+        for start in range(0, len(images), size):
+            yield trained.outputs(images.images[start : start + size]), truths[start : start + size]
+            progress(min(start + size, len(images)), len(images))
+
+    return evaluate_split(trained.head, dataset, images.name, batches(), images.paths)
 
 
 def evaluate_source(
@@ -73,13 +80,7 @@ def evaluate_source(
             progress(done, len(entries))
     if not paths:
         raise StokerError(f"No image in {spec.path} could be read. {skipped[0]['path']}: {skipped[0]['reason']}.")
-    return _evaluation(target, name, tally, paths, skipped)
-
-
-def _evaluation(target: Target, split: str, tally: Tally, paths: list[str], skipped: list[Any]) -> dict[str, Any]:
-    warnings = ["Any of these images that the model was trained on make it look better than it is."]
-    known = {"task": target.task, "split": split, "images": len(paths), "skipped": skipped}
-    return {**known, "warnings": warnings if split in ("all", "train") else [], **tally.report(paths)}
+    return with_verdict({**summarize(trained.head, name, tally, paths), "skipped": skipped})
 
 
 def _choose_split(asked: str | None, present: Container[str]) -> str:

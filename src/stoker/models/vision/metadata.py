@@ -1,12 +1,13 @@
 """All that a trained model needs beside its weights. It travels in checkpoints and in exported files."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
 from stoker.datasets.images.pixels import Preparation
 from stoker.datasets.labels import Target
+from stoker.models.head import Calibration
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import require_format
 
@@ -43,10 +44,12 @@ class ModelMetadata:
     network: Network
     # Validation went through the network in batches of this size, and sums depend on it in their last bits.
     batch_size: int
+    calibration: Calibration = field(default_factory=dict)
 
     def dumps(self) -> str:
         stored = {"format": METADATA_FORMAT, **self.target.dump(), "preparation": self.preparation.dump()}
-        return json.dumps({**stored, "network": asdict(self.network), "batch_size": self.batch_size}, indent=2)
+        stored |= {"network": asdict(self.network), "batch_size": self.batch_size, "calibration": self.calibration}
+        return json.dumps(stored, indent=2)
 
     @classmethod
     def loads(cls, text: str, origin: Path) -> Self:
@@ -54,6 +57,7 @@ class ModelMetadata:
             stored = json.loads(text)
             require_format(stored["format"], METADATA_FORMAT, origin)
             preparation = Preparation.parse(stored["preparation"])
-            return cls(Target.load(stored), preparation, Network(**stored["network"]), stored["batch_size"])
+            network, calibration = Network(**stored["network"]), dict(stored.get("calibration", {}))
+            return cls(Target.load(stored), preparation, network, stored["batch_size"], calibration)
         except (ValueError, KeyError, TypeError) as error:
             raise StokerError(f"The model's description in {origin} is damaged ({error!r}). Export it again.") from None

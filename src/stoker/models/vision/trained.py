@@ -21,7 +21,7 @@ from stoker.training.devices import CPU
 class Trained:
     def __init__(self, saved: Saved, step: int | None = None, device: torch.device = CPU) -> None:
         self.metadata = saved.require_metadata()
-        self.head = Head.of(self.metadata.target)
+        self.head = Head.of(self.metadata.target, self.metadata.calibration)
         self.step, self.device = step, device
         self._layout = layout_for(self.metadata.network)
         self.model = networks.build(self.metadata.network, len(self.metadata.target.names), saved.code)

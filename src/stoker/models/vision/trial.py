@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
 from stoker.datasets.packed import PackedDataset
+from stoker.models.calibration import Calibrator, metrics_for
 from stoker.models.families import METADATA_FILE
 from stoker.models.head import Head
 from stoker.models.vision import origin, recipes
@@ -84,7 +86,7 @@ class ImageTrial(Trial):
         return self.make_optimizer(trained, fused=can_fuse(trained))
 
     def build_metrics(self) -> Mapping[str, Metric]:
-        return self.head.metrics(self.device)
+        return metrics_for(self.head, self.device)
 
     def build_callbacks(self) -> Sequence[Callback]:
         micro_batch = math.ceil((self.spec.batch_size or 1) / (self.spec.accumulate or 1))
@@ -175,13 +177,15 @@ class ImageTrial(Trial):
         return bool(fits and not (self.spec.augment and self.spec.augment.changes_images))
 
 
-class SaveMetadata(Callback):
+class SaveMetadata(Calibrator):
     """With these files, a checkpoint predicts on its own."""
 
     def __init__(self, metadata: ModelMetadata, code: Path | None) -> None:
+        super().__init__(Head.of(metadata.target))
         self._metadata, self._code = metadata, code
 
     def on_checkpoint(self, trial: Trial, folder: Path) -> None:
-        (folder / METADATA_FILE).write_text(self._metadata.dumps(), encoding="utf-8")
+        metadata = replace(self._metadata, calibration=self.calibration)
+        (folder / METADATA_FILE).write_text(metadata.dumps(), encoding="utf-8")
         if self._code:
             copy_code(self._code, folder / CODE_FOLDER)

@@ -69,8 +69,11 @@ def run_detail(control: Control, session: Session, run: RunRow, now: float) -> R
     attempts = session.scalars(select(AttemptRow).where(AttemptRow.run == run.id).order_by(AttemptRow.number)).all()
     energies = [attempt.energy for attempt in attempts if attempt.energy is not None]
     notices = series.events(session, run.id, "notice")
+    verdicts = series.events(session, run.id, "verdict") if run.state == "finished" else []
     return {
         **run_view(control, run),
+        "verdict": verdicts[-1].data["verdict"] if verdicts else None,
+        "warnings": verdicts[-1].data["warnings"] if verdicts else [],
         "stopping": run.state == "running" and is_stopping(control.home, run, attempts[-1]),
         "folder": str(folder.path),
         "history": [_attempt_view(attempt) for attempt in attempts],

@@ -1,0 +1,54 @@
+"""Plain sentences on how far a result can be trusted. Every task and every kind of input shares them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stoker.runtime.run import Run
+
+# With fewer, the 95% interval of a score is commonly 20 points wide.
+_TOO_FEW = 50
+_FEW = 200
+_MOST_NAMED = 5
+
+
+def with_verdict(evaluation: Mapping[str, Any], noun: str = "image") -> dict[str, Any]:
+    """Complete an evaluation with the warnings that hold for any task, and with the `verdict`.
+
+    Args:
+        evaluation: Its `split`, the number of `images`, its `blocks`, whose first figure is the headline, and any
+            `warnings` of the task's own.
+        noun: What one input is called.
+    """
+    split, count = evaluation["split"], evaluation["images"]
+    inputs = f"{count:,} {split} {noun}{'s' * (count != 1)}".replace(" all ", " ")
+    warnings, advice = list(evaluation.get("warnings", ())), f"data.folds=5 tests on every {noun} in turn."
+    if split in ("all", "train"):
+        warnings.append(f"Any of these {noun}s that the model was trained on make it look better than it is.")
+    if count < _TOO_FEW and split != "train":
+        warnings.append(f"There are too few {noun}s to trust the score: only {inputs}. Add more; {advice}")
+    figure = next(block["figures"][0] for block in evaluation["blocks"] if block["kind"] == "figures")
+    note = f" ({figure['note']})" if figure["note"] else ""
+    verdict = f"{figure['label']} is {figure['value']} on {inputs}{note}."
+    if split == "val":
+        verdict += " They also chose the checkpoint, so new ones may score lower."
+    if _TOO_FEW <= count < _FEW and split in ("val", "test"):
+        verdict += f" For a tighter estimate, {advice}"
+    return {**evaluation, "verdict": verdict, "warnings": warnings}
+
+
+def no_better_than_chance(why: str) -> str:
+    """`why` is a clause that sets the score beside the baseline."""
+    return f"The model is no better than chance: {why}. Check the labels, or train on more data or for longer."
+
+
+def never_predicted(names: Sequence[str]) -> list[str]:
+    """The warning about classes that occur but are never the answer, if there are any."""
+    named = ", ".join(f"'{name}'" for name in names[:_MOST_NAMED])
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    subject = f"The class {named} is" if len(names) == 1 else f"The classes {named}{more} are"
+    return [f"{subject} never predicted. More examples may help."] if names else []
+
+
+def announce(run: Run, evaluation: Mapping[str, Any]) -> None:
+    """Record what `with_verdict` made of a finished run's test, for the end of `stoker train` and the web UI."""
+    run.event("verdict", verdict=evaluation["verdict"], warnings=evaluation["warnings"])

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from statistics import median_low
@@ -17,7 +18,7 @@ from stoker.datasets.images.formats import read_sides
 from stoker.datasets.images.intensity import Range, is_close, shared_range
 from stoker.datasets.images.pictures import NeedsAction, UnreadableImage
 from stoker.datasets.images.pixels import Preparation, Square
-from stoker.datasets.images.workers import Batch, Decoded, decode_batches
+from stoker.datasets.images.workers import Batch, Decoded, decode_batches, decode_square
 from stoker.datasets.names import counted
 from stoker.datasets.previous import Previous
 from stoker.datasets.sources.entries import Source
@@ -55,7 +56,8 @@ class Decoder:
         workers = min(usable_cores(), wanted)
         # Small enough that every worker gets several, and that the pixels on their way stay a few megabytes.
         length = max(1, min(_BATCH_IMAGES, wanted // (4 * workers), _BATCH_BYTES // (3 * size * size)))
-        with closing(decode_batches(self.preparation, self._batches(length), workers)) as batches:
+        decode = partial(decode_square, self.preparation)
+        with closing(decode_batches(decode, self._batches(length), workers)) as batches:
             for outcomes in batches:
                 for image, outcome in outcomes:
                     self._record(image, outcome)

@@ -6,10 +6,10 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from stoker.datasets.images.pixels import Preparation
 
 # Each image's id, and its file.
 Batch = Sequence[tuple[int, str | bytes]]
+T, R = TypeVar("T"), TypeVar("R")
 
 
 class Decoded(NamedTuple):
@@ -30,19 +31,21 @@ class Decoded(NamedTuple):
     high: float | None
 
 
-Outcomes = list[tuple[int, Decoded | UnreadableImage]]
+Outcomes = list[tuple[int, R | UnreadableImage]]
 
 
-def decode_batches(preparation: Preparation, batches: Iterator[Batch], workers: int) -> Generator[Outcomes, None, None]:
+def decode_batches(
+    decode: Callable[[T], R], batches: Iterator[Sequence[tuple[int, T]]], workers: int
+) -> Generator[Outcomes[R], None, None]:
     """In order, and never more than a few batches ahead of the caller."""
-    waiting: deque[Batch] = deque()
+    waiting: deque[Sequence[tuple[int, T]]] = deque()
     while True:
         try:
             with _pool(workers) as pool:
-                futures: deque[Future[Outcomes]] = deque()
+                futures: deque[Future[Outcomes[R]]] = deque()
                 for batch in batches:
                     waiting.append(batch)
-                    futures.append(pool.submit(_decode, preparation, batch))
+                    futures.append(pool.submit(_decode, decode, batch))
                     if len(futures) > 2 * workers:
                         yield futures.popleft().result()
                         waiting.popleft()
@@ -52,19 +55,19 @@ def decode_batches(preparation: Preparation, batches: Iterator[Batch], workers: 
             return
         except BrokenProcessPool:
             while waiting:
-                yield _decode_apart(preparation, waiting.popleft())
+                yield _decode_apart(decode, waiting.popleft())
 
 
-def _decode_apart(preparation: Preparation, batch: Batch) -> Outcomes:
+def _decode_apart(decode: Callable[[T], R], batch: Sequence[tuple[int, T]]) -> Outcomes[R]:
     """A decoder died. Halve the batch until the file that kills it stands alone."""
     try:
         with _pool(1) as pool:
-            return pool.submit(_decode, preparation, batch).result()
+            return pool.submit(_decode, decode, batch).result()
     except BrokenProcessPool:
         if len(batch) == 1:
             return [(batch[0][0], UnreadableImage("its decoder crashed or ran out of memory"))]
     half = len(batch) // 2
-    return _decode_apart(preparation, batch[:half]) + _decode_apart(preparation, batch[half:])
+    return _decode_apart(decode, batch[:half]) + _decode_apart(decode, batch[half:])
 
 
 def _pool(workers: int) -> ProcessPoolExecutor:
@@ -85,17 +88,20 @@ def _follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _decode(preparation: Preparation, batch: Batch) -> Outcomes:
-    outcomes: Outcomes = []
+def _decode(decode: Callable[[T], R], batch: Sequence[tuple[int, T]]) -> Outcomes[R]:
+    outcomes: Outcomes[R] = []
     for image, content in batch:
         try:
-            square = preparation.square(content)
+            outcomes.append((image, decode(content)))
         except UnreadableImage as error:
             outcomes.append((image, error.with_traceback(None)))
-            continue
-        pixels = square.tobytes()
-        low, high = (None, None) if square.dtype == np.uint8 else measure_range(square)
-        digest = hashlib.sha256(pixels).digest()[:16]
-        blank = pixels.count(pixels[0]) == len(pixels) if low is None else low == high
-        outcomes.append((image, Decoded(pixels, digest, square.shape[2] == 1, blank, low, high)))
     return outcomes
+
+
+def decode_square(preparation: Preparation, content: str | bytes) -> Decoded:
+    square = preparation.square(content)
+    pixels = square.tobytes()
+    low, high = (None, None) if square.dtype == np.uint8 else measure_range(square)
+    digest = hashlib.sha256(pixels).digest()[:16]
+    blank = pixels.count(pixels[0]) == len(pixels) if low is None else low == high
+    return Decoded(pixels, digest, square.shape[2] == 1, blank, low, high)

@@ -27,6 +27,8 @@ class FormField(TypedDict):
     kinds: list[Kind]
     # The tasks that take it. None if all do.
     tasks: list[str] | None
+    # The kind of dataset that takes it. None if both do.
+    input: Literal["image", "text"] | None
     # The names of its section that take it, such as the optimizers with a momentum. None if all do.
     only_for: list[str] | None
 

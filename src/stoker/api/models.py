@@ -17,6 +17,17 @@ ExportFormat = Literal["onnx", "safetensors", "folder", "adapter"]
 _open = with_config(ConfigDict(extra="allow"))
 
 
+class ModelOffers(TypedDict):
+    """What can be done with a run's model. One of texts has this in its metadata, as `offers`."""
+
+    input: Literal["image", "text"]
+    exports: list[ExportFormat]
+    # What each of the texts that it takes is called.
+    fields: list[str]
+    # Whether it can also answer as it did before its training.
+    base: bool
+
+
 class EvaluationRequest(TypedDict):
     model: str
     # As `data` in a spec. Without it, the run's own dataset.
@@ -103,6 +114,8 @@ class Exported(TypedDict):
     step: int | None
     file: str
     bytes: int
+    # The file of the tokenizer that goes with an ONNX file of a model of texts.
+    tokenizer: NotRequired[str]
     # For ONNX, the largest difference between onnxruntime and the trained model.
     difference: float | None
 

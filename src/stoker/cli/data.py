@@ -90,10 +90,11 @@ def overview(dataset: DatasetDetail) -> list[str]:
     if dataset["job"]:
         return [f"{title} is being imported from {dataset['source']}."]
     splits = ", ".join(f"{sum(counts.values()):,} {split}" for split, counts in dataset["counts"].items())
-    shape = f"{dataset['size']} px, {'grey' if dataset['channels'] == 1 else 'colour'}"
+    shape = f", {dataset['size']} px, {'grey' if dataset['channels'] == 1 else 'colour'}" if dataset["size"] else ""
+    inputs = count(_images(dataset), dataset["input"])
     labels = f"{'in' if dataset['classes'] else 'with'} {dataset['target']}"
     lines = [
-        f"{title}: {count(_images(dataset), 'image')} {labels} ({splits}), {shape}. The task is {dataset['task']}.",
+        f"{title}: {inputs} {labels} ({splits}){shape}. The task is {dataset['task']}.",
         *dataset["notes"],
     ]
     lines += [f"Skipped {each['path']}: {each['reason']}" for each in dataset["skipped"][:_LISTED]]

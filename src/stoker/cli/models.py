@@ -96,6 +96,8 @@ def export(model: str, output: Path, adapter: bool, force: bool, as_json: bool) 
         print_json(exported)
         return
     result(f"Wrote {exported['file']} ({size(exported['bytes'])}).")
+    if "tokenizer" in exported:
+        result(f"Wrote its tokenizer, {exported['tokenizer']}.")
     if exported["difference"] is not None:
         say(f"Under onnxruntime, its results are within {exported['difference']:.1e} of the trained model's.")
 

@@ -189,6 +189,11 @@ class ModelCalls(Connection):
         job, made = self._work("/models/exports", {"model": self._reference(model), "format": kind}, on_progress)
         (self._unpack if is_folder else self.download)(f"/models/files/{job}", target)
         exported: Exported = made | {"file": str(target)}
+        if "tokenizer" in exported:
+            self.download(
+                f"/models/files/{job}", beside := target.with_suffix(".tokenizer.json"), params={"part": "tokenizer"}
+            )
+            exported["tokenizer"] = str(beside)
         return exported
 
     def _reference(self, model: str | Path) -> str:

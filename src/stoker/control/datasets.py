@@ -12,7 +12,21 @@ from stoker.spec.data import DataSpec
 from stoker.store.find import find_dataset
 from stoker.store.tables import DatasetRow, JobRow, RunRow
 
-_FILE_SUFFIXES = {".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".txt", ".csv", ".tsv"}
+_FILE_SUFFIXES = {
+    ".zip",
+    ".tar",
+    ".gz",
+    ".tgz",
+    ".bz2",
+    ".xz",
+    ".txt",
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".jsonl",
+    ".json",
+    ".parquet",
+}
 
 
 def add(

@@ -1,7 +1,7 @@
 """The families of datasets. Those of one family are found, stored and learnt from alike, whatever their task."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
@@ -9,6 +9,7 @@ from typing import Protocol, cast
 from stoker.datasets.version import DatasetVersion, read_manifest
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
+from stoker.spec.input_keys import Input, dotted, require_suited
 
 # Hears the inputs that are done, and their total.
 Progress = Callable[[int, int], None]
@@ -28,12 +29,13 @@ class Survey:
     images: int | None
     """Unknown for an archive."""
     task: str
+    input: Input = "image"
 
 
 class Family(Protocol):
     """A module, which loads no torch. Its counterpart for models is in `models/families.py`."""
 
-    Dataset: Callable[[Path], DatasetVersion]
+    Dataset: type[DatasetVersion]
 
     def recognises(self, spec: DataSpec) -> bool: ...
 
@@ -49,7 +51,9 @@ def family_for(spec: DataSpec) -> Family:
 
 
 def survey(spec: DataSpec) -> Survey:
-    return family_for(spec).survey(spec)
+    family = family_for(spec)
+    require_suited(dotted({"data": spec.dump()}), family.Dataset.input)
+    return replace(family.survey(spec), input=family.Dataset.input)
 
 
 def family_name(folder: Path) -> str:

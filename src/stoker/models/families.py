@@ -10,14 +10,15 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from stoker.datasets.families import DEFAULT_FAMILY, Progress, family_name
+from stoker.runtime.checkpoints import METADATA_FILE as METADATA_FILE
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
 from stoker.training.trial import Trial
 
-# A model's metadata is this file in a checkpoint, and this entry in an exported file.
-METADATA_FILE, METADATA_KEY = "classifier.json", "stoker"
+# The entry of an exported file that holds a model's metadata.
+METADATA_KEY = "stoker"
 _FAMILIES = {
     "vision": "stoker.models.vision.family",
 }

@@ -17,6 +17,8 @@ CHECKPOINT_FORMAT = 1
 MANIFEST = "stoker-manifest.json"
 WEIGHTS = "model.safetensors"
 # Where a checkpoint carries the code of its network.
+# What a data run's model needs beside its weights.
+METADATA_FILE = "classifier.json"
 CODE_FOLDER = "code"
 KEEP_NEWEST = 2
 _SCRATCH = ".scratch-"

@@ -24,7 +24,7 @@ class DataSpec(Section):
     PATH_KEYS: ClassVar[tuple[str, ...]] = ("path", "labels", "root", "val_list", "test_list")
 
     path: Text
-    """A folder of class folders, a zip or tar archive, a list file, an S3 prefix, or an imported dataset's name."""
+    """A folder of class folders, a zip or tar archive, a table, an S3 prefix, or an imported dataset's name."""
     task: TaskName | None = None
     """What is to be learnt. By default it is recognised from the labels."""
     size: Annotated[Whole, Field(ge=4, le=2048)] | None = None
@@ -47,6 +47,8 @@ class DataSpec(Section):
     """The values of 16-bit and floating-point images that become black and white. By default they are measured."""
     labels: Text | None = None
     """A file that names a list's classes, one on each line. The default is labels.txt beside the list."""
+    text_column: Text | Annotated[list[Text], Field(min_length=1, max_length=2)] | None = None
+    """The column of a table that holds the texts, or two for pairs. By default they are recognised."""
     label_column: Text | Annotated[list[Text], Field(min_length=1)] | None = None
     """The column of a CSV manifest that holds the labels, or a list of columns."""
     encoding: Text | None = None

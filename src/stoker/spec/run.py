@@ -54,7 +54,7 @@ class Spec(Section):
     name: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
     """What the run is called in lists."""
     data: DataSpec | None = None
-    """Labelled images, to train on with no code."""
+    """Labelled images or texts, to train on with no code."""
     trial: str | None = None
     """Your model in Stoker's loop, as file.py:Class."""
     command: CommandLine | None = None

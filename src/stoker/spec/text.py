@@ -34,6 +34,7 @@ _TAKEN_AS_TYPED = {
     "data.encoding",
     "data.group",
     "data.label_column",
+    "data.text_column",
 }
 # The key that a section's short form sets, as `optimizer=sgd` sets `optimizer.name`.
 _SHORT_FOR = {

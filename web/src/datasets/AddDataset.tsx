@@ -23,7 +23,7 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
   // Kept, so that answering a question needs no second upload.
   const [source, setSource] = useState<Source | null>(null);
   const fields = (useFormFields().data ?? []).filter(
-    (field) => field.group && field.key.startsWith("data.") && isFor(field, options["data.task"]),
+    (field) => field.group && field.key.startsWith("data.") && isFor(field, { task: options["data.task"] }),
   );
 
   const add = useMutation({
@@ -62,19 +62,19 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
     <Stack gap="sm">
       {add.isPending ? (
         <div className="drop">
-          <Working doing={share === null ? "Looking at the images" : "Uploading"} share={share} />
+          <Working doing={share === null ? "Looking at the files" : "Uploading"} share={share} />
         </div>
       ) : (
         <DropZone
-          title="Drop a folder or an archive"
-          about="With a folder of images for each label. A folder may instead hold a CSV table of its images and their labels or numbers."
+          title="Drop a folder or an archive, or a file of texts"
+          about="Images in a folder for each label, or beside a table of their labels. Texts or chats in a CSV, Excel, JSONL or Parquet file."
           onPick={begin}
         >
           <PickButton size="xs" folder onPick={begin} leftSection={<Folder size={14} />}>
             Choose a folder
           </PickButton>
           <PickButton size="xs" onPick={begin} leftSection={<FileArchive size={14} />}>
-            Choose an archive
+            Choose an archive or a file
           </PickButton>
           <Button size="xs" variant="default" onClick={browser.open} leftSection={<Server size={14} />}>
             Browse the server
@@ -123,7 +123,7 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
           )}
         </Stack>
       )}
-      <Modal opened={isBrowsing} onClose={browser.close} title="Images on the server" size="lg">
+      <Modal opened={isBrowsing} onClose={browser.close} title="Data on the server" size="lg">
         <FolderBrowser
           onChoose={(path) => {
             browser.close();

@@ -1,6 +1,7 @@
 import { Button, Group, Pagination, SegmentedControl, Select, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Play } from "lucide-react";
+import type { ReactNode } from "react";
 import { Link, useNavigate, useParams } from "react-router";
 import { answer, api, type Schemas } from "../api/client";
 import { useJob } from "../api/queries";
@@ -12,8 +13,9 @@ import { Ago } from "../components/run";
 import { count, sum, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
 import { useRights } from "../people/rights";
-import { ImageGrid, imagesIn, SPLITS, useGallery } from "./images";
+import { ImageGrid, imagesIn, type Split, SPLITS, useGallery } from "./images";
 import { exactName } from "./names";
+import { TextList, useTexts } from "./texts";
 
 type Of = { dataset: Schemas["DatasetDetail"] };
 
@@ -101,18 +103,19 @@ export function DatasetPage() {
 
 function Contents({ dataset }: Of) {
   const { skipped, duplicates } = dataset;
+  const isText = dataset.input === "text";
   const table = (title: string, columns: string[], rows: string[][]): Block[] =>
     rows.length ? [{ kind: "table", title, about: "", columns, rows }] : [];
   const blocks = [
     ...dataset.blocks,
     ...table(
-      "Skipped files",
-      ["file", "why"],
+      isText ? "Skipped texts" : "Skipped files",
+      [isText ? "text" : "file", "why"],
       skipped.map(({ path, reason }) => [path, reason]),
     ),
     ...table(
       "Duplicates",
-      ["file", "has the same pixels as"],
+      isText ? ["text", "is repeated at"] : ["file", "has the same pixels as"],
       duplicates.map(([first = "", ...copies]) => [first, copies.join(", ")]),
     ),
   ];
@@ -121,9 +124,11 @@ function Contents({ dataset }: Of) {
       <Panel>
         <Figures
           of={[
-            ["images", whole(imagesIn(dataset))],
+            [`${dataset.input}s`, whole(imagesIn(dataset))],
             ...SPLITS.map((split) => [split, whole(imagesIn(dataset, [split]))] as const),
-            [`stored in ${dataset.channels === 1 ? "grey" : "colour"} at`, `${dataset.size} px`],
+            ...(dataset.size
+              ? [[`stored in ${dataset.channels === 1 ? "grey" : "colour"} at`, `${dataset.size} px`] as const]
+              : []),
             ["skipped", whole(skipped.length)],
             ["duplicates", whole(sum(duplicates.map((paths) => paths.length - 1)))],
           ]}
@@ -142,7 +147,19 @@ function Gallery({ dataset }: Of) {
   const split = splits.find((each) => each === params.get("split")) ?? "train";
   const label = params.get("class");
   const page = Math.max(1, Math.floor(Number(params.get("page"))) || 1);
-  const gallery = useGallery(dataset.id, split, { label, offset: (page - 1) * GALLERY_PAGE, limit: GALLERY_PAGE });
+  const query = { label, offset: (page - 1) * GALLERY_PAGE, limit: GALLERY_PAGE };
+  const pages = (total: number) => (
+    <Group justify="space-between" mt="md">
+      <Text c="dimmed">{count(total, dataset.input)}</Text>
+      <Pagination
+        hideWithOnePage
+        total={Math.ceil(total / GALLERY_PAGE)}
+        value={page}
+        onChange={(next) => change({ page: next })}
+      />
+    </Group>
+  );
+  const [title, Shown] = dataset.input === "text" ? ["Texts", Texts] : ["Images", Images];
   const filters = (
     <Group gap="xs">
       <SegmentedControl
@@ -169,23 +186,40 @@ function Gallery({ dataset }: Of) {
     </Group>
   );
   return (
-    <Panel title="Images" actions={filters}>
-      <Loaded query={gallery}>
-        {({ images, total, split }) => (
-          <>
-            <ImageGrid dataset={dataset.id} split={split} images={images} caption={({ label }) => label} />
-            <Group justify="space-between" mt="md">
-              <Text c="dimmed">{count(total, "image")}</Text>
-              <Pagination
-                hideWithOnePage
-                total={Math.ceil(total / GALLERY_PAGE)}
-                value={page}
-                onChange={(next) => change({ page: next })}
-              />
-            </Group>
-          </>
-        )}
-      </Loaded>
+    <Panel title={title} actions={filters}>
+      <Shown dataset={dataset} split={split} query={query} pages={pages} />
     </Panel>
+  );
+}
+
+type Paged = Of & {
+  split: Split;
+  query: { label: string | null; offset: number; limit: number };
+  pages: (total: number) => ReactNode;
+};
+
+function Images({ dataset, split, query, pages }: Paged) {
+  return (
+    <Loaded query={useGallery(dataset.id, split, query)}>
+      {({ images, total, split }) => (
+        <>
+          <ImageGrid dataset={dataset.id} split={split} images={images} caption={({ label }) => label} />
+          {pages(total)}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function Texts({ dataset, split, query, pages }: Paged) {
+  return (
+    <Loaded query={useTexts(dataset.id, split, query)}>
+      {({ texts, total }) => (
+        <>
+          <TextList texts={texts} caption={({ label }) => label} />
+          {pages(total)}
+        </>
+      )}
+    </Loaded>
   );
 }

@@ -6,6 +6,7 @@ import { address, answer, api, type Dataset, type Schemas } from "../api/client"
 import { Loaded, Tiles } from "../components/layout";
 import type { operations } from "../generated/api";
 import { count, sum } from "../lib/format";
+import { type Example, TextSample, TextsAt } from "./texts";
 
 export const SPLITS = ["train", "val", "test"] as const;
 export type Split = (typeof SPLITS)[number];
@@ -17,6 +18,8 @@ export interface Source {
   dataset: string;
   split: Split;
   onChoose?: (image: Image) => void;
+  input?: Dataset["input"];
+  onChooseText?: (text: Example) => void;
 }
 
 type Some = { source: Source; indices: number[]; caption?: (place: number) => ReactNode };
@@ -27,7 +30,7 @@ export const imagesIn = (dataset: Dataset, splits: readonly Split[] = SPLITS) =>
   sum(splits.flatMap((split) => Object.values(dataset.counts[split] ?? {})));
 
 export const describe = (dataset: Dataset) =>
-  `${count(imagesIn(dataset), "image")} · ${dataset.task}: ${dataset.target}`;
+  `${count(imagesIn(dataset), dataset.input)} · ${dataset.task}: ${dataset.target}`;
 
 /** At its stored size. */
 export const imageAddress = (dataset: string, split: Split, index: number) =>
@@ -64,7 +67,10 @@ export function Picture({ src, alt }: { src: string; alt: string }) {
   );
 }
 
-export function Sample({ dataset, images = 4 }: { dataset: Dataset; images?: number }) {
+export const Sample = (props: { dataset: Dataset; images?: number }) =>
+  props.dataset.input === "text" ? <TextSample dataset={props.dataset} /> : <ImageSample {...props} />;
+
+function ImageSample({ dataset, images = 4 }: { dataset: Dataset; images?: number }) {
   const gallery = useGallery(dataset.id, "train", { limit: images });
   return (
     <SimpleGrid cols={images} spacing={6} style={{ aspectRatio: images }}>
@@ -108,8 +114,13 @@ export const Captions = ({ names, values }: { names: string[]; values: string[] 
     </div>
   ));
 
-export function ImagesAt({ source, indices, caption }: Some) {
-  const index = indices.slice(0, MOST_IMAGES);
+/** The inputs at some places of a split, be they images or texts. */
+export function ImagesAt({ indices, ...rest }: Some) {
+  const At = rest.source.input === "text" ? TextsAt : PicturesAt;
+  return <At {...rest} index={indices.slice(0, MOST_IMAGES)} />;
+}
+
+function PicturesAt({ source, index, caption }: Omit<Some, "indices"> & { index: number[] }) {
   // With no places named, the gallery answers with its first images, which are then not shown.
   return (
     <Loaded query={useGallery(source.dataset, source.split, { index, limit: index.length || 1 })}>
@@ -128,14 +139,19 @@ export function ImagesDialog({ title, onClose, source, ...some }: Some & { title
   // The dialog is unmounted to close it, so it cannot hand the focus back itself.
   const [opener] = useState(document.activeElement as HTMLElement);
   useEffect(() => () => opener.focus({ preventScroll: true }), [opener]);
-  const choose = (image: Image) => {
-    onClose();
-    source.onChoose?.(image);
-  };
+  const closing = <T,>(choose?: (chosen: T) => void) =>
+    choose &&
+    ((chosen: T) => {
+      onClose();
+      choose(chosen);
+    });
   const cut = some.indices.length > MOST_IMAGES ? `, up to ${MOST_IMAGES}` : "";
   return (
     <Modal opened onClose={onClose} size="xl" title={title + cut}>
-      <ImagesAt {...some} source={{ ...source, onChoose: source.onChoose && choose }} />
+      <ImagesAt
+        {...some}
+        source={{ ...source, onChoose: closing(source.onChoose), onChooseText: closing(source.onChooseText) }}
+      />
     </Modal>
   );
 }

@@ -50,7 +50,7 @@ export function DatasetChoice({ form }: { form: Form }) {
                 onChange={(next) => form.set({ "data.path": next ?? "" })}
               />
               <Button variant="default" leftSection={<Plus size={14} />} onClick={adding.open}>
-                Add images
+                Add images or texts
               </Button>
             </Group>
             {chosen?.job && <JobProgress id={chosen.job} doing="Importing. You can start the run meanwhile" />}
@@ -62,7 +62,7 @@ export function DatasetChoice({ form }: { form: Form }) {
                 </Text>
               </>
             )}
-            <Modal opened={isAdding} onClose={adding.close} title="Add images" size="xl">
+            <Modal opened={isAdding} onClose={adding.close} title="Add images or texts" size="xl">
               {add}
             </Modal>
           </Stack>

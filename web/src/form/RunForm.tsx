@@ -30,7 +30,7 @@ import { submit } from "./submit";
 const KEEP_AFTER_MS = 400;
 const KINDS: Record<Kind, { label: string; about: string }> = {
   data: {
-    label: "Images",
+    label: "Images or texts",
     about: "A dataset is all it takes. Stoker chooses the network and its settings to suit it.",
   },
   trial: { label: "My model", about: "Your PyTorch model and data, in Stoker's loop." },
@@ -42,8 +42,10 @@ export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
   const { runsCode } = useRights();
   const [everything, setTyped] = useState(start.typed);
   const [kind, setKind] = useState(kindOf(start.typed));
-  const task = useChosenDataset({ typed: everything })?.task ?? everything["data.task"];
-  const typed = useMemo(() => withoutHidden(everything, all, kind, task), [everything, all, kind, task]);
+  const dataset = useChosenDataset({ typed: everything });
+  const [task, input] = [dataset?.task ?? everything["data.task"], dataset?.task ? dataset.input : null];
+  const known = useMemo(() => ({ task, input }), [task, input]);
+  const typed = useMemo(() => withoutHidden(everything, all, kind, known), [everything, all, kind, known]);
   const [code, setCode] = useState(start.code);
   // While the YAML is being edited, it is the spec, and the fields wait.
   const [yaml, setYaml] = useState<string | null>(null);
@@ -109,8 +111,9 @@ export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
     kind,
     typed,
     set,
+    known,
     draft: draft.data,
-    fields: all.filter((field) => applies(field, kind, typed, task) && isOffered(field)),
+    fields: all.filter((field) => applies(field, kind, typed, known) && isOffered(field)),
     problem: (key) => problems.find(({ field }) => field === key || field.startsWith(`${key}.`))?.message,
   };
   const editor = usesCode(kind, typed) && (

@@ -13,6 +13,7 @@ export interface Form {
   kind: Kind;
   typed: Typed;
   draft?: Draft;
+  known: Known;
   /** The fields that have an effect, given what else is chosen. */
   fields: FormField[];
   set: (changes: Typed) => void;
@@ -40,20 +41,27 @@ export function useDraft(request: Schemas["DraftRequest"]) {
 export const kindOf = (typed: Typed, otherwise: Kind = "data") =>
   (Object.keys(KIND_KEYS) as Kind[]).find((kind) => typed[KIND_KEYS[kind]]) ?? otherwise;
 
-/** While the task is unknown, every task's keys are offered. */
-export const isFor = ({ tasks }: FormField, task?: string | null) => !tasks || !task || tasks.includes(task);
+/** What is known of the chosen data. */
+export interface Known {
+  task?: string | null;
+  input?: FormField["input"];
+}
 
-export function applies(field: FormField, kind: Kind, typed: Typed, task?: string | null) {
+/** While the task or the kind of input is unknown, the keys of each are offered. */
+export const isFor = (field: FormField, { task, input }: Known) =>
+  (!field.tasks || !task || field.tasks.includes(task)) && (!field.input || !input || field.input === input);
+
+export function applies(field: FormField, kind: Kind, typed: Typed, known: Known) {
   const { key, kinds, only_for } = field;
   const names = typed[`${sectionOf(key)}.name`]?.split(",").map((name) => name.trim()) ?? [""];
-  return kinds.includes(kind) && isFor(field, task) && (!only_for || names.every((name) => only_for.includes(name)));
+  return kinds.includes(kind) && isFor(field, known) && (!only_for || names.every((name) => only_for.includes(name)));
 }
 
 /** After a choice such as another optimizer, what it has hidden is kept, but is no part of the run. */
-export function withoutHidden(typed: Typed, all: FormField[], kind: Kind, task?: string | null): Typed {
+export function withoutHidden(typed: Typed, all: FormField[], kind: Kind, known: Known): Typed {
   const isHidden = (key: string) => {
     const fields = all.filter((field) => field.key === key || sectionOf(field.key) === key);
-    return fields.length > 0 && !fields.some((field) => applies(field, kind, typed, task));
+    return fields.length > 0 && !fields.some((field) => applies(field, kind, typed, known));
   };
   return Object.fromEntries(Object.entries(typed).filter(([key, text]) => text && !isHidden(key)));
 }

@@ -22,12 +22,15 @@ const NETWORKS = {
   ],
 };
 
+const TEXT_NETWORKS = { "Type any name on the Hugging Face hub, or a folder": ["auto"] };
+
 export function NetworkField({ form }: { form: Form }) {
   const runs =
     useRuns({ filter: `kind=${form.kind}`, state: ["finished"], limit: 20 }).data?.runs.filter(
       (run) => run.checkpoint,
     ) ?? [];
-  const groups = { ...(form.kind === "data" && NETWORKS), "Go on from a run": runs.map((run) => `run:${run.id}`) };
+  const networks = form.known.input === "text" ? TEXT_NETWORKS : NETWORKS;
+  const groups = { ...(form.kind === "data" && networks), "Go on from a run": runs.map((run) => `run:${run.id}`) };
   const describe = (option: string) => {
     const run = runs.find(({ id }) => option === `run:${id}`);
     if (!run) return option;
@@ -49,7 +52,7 @@ export function NetworkSources({ form, onWrite }: { form: Form; onWrite: () => v
     mutationFn: async (picked: Picked[]) => `${await upload(picked)}/${picked[0]?.path}`,
     onSuccess: (path) => form.set({ "model.weights": path }),
   });
-  if (!useRights().runsCode) return null;
+  if (!useRights().runsCode || form.known.input === "text") return null;
   return (
     <Group gap="xs">
       <Button size="xs" variant="default" leftSection={<Code2 size={14} />} onClick={onWrite}>

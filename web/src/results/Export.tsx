@@ -12,10 +12,12 @@ type Format = Schemas["ExportRequest"]["format"];
 const FORMATS: [Format, string, string][] = [
   ["onnx", "ONNX", "Runs anywhere, without PyTorch"],
   ["safetensors", "Safetensors", "For Stoker, to predict or to train further"],
+  ["folder", "Transformers folder", "With its tokenizer, as a zip archive"],
+  ["adapter", "PEFT adapter", "Only what was learnt, as a zip archive"],
 ];
 
 /** The download begins by itself when the export has been made. */
-export function Export({ model }: { model: string }) {
+export function Export({ model, formats }: { model: string; formats: Format[] }) {
   const start = useMutation({
     mutationFn: (format: Format) => answer(api.POST("/api/models/exports", { body: { model, format } })),
   });
@@ -39,7 +41,7 @@ export function Export({ model }: { model: string }) {
             </Button>
           </Menu.Target>
           <Menu.Dropdown>
-            {FORMATS.map(([format, label, about]) => (
+            {FORMATS.filter(([format]) => formats.includes(format)).map(([format, label, about]) => (
               <Menu.Item key={format} onClick={() => start.mutate(format)}>
                 {label}
                 <Text size="xs" c="dimmed">

@@ -1,7 +1,8 @@
 import { Group, Select, Stack, Text } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
 import { Hourglass } from "lucide-react";
 import { useState } from "react";
-import type { RunDetail, Schemas } from "../api/client";
+import { answer, api, type RunDetail, type Schemas } from "../api/client";
 import { Blocks } from "../blocks/Blocks";
 import { JobProgress } from "../components/JobProgress";
 import { Empty, Loaded, Note, Panel } from "../components/layout";
@@ -12,11 +13,21 @@ import { useRights } from "../people/rights";
 import { useEvaluation } from "./evaluation";
 import { Export } from "./Export";
 import { type Subject, TryImage } from "./TryImage";
+import { TryText } from "./TryText";
+
+/** What becomes of an input that the user chooses. */
+type Choosing = { input: Source["input"]; onChoose: (subject: Subject) => void; onAsk: (texts: string[]) => void };
 
 export function Results({ run }: { run: RunDetail }) {
   const [params, change] = useAddress();
   const { trains } = useRights();
   const [subject, setSubject] = useState<Subject | null>(null);
+  const [asked, setAsked] = useState<string[] | null>(null);
+  const offering = useQuery({
+    queryKey: ["offers", run.id],
+    queryFn: () => answer(api.GET("/api/models/offers", { params: { query: { run: run.id } } })),
+    enabled: run.checkpoints.length > 0,
+  });
   const best = run.checkpoints.find((each) => each.best) ?? run.checkpoints.at(-1);
   // Each new best of a run in progress would start another evaluation, so the first one seen is held.
   const [held, setHeld] = useState(best?.step);
@@ -27,6 +38,8 @@ export function Results({ run }: { run: RunDetail }) {
         Results appear once the first checkpoint is saved.
       </Empty>
     );
+  const offers = offering.data;
+  if (!offers) return <Loaded query={offering}>{() => null}</Loaded>;
 
   const step = run.checkpoints.find((each) => String(each.step) === params.get("step"))?.step ?? held;
   const split = SPLITS.find((each) => each === params.get("split")) ?? null;
@@ -51,28 +64,21 @@ export function Results({ run }: { run: RunDetail }) {
           size="xs"
           w={150}
           aria-label="Split"
-          placeholder="Held-out images"
+          placeholder={`Held-out ${offers.input}s`}
           data={SPLITS}
           value={split}
           onChange={(next) => change({ split: next, cell: null })}
         />
-        {trains && <Export key={model} model={model} />}
+        {trains && <Export key={model} model={model} formats={offers.exports} />}
       </Group>
-      <Evaluated model={model} split={split} onChoose={setSubject} />
-      {trains && <TryImage model={model} subject={subject} onChoose={setSubject} />}
+      <Evaluated model={model} split={split} input={offers.input} onChoose={setSubject} onAsk={setAsked} />
+      {trains && offers.input === "text" && <TryText model={model} offers={offers} asked={asked} onAsk={setAsked} />}
+      {trains && offers.input === "image" && <TryImage model={model} subject={subject} onChoose={setSubject} />}
     </Stack>
   );
 }
 
-function Evaluated({
-  model,
-  split,
-  onChoose,
-}: {
-  model: string;
-  split: Split | null;
-  onChoose: (subject: Subject) => void;
-}) {
+function Evaluated({ model, split, ...choosing }: Choosing & { model: string; split: Split | null }) {
   const { started, result, isDone } = useEvaluation(model, split);
   if (!isDone)
     return (
@@ -84,23 +90,24 @@ function Evaluated({
         )}
       </Loaded>
     );
-  return (
-    <Loaded query={result}>{(evaluation) => <Report key={started.data} of={evaluation} onChoose={onChoose} />}</Loaded>
-  );
+  return <Loaded query={result}>{(evaluation) => <Report key={started.data} of={evaluation} {...choosing} />}</Loaded>;
 }
 
-function Report({ of, onChoose }: { of: Schemas["Evaluation"]; onChoose: (subject: Subject) => void }) {
+function Report({ of, input = "image", onChoose, onAsk }: Choosing & { of: Schemas["Evaluation"] }) {
   // A run's own images are always an imported dataset.
   const [dataset, split] = [of.dataset as string, of.split as Split];
   const source: Source = {
     dataset,
     split,
+    input,
+    onChooseText: ({ parts }) => onAsk(parts.map(({ text }) => text)),
     onChoose: ({ index, path }) => onChoose({ name: path, src: imageAddress(dataset, split, index) }),
   };
   return (
     <>
       <Text c="dimmed">
-        On the {count(of.images, "image")} of the {split} split. Choose any image to see what the model looked at.
+        On the {count(of.images, input)} of the {split} split.
+        {input === "image" && " Choose any image to see what the model looked at."}
       </Text>
       {of.warnings.length > 0 && <Note tone="paused">{of.warnings.join("\n")}</Note>}
       <Blocks of={of.blocks} source={source} />

@@ -1,4 +1,4 @@
-import { Group, Progress, SimpleGrid, Stack, Text, UnstyledButton } from "@mantine/core";
+import { SimpleGrid, Stack, Text, UnstyledButton } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useEffect, useRef, useState } from "react";
 import { answer, api, asBytes, type Schemas } from "../api/client";
@@ -7,6 +7,7 @@ import { Loaded, Panel, Tiles } from "../components/layout";
 import { Picture, pngAddress } from "../datasets/images";
 import type { Picked } from "../lib/files";
 import { Layers } from "./Layers";
+import { Output } from "./Output";
 
 /** An image from the user's machine, or the address of one of the dataset's. */
 export type Subject = { name: string; src: string } | { name: string; file: File; id: number };
@@ -66,13 +67,7 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
                     aria-pressed={name === found.grad_cam?.label}
                     onClick={() => setLabel(name)}
                   >
-                    <Group justify="space-between" wrap="nowrap" mb={4}>
-                      <Text truncate fw={name === found.grad_cam?.label ? 600 : 400}>
-                        {name}
-                      </Text>
-                      <Text>{value}</Text>
-                    </Group>
-                    {share !== null && <Progress size={6} value={100 * share} aria-hidden />}
+                    <Output of={{ name, value, share }} strong={name === found.grad_cam?.label} />
                   </UnstyledButton>
                 ))}
                 {found.grad_cam && found.outputs.length > 1 && (

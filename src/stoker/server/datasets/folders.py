@@ -6,7 +6,7 @@ from pathlib import Path
 from stoker.api.listings import FolderEntry, Listing
 from stoker.datasets.sources.archives import ARCHIVE_SUFFIXES
 from stoker.datasets.sources.confinement import confined, is_allowed, require_allowed
-from stoker.datasets.sources.lists import LIST_SUFFIXES
+from stoker.datasets.text.files import SUFFIXES
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
 from stoker.server.people.person import Person
@@ -48,4 +48,4 @@ def _entries_of(path: str, roots: list[Path]) -> Listing:
 def _can_hold_images(entry: os.DirEntry[str]) -> bool:
     # A name that is not UTF-8 is not printable, and JSON cannot carry it.
     is_shown = entry.name.isprintable() and not entry.name.startswith(".")
-    return is_shown and (entry.is_dir() or entry.name.lower().endswith((*ARCHIVE_SUFFIXES, *LIST_SUFFIXES)))
+    return is_shown and (entry.is_dir() or entry.name.lower().endswith((*ARCHIVE_SUFFIXES, *SUFFIXES)))

@@ -6,13 +6,14 @@ from sqlalchemy import select
 
 from stoker.control import datasets
 from stoker.control.edit import Edit
-from stoker.datasets.families import Survey, open_dataset, survey
+from stoker.datasets.families import Survey, family_for, open_dataset, survey
 from stoker.datasets.sources.confinement import confined
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
 from stoker.server.people.person import Person
 from stoker.server.uploads.folder import UploadFolder
 from stoker.spec.data import DataSpec
+from stoker.spec.input_keys import Input, dotted, require_suited
 from stoker.spec.run import Spec
 from stoker.spec.task_keys import require_taken
 from stoker.store.find import find_dataset
@@ -57,8 +58,18 @@ class Source:
     def with_task(self, edit: Edit, dataset: DatasetRow, spec: Spec) -> Spec:
         """A run stores its task, and is refused if it has keys of another."""
         task = self._task(edit, dataset)
-        require_taken({*spec.dump(), *(spec.search.space if spec.search else ())}, "RunKeys", task)
+        searched = spec.search.space if spec.search else ()
+        require_taken({*spec.dump(), *searched}, "RunKeys", task)
+        require_suited([*dotted(spec.dump()), *searched], self._input(edit, dataset))
         return spec.model_copy(update={"data": self.spec.model_copy(update={"task": task})})
+
+    def _input(self, edit: Edit, dataset: DatasetRow) -> Input:
+        if self.found:
+            return self.found.input
+        if dataset.job:
+            request = edit.home.job(dataset.job).read_record().spec["request"]
+            return family_for(DataSpec.parse(request["data"])).Dataset.input
+        return open_dataset(edit.home.datasets / dataset.id).input
 
     def _task(self, edit: Edit, dataset: DatasetRow) -> str:
         if self.found:

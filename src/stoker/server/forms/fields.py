@@ -8,6 +8,7 @@ from stoker.api.forms import FormField
 from stoker.api.runs import Kind
 from stoker.server.forms.layout import group_of, label_of, place_of, placeholder_of
 from stoker.spec.data import DataSpec
+from stoker.spec.input_keys import input_of
 from stoker.spec.optimizer import OptimizerSpec
 from stoker.spec.run import Spec
 from stoker.spec.schedule import ScheduleSpec
@@ -51,6 +52,7 @@ def _field(key: str, text: str, described: dict[str, Any], kinds: list[Kind], on
         "shape": "mapping" if types == {"object"} else "path" if key in _PATH_KEYS else "value",
         "kinds": kinds,
         "tasks": _TASK_KEYS.get(key),
+        "input": input_of(key),
         "only_for": only_for,
     }
 

@@ -2,8 +2,8 @@
 
 from base64 import b64encode
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
-from typing import Annotated, Any
+from contextlib import asynccontextmanager, closing, suppress
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import FileResponse
@@ -15,6 +15,7 @@ from stoker.api.models import (
     EvaluationRequest,
     ExportRequest,
     Inspection,
+    ModelOffers,
     Prediction,
     PredictionRequest,
     TextPrediction,
@@ -22,10 +23,11 @@ from stoker.api.models import (
 )
 from stoker.control import jobs
 from stoker.control.edit import Edit
+from stoker.runtime.checkpoints import METADATA_FILE, Checkpoints
 from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home
-from stoker.server.context import Asker, Controlling, Reading
+from stoker.server.context import Asker, Controlling, NamedRun, Reading
 from stoker.server.jobs.views import job_view
 from stoker.server.models.predictor import Predictor
 from stoker.server.models.source import ModelSource, find_model
@@ -33,7 +35,7 @@ from stoker.server.uploads.routes import TAKES_BYTES
 from stoker.spec.data import DataSpec
 from stoker.store.find import find_dataset, find_job
 
-_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding")
+_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding", "text_column")
 
 
 @asynccontextmanager
@@ -55,6 +57,17 @@ def _model(model: str, control: Controlling, session: Reading, person: Asker) ->
 
 UploadedImage = Annotated[dict[str, str], Depends(_image)]
 NamedModel = Annotated[ModelSource, Depends(_model, scope="function")]
+
+
+@router.get("/models/offers")
+def get_offers(run: NamedRun, control: Controlling) -> ModelOffers:
+    """Of a data run that has a checkpoint."""
+    checkpoint = Checkpoints(control.home.run(run.id).checkpoints).select("best").path
+    offers: ModelOffers = {"input": "image", "exports": ["onnx", "safetensors"], "fields": [], "base": False}
+    # A run that is training may just have pruned it.
+    with suppress(FileNotFoundError):
+        return offers | read_json(checkpoint / METADATA_FILE).get("offers", {})  # type: ignore[no-any-return]
+    raise NotFoundError(f"Run {run.id} has no model that Stoker can open.")
 
 
 @router.post("/models/prediction", openapi_extra=TAKES_BYTES)
@@ -130,9 +143,12 @@ def start_export(request: ExportRequest, control: Controlling, person: Asker) ->
 
 
 @router.get("/models/files/{job}", response_class=FileResponse)
-def get_job_file(job: str, control: Controlling, session: Reading) -> FileResponse:
-    """The file that an export or a bulk prediction made."""
-    name = _result(control.home, session, job, "export", "predict")["file"]
+def get_job_file(
+    job: str, control: Controlling, session: Reading, part: Literal["file", "tokenizer"] = "file"
+) -> FileResponse:
+    """The file that an export or a bulk prediction made, or an export's tokenizer."""
+    if not (name := _result(control.home, session, job, "export", "predict").get(part)):
+        raise NotFoundError(f"Job {job} made no {part}.")
     return FileResponse(control.home.job(job).output / name, media_type="application/octet-stream", filename=name)
 
 

@@ -103,12 +103,12 @@ def test_layouts(source, imported, folders, classes, tested):
 
 def test_what_is_left_out_is_named(source, imported):
     fill(source, {"train/a": 3, "train/b": 3, "test": 1, "plots": 1})
-    write(source / "train/a/scan.dcm", b"DICM")
+    write(source / "train/a/scan.nii", b"DICM")
     dataset = imported(source)
     assert dataset.skipped == [
         {"path": path, "reason": "not in a class folder"} for path in ("plots/0.png", "test/0.png")
     ]
-    assert noted(dataset, "1 file of other kinds: '.dcm'")
+    assert noted(dataset, "1 file of other kinds: '.nii'")
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,8 @@ def test_too_few_readable_classes_are_refused_with_the_reason(source, refusal):
 
 def test_a_file_that_kills_its_decoder_is_skipped(source, imported, monkeypatch):
     paths = fill(source, {"a": 30, "b": 30})
-    square, fatal = Preparation.square, str(source / "a/17.png")
-    monkeypatch.setattr(Preparation, "square", lambda self, file: os._exit(1) if file == fatal else square(self, file))
+    read, fatal = Preparation.read, str(source / "a/17.png")
+    monkeypatch.setattr(Preparation, "read", lambda self, file: os._exit(1) if file == fatal else read(self, file))
     dataset = imported(source)
     assert [entry["path"] for entry in dataset.skipped] == ["a/17.png"]
     assert set(splits_of(dataset)) == set(paths) - {"a/17.png"}

@@ -35,6 +35,8 @@ CREATE TABLE images (
     digest BLOB, grey INTEGER,
     blank INTEGER,    -- whether it is all one shade of grey
     low REAL, high REAL,  -- its own range, if it has more than 8 bits
+    has_marks INTEGER,    -- of missing data
+    patient TEXT,         -- whom the file itself names
     split TEXT
 );
 """
@@ -70,7 +72,6 @@ class Catalog:
         self.labels = labels = read_labels(self.spec, source, shelves)
         labels.require_learnable(trainable_labels(labels, shelves))
         self.shares, self.notes = shares_for(self.spec, labels.places.values()), [*source.notes, *labels.notes]
-        self.resize = self.spec.resize or labels.resize
         places = ((numbers[shelf], *place, labels.stratum(place.label)) for shelf, place in labels.places.items())
         self.db.executemany("INSERT INTO shelves VALUES (?, ?, ?, ?)", places)
         self.db.create_function("draw", 2, self._draw, deterministic=True)

@@ -88,8 +88,8 @@ class Found:
 class Labels(ABC):
     """One source's labels, as a task reads them."""
 
-    # How an image is made square unless the spec says.
-    resize: ClassVar[Resize] = "crop"
+    # How an image is made square unless the spec says. None leaves it to the images.
+    resize: ClassVar[Resize | None] = None
     target: Target
     # With each label as `target` encodes it.
     places: dict[Shelf, Place]

@@ -31,10 +31,12 @@ class Previous:
         draw = (dataset.shares, self.options.get("seed") or 0, self.options.get("group"))
         self._same_draw = draw == (catalog.shares, spec.seed or 0, spec.group)
         catalog.db.execute("ATTACH ? AS previous", (index_uri(folder),))
+        # These serve only beside its pixels, which a version from before the columns does not lend.
+        traits = "has_marks, patient" if self.preparation.rules > 1 else "NULL, NULL"
         catalog.db.executescript(
-            """CREATE TABLE former (id INTEGER PRIMARY KEY, path TEXT, stamp TEXT, split, position, digest BLOB,
-                                    grey, blank, low, high);
-               INSERT INTO former SELECT rowid, path, stamp, split, position, digest, grey, blank, low, high
+            f"""CREATE TABLE former (id INTEGER PRIMARY KEY, path TEXT, stamp TEXT, split, position, digest BLOB,
+                                    grey, blank, low, high, has_marks, patient);
+               INSERT INTO former SELECT rowid, path, stamp, split, position, digest, grey, blank, low, high, {traits}
                FROM previous.images;
                DETACH previous;
                CREATE INDEX former_paths ON former (path);"""
@@ -64,12 +66,11 @@ class Previous:
             )
 
     def lend_pixels(self, preparation: Preparation) -> None:
-        if all(
-            getattr(preparation, key) == getattr(self.preparation, key) for key in ("size", "resize", "page", "channel")
-        ):
+        keys = ("size", "resize", "page", "channel", "rules")
+        if all(getattr(preparation, key) == getattr(self.preparation, key) for key in keys):
             self._catalog.db.execute(
-                """UPDATE images SET (old, digest, grey, blank, low, high) =
-                   (SELECT id, digest, grey, blank, low, high FROM former
+                """UPDATE images SET (old, digest, grey, blank, low, high, has_marks, patient) =
+                   (SELECT id, digest, grey, blank, low, high, has_marks, patient FROM former
                     WHERE path = images.path AND stamp = images.stamp)"""
             )
 

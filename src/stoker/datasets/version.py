@@ -12,7 +12,7 @@ from stoker.runtime.errors import NotFoundError
 from stoker.runtime.files import read_json, require_format
 
 # Raise it when the files' layout changes, or when a source would give other pixels than before.
-DATASET_FORMAT = 1
+DATASET_FORMAT = 2
 MANIFEST = "manifest.json"
 INDEX = "index.sqlite"
 

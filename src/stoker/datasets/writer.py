@@ -25,7 +25,7 @@ PRAGMA packed.journal_mode = OFF;
 PRAGMA packed.synchronous = OFF;
 CREATE TABLE packed.images AS
 SELECT path, stamp, split, row_number() OVER (PARTITION BY split ORDER BY id) - 1 AS position,
-       digest, grey, blank, low, high
+       digest, grey, blank, low, high, has_marks, patient
 FROM main.images;
 CREATE TABLE packed.skipped AS SELECT path, reason FROM main.skipped ORDER BY path;
 CREATE TABLE packed.duplicates AS

@@ -30,7 +30,7 @@ class DataSpec(Section):
     size: Annotated[Whole, Field(ge=4, le=2048)] | None = None
     """The side, in pixels, at which images are stored. By default the images' median side, up to 224."""
     resize: Resize | None = None
-    """How an image is made square. By default a task that measures pads, and others crop."""
+    """How an image is made square. By default all of it is kept: snapshots are squashed, and others padded."""
     val: Share | None = None
     """The share of images set aside for validation."""
     test: Share | None = None
@@ -40,7 +40,7 @@ class DataSpec(Section):
     group: Text | None = None
     """Keeps a patient's or a site's images in one split: a regular expression on the path, or a column's name."""
     page: Count | None = None
-    """The page to take from a multi-page TIFF, counted from 1."""
+    """The page to take from a multi-page TIFF or DICOM file, counted from 1."""
     channel: list[Count] | None = None
     """One channel to take as grey, or three to take as red, green and blue, counted from 1."""
     intensity: list[Number] | None = None

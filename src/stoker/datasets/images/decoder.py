@@ -6,32 +6,27 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from statistics import median_low
 from typing import BinaryIO
 
 import numpy as np
 
 from stoker.datasets.catalog import Catalog
 from stoker.datasets.images.formats import read_sides
-from stoker.datasets.images.intensity import Range, is_close, shared_range
-from stoker.datasets.images.pictures import NeedsAction, UnreadableImage
+from stoker.datasets.images.pictures import RULES, NeedsAction, UnreadableImage, ask_for_channels
 from stoker.datasets.images.pixels import Preparation, Square
+from stoker.datasets.images.scales import choose_scales
+from stoker.datasets.images.squares import choose_resize, choose_size
 from stoker.datasets.images.workers import Batch, Decoded, decode_batches, decode_square
-from stoker.datasets.names import counted
 from stoker.datasets.previous import Previous
 from stoker.datasets.sources.entries import Source
 from stoker.hardware.machine import usable_cores
 from stoker.runtime.errors import StokerError
+from stoker.spec.data import Resize
 
-PHOTO_SIZE = 224
-SMALLEST_SIZE = 4
 _SIZE_SAMPLE = 64
 _BATCH_IMAGES = 256
 _BATCH_BYTES = 8 << 20
-# An image that is left with fewer grey levels than this has lost most of what it showed.
-_FEW_LEVELS = 8
 
 
 class Decoder:
@@ -42,7 +37,9 @@ class Decoder:
         self._previous = previous
         spec = catalog.spec
         channel = tuple(spec.channel) if spec.channel else None
-        self.preparation = Preparation(spec.size or self._choose_size(), 3, catalog.resize, spec.page, channel)
+        size, resize = self._choose_square()
+        self.preparation = Preparation(size, 3, resize, spec.page, channel)
+        self._with_fourth_band: list[int] = []
 
     def decode(self, progress: Callable[[int, int], None]) -> None:
         """Decode every image that has no pixels yet."""
@@ -62,18 +59,17 @@ class Decoder:
                 for image, outcome in outcomes:
                     self._record(image, outcome)
                 done += len(outcomes)
+                self._require_three_bands(max(done, min(total, _SIZE_SAMPLE)))
                 progress(done, total)
         self._file.flush()
 
     def settle(self, progress: Callable[[int, int], None]) -> None:
         """Choose the channels, and the ranges of images with more than 8 bits."""
-        grey_range, colour_range = self._choose_range(grey=True), self._choose_range(grey=False)
+        scales = choose_scales(self._catalog, self._previous.preparation if self._previous else None)
         if self._catalog.count("digest IS NULL"):
             self.decode(progress)
         channels = 3 if self._catalog.count("NOT grey") else 1
-        self.preparation = replace(
-            self.preparation, channels=channels, grey_range=grey_range, colour_range=colour_range
-        )
+        self.preparation = replace(self.preparation, channels=channels, **scales)
 
     def read(self, offset: int, *, grey: bool, deep: bool) -> Square:
         size, depth = self.preparation.size, 1 if grey else 3
@@ -103,52 +99,41 @@ class Decoder:
             "UPDATE images SET staged = ?, digest = ?, grey = ?, blank = ?, low = ?, high = ? WHERE id = ?",
             (self._file.tell(), outcome.digest, outcome.grey, outcome.blank, outcome.low, outcome.high, image),
         )
+        if outcome.has_marks or outcome.patient:
+            db.execute(
+                "UPDATE images SET has_marks = ?, patient = ? WHERE id = ?", (outcome.has_marks, outcome.patient, image)
+            )
+        if outcome.has_fourth_band:
+            self._with_fourth_band.append(image)
         self._file.write(outcome.pixels)
 
-    def _choose_size(self) -> int:
+    def _choose_square(self) -> tuple[int, Resize]:
         catalog, previous = self._catalog, self._previous
-        resize = catalog.resize
-        # A few more images must not shift the size, or all would be decoded again.
-        chosen_alike = previous and "size" not in previous.options and previous.preparation.resize == resize
-        if previous and chosen_alike and 2 * previous.unchanged() > catalog.count():
-            return previous.preparation.size
+        size, resize = catalog.spec.size, catalog.spec.resize or catalog.labels.resize
+        # A few more images must not shift a choice, or all would be decoded again.
+        if previous and previous.preparation.rules == RULES and 2 * previous.unchanged() > catalog.count():
+            old = previous.preparation
+            resize = resize or (None if "resize" in previous.options else old.resize)
+            size = size or (old.size if "size" not in previous.options and old.resize == resize else None)
+        if size and resize:
+            return size, resize
         sides = []
         for (location,) in catalog.db.execute("SELECT location FROM images ORDER BY lot LIMIT ?", (_SIZE_SAMPLE,)):
             with suppress(UnreadableImage):
-                both = read_sides(self._source.fetch([os.fsdecode(location)])[0])
-                sides.append(min(both) if resize == "crop" else max(both))
-        return max(SMALLEST_SIZE, min(PHOTO_SIZE, median_low(sides or [PHOTO_SIZE])))
+                sides.append(read_sides(self._source.fetch([os.fsdecode(location)])[0]))
+        resize = resize or choose_resize(sides)
+        return size or choose_size(sides, resize), resize
 
-    def _choose_range(self, *, grey: bool) -> Range | None:
-        catalog, asked = self._catalog, self._catalog.spec.intensity
-        these = f"low IS NOT NULL AND grey = {grey}"
-        rows = catalog.db.execute(f"SELECT low, high FROM images WHERE {these}")
-        own = np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, 2)
-        if not len(own):
-            if asked and not catalog.count("low IS NOT NULL"):
-                raise StokerError(
-                    f"intensity would have no effect: no image in {catalog.spec.path} has more than 8 bits. "
-                    "Leave it out."
-                )
-            return None
-        chosen = (asked[0], asked[1]) if asked else shared_range(own)
-        if self._previous:
-            old = self._previous.preparation.grey_range if grey else self._previous.preparation.colour_range
-            if old and not asked and is_close(old, chosen):
-                chosen = old
-            if old != chosen:
-                catalog.db.execute(f"UPDATE images SET old = NULL, digest = NULL WHERE old IS NOT NULL AND {these}")
-
-        black, white = chosen
-        note = (
-            f"{counted(len(own), 'grey image' if grey else 'colour image')} of more than 8 bits: "
-            f"{black:g} became black and {white:g} white."
-        )
-        levels = np.diff(own.clip(black, white))[own[:, 0] < own[:, 1]] * 255 / (white - black)
-        if flat := int((levels < _FEW_LEVELS).sum()):
-            note += f" That leaves {flat:,} of them nearly flat; intensity=[BLACK,WHITE] sets another range."
-        catalog.notes.append(note)
-        return chosen
+    def _require_three_bands(self, decoded: int) -> None:
+        """One translucent picture is artwork. Where most are, their fourth band is a measurement."""
+        if 2 * len(self._with_fourth_band) > decoded:
+            (path,) = self._catalog.db.execute(
+                "SELECT path FROM images WHERE id = ?", self._with_fourth_band[:1]
+            ).fetchone()
+            raise StokerError(
+                f"Most images, such as {path}, have 4 channels, and the last looks measured although it is tagged as "
+                f"alpha. {ask_for_channels(4)}."
+            )
 
     def _require_space(self, least: int) -> None:
         free = shutil.disk_usage(Path(self._file.name).parent).free

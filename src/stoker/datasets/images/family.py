@@ -9,10 +9,12 @@ from pathlib import Path
 from stoker.datasets.catalog import Catalog
 from stoker.datasets.families import Progress, Survey
 from stoker.datasets.images.decoder import Decoder
+from stoker.datasets.images.masks import MASK, find_masks
 from stoker.datasets.labels import read_labels, trainable_labels
+from stoker.datasets.names import counted
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.previous import Previous
-from stoker.datasets.sources.entries import Shelf
+from stoker.datasets.sources.entries import Shelf, Source
 from stoker.datasets.sources.kinds import locate, open_source
 from stoker.datasets.sources.walk import File
 from stoker.datasets.splits import assign_splits, shares_for
@@ -55,6 +57,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         source = open_source(spec, scratch)
         catalog = cleanup.enter_context(closing(Catalog(scratch / "catalog.sqlite", spec)))
         catalog.fill(source)
+        _leave_out_masks(catalog, source)
         previous = Previous.open(previous_folder, catalog, cleanup)
         if previous:
             previous.pin_by_path()
@@ -66,6 +69,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         decoder.decode(progress)
         catalog.labels.after_decoding(catalog)
         decoder.settle(progress)
+        _group_by_patient(catalog)
 
         if previous:
             previous.pin_by_pixels()
@@ -74,3 +78,32 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         folder.mkdir()
         pack(folder, catalog, decoder, previous)
     return folder
+
+
+def _leave_out_masks(catalog: Catalog, source: Source) -> None:
+    for image in find_masks(catalog.db.execute("SELECT id, path, location FROM images"), source.fetch):
+        catalog.skip(image, MASK)
+    count, example = catalog.db.execute("SELECT count(*), min(path) FROM skipped WHERE reason = ?", (MASK,)).fetchone()
+    if count:
+        catalog.notes.append(
+            f"Left out {counted(count, 'mask')} of other images, such as '{example}'. "
+            "To learn to draw them, import with task=segmentation."
+        )
+        catalog.require_learnable()
+
+
+def _group_by_patient(catalog: Catalog) -> None:
+    """DICOM files name their patient, unless anonymizing gave all of them, or all of a class, the same name."""
+    patients, strata = catalog.db.execute(
+        "SELECT count(DISTINCT patient), count(DISTINCT stratum) FROM images WHERE patient IS NOT NULL"
+    ).fetchone()
+    if not patients or catalog.spec.group or catalog.count("grouping IS NOT NULL"):
+        return
+    if patients > strata:
+        catalog.db.execute("UPDATE images SET grouping = patient")
+        catalog.notes.append(f"The files' PatientID names {patients:,} patients. Each one's images stay in one split.")
+    else:
+        catalog.notes.append(
+            f"The files' PatientID names only {counted(patients, 'patient')}, too few to keep apart, so one may be in "
+            "several splits. If the paths name the patients, give group."
+        )

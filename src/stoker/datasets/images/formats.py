@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from PIL import Image, UnidentifiedImageError
 
 from stoker.datasets.images.pictures import (
     MOST_PIXELS,
+    RULES,
     NeedsAction,
     Picture,
     UnreadableImage,
@@ -21,6 +23,7 @@ from stoker.datasets.images.pictures import (
     pick_channels,
     require_pixels,
 )
+from stoker.datasets.sources.walk import DICOM_MARK, is_marked_dicom
 
 # Its path, or its bytes.
 ImageFile = str | Path | bytes
@@ -30,6 +33,8 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000")
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _PNG_DEPTH = 24
+# Older files have no preamble, and start with an early element of the group 0002 or 0008.
+_BARE_DICOM = re.compile(rb"[\x02\x08]\0[\0-\x18]\0|\0\x08\0[\0-\x18]")
 
 # MOST_PIXELS is the limit here.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -38,24 +43,34 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-def read_picture(file: ImageFile, page: int | None, channel: tuple[int, ...] | None, enough: int) -> Picture:
+def read_picture(
+    file: ImageFile, page: int | None, channel: tuple[int, ...] | None, enough: int, rules: int = RULES
+) -> Picture:
     """A JPEG may come back smaller than it is, which is much quicker, but with sides of `enough` pixels or more."""
     with _opened(file) as (stream, head):
+        if _is_dicom(head):
+            from stoker.datasets.images.dicoms import read_dicom
+
+            return read_dicom(stream, page, channel)
         if head.startswith(_TIFF_MARKS):
             from stoker.datasets.images.tiffs import read_tiff
 
-            return read_tiff(stream, page, channel)
+            return read_tiff(stream, page, channel, rules)
         image = _open_with_pillow(stream, head)
         require_pixels(*image.size)
         if image.format == "PNG" and head[_PNG_DEPTH] == 16 and (image.mode != "I;16" or image.has_transparency_data):
-            return _read_deep_png(stream, channel)
+            return _read_deep_png(stream, channel, rules)
         image.draft(None, (enough, enough))
-        return from_pillow(image, channel)
+        return from_pillow(image, channel, rules)
 
 
 def read_sides(file: ImageFile) -> tuple[int, int]:
     """Width and height, from the header alone."""
     with _opened(file) as (stream, head):
+        if _is_dicom(head):
+            from stoker.datasets.images.dicoms import dicom_sides
+
+            return dicom_sides(stream)
         if head.startswith(_TIFF_MARKS):
             from stoker.datasets.images.tiffs import tiff_sides
 
@@ -67,7 +82,7 @@ def read_sides(file: ImageFile) -> tuple[int, int]:
 def _opened(file: ImageFile) -> Iterator[tuple[BinaryIO, bytes]]:
     try:
         with io.BytesIO(file) if isinstance(file, bytes) else open(file, "rb") as stream:  # noqa: PTH123
-            head = stream.read(64)
+            head = stream.read(DICOM_MARK.stop)
             if not head:
                 raise UnreadableImage("the file is empty")
             stream.seek(0)
@@ -85,8 +100,12 @@ def _opened(file: ImageFile) -> Iterator[tuple[BinaryIO, bytes]]:
         raise UnreadableImage(f"damaged or cut short: {str(error).strip() or type(error).__name__:.120}") from None
 
 
+def _is_dicom(head: bytes) -> bool:
+    return is_marked_dicom(head) or bool(_BARE_DICOM.match(head))
+
+
 def _open_with_pillow(stream: BinaryIO, head: bytes) -> Image.Image:
-    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head:
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:64]:
         _register_heif()
         return Image.open(stream, formats=["HEIF"])
     return Image.open(stream, formats=_FORMATS)
@@ -101,12 +120,15 @@ def _register_heif() -> None:
     register_heif_opener()
 
 
-def _read_deep_png(stream: BinaryIO, channel: tuple[int, ...] | None) -> Picture:
+def _read_deep_png(stream: BinaryIO, channel: tuple[int, ...] | None, rules: int) -> Picture:
     """Pillow keeps only the high byte of 16-bit colour, which is black where the range is narrow."""
     from imagecodecs import png_decode
 
     stream.seek(0)
     samples = png_decode(stream.read())
     colours = 1 if samples.shape[2] < 3 else 3
+    if channel and colours > 1 and rules > 1:
+        colours = samples.shape[2]
     picked = pick_channels(colours, channel) if channel and colours > 1 else range(colours)
-    return from_samples(samples[..., picked], samples[..., colours] if samples.shape[2] > colours else None)
+    alpha = samples[..., colours] if samples.shape[2] > colours else None
+    return from_samples(samples[..., picked], alpha, rules=rules)

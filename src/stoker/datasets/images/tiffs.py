@@ -1,5 +1,6 @@
 """TIFF, which holds anything from a scanned page to a microscope's stack of many channels."""
 
+from contextlib import suppress
 from math import prod
 from typing import Any, BinaryIO
 
@@ -9,14 +10,18 @@ from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPageSeries
 
 from stoker.datasets.images.pictures import (
+    RULES,
     NeedsAction,
     Picture,
     UnreadableImage,
+    ask_for_channels,
     from_pillow,
     from_samples,
     pick_channels,
+    pick_page,
     require_pixels,
 )
+from stoker.datasets.images.transparency import is_measured
 
 MOST_BYTES = 2 << 30
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
@@ -28,7 +33,7 @@ def tiff_sides(stream: BinaryIO) -> tuple[int, int]:
         return tiff.pages.first.imagewidth, tiff.pages.first.imagelength
 
 
-def read_tiff(stream: BinaryIO, page: int | None, channel: tuple[int, ...] | None) -> Picture:
+def read_tiff(stream: BinaryIO, page: int | None, channel: tuple[int, ...] | None, rules: int = RULES) -> Picture:
     with TiffFile(stream, name="image") as tiff:
         series, frames = _pick_page(tiff, page)
         layout = series.keyframe
@@ -41,24 +46,31 @@ def read_tiff(stream: BinaryIO, page: int | None, channel: tuple[int, ...] | Non
             stream.seek(0)
             image = Image.open(stream, formats=["TIFF"])
             image.seek(frame.index if frame else 0)
-            return from_pillow(image, channel)
+            return from_pillow(image, channel, rules)
 
         colours = 3 if layout.photometric == PHOTOMETRIC.RGB else 1
         has_alpha = layout.samplesperpixel == colours + 1 and any(extra in _ALPHA for extra in layout.extrasamples)
+        if has_alpha and rules > 1 and channel and (colours > 1 or max(channel) <= 2):
+            has_alpha = False
         each = layout.samplesperpixel - has_alpha
         count = each * len(frames)
         if count > colours and not channel:
-            raise NeedsAction(
-                f"has {count} channels. Import with channel=N to take one of 1 to {count} as grey, "
-                "or with channel=[R,G,B] to take three as colour"
-            )
+            raise NeedsAction(f"has {count} channels. {ask_for_channels(count)}")
         picked = pick_channels(count, channel) if channel and count > 1 else range(count)
         read = {index: _samples(tiff, series, frames[index]) for index in {number // each for number in picked}}
         samples = np.dstack([read[number // each][..., number % each] for number in picked])
+        alpha = read[0][..., -1] if has_alpha and len(frames) == 1 else None
+        if rules > 1 and alpha is not None and is_measured(samples, alpha):
+            raise NeedsAction(
+                f"has {count + 1} channels, and the last looks measured although it is tagged as alpha. "
+                + ask_for_channels(count + 1)
+            )
+        missing = _declared_missing(samples, layout.tags.valueof("GDAL_NODATA")) if rules > 1 else None
         if layout.photometric == PHOTOMETRIC.MINISWHITE:
             samples = ~samples if samples.dtype.kind == "u" else -samples
-        alpha = read[0][..., -1] if has_alpha and len(frames) == 1 else None
-        layers = from_samples(samples, alpha, int(layout.tags.valueof("Orientation", 1))).layers
+        if missing is not None:
+            samples, alpha = np.where(missing, np.nan, samples), None
+        layers = from_samples(samples, alpha, int(layout.tags.valueof("Orientation", 1)), rules).layers
         return Picture(layers, None if channel else layout.iccprofile)
 
 
@@ -68,13 +80,15 @@ def _pick_page(tiff: TiffFile, page: int | None) -> tuple[TiffPageSeries, list[i
     pages = [(series, frames) for series in full_size for frames in _frames_by_page(series)]
     if not pages:
         raise UnreadableImage("damaged or cut short: the TIFF holds no page")
-    if len(pages) == 1:
-        return pages[0]
-    if page is None:
-        raise NeedsAction(f"has {len(pages)} pages. Import with page=N to take one of 1 to {len(pages)}")
-    if page > len(pages):
-        raise UnreadableImage(f"has {len(pages)} pages, so there is no page {page}")
-    return pages[page - 1]
+    return pages[pick_page(len(pages), page)]
+
+
+def _declared_missing(samples: NDArray[Any], mark: str | None) -> NDArray[np.bool_] | None:
+    """Where the value is that GIS programs name in a tag. Images of 8 bits have no scale for it to spoil."""
+    if mark and samples.dtype != np.uint8:
+        with suppress(ValueError):
+            return np.isclose(samples, float(mark), rtol=1e-6, atol=0)
+    return None
 
 
 def _frames_by_page(series: TiffPageSeries) -> list[list[int]]:

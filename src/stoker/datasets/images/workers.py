@@ -13,13 +13,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from stoker.datasets.images.intensity import measure_range
+from stoker.datasets.images.intensity import STRAY_PIXELS, measure_range
 from stoker.datasets.images.pictures import UnreadableImage
 from stoker.datasets.images.pixels import Preparation
 
 # Each image's id, and its file.
 Batch = Sequence[tuple[int, str | bytes]]
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Decoded(NamedTuple):
@@ -29,6 +30,9 @@ class Decoded(NamedTuple):
     blank: bool
     low: float | None
     high: float | None
+    has_marks: bool
+    has_fourth_band: bool
+    patient: str | None
 
 
 Outcomes = list[tuple[int, R | UnreadableImage]]
@@ -99,9 +103,12 @@ def _decode(decode: Callable[[T], R], batch: Sequence[tuple[int, T]]) -> Outcome
 
 
 def decode_square(preparation: Preparation, content: str | bytes) -> Decoded:
-    square = preparation.square(content)
+    picture = preparation.read(content)
+    square = preparation.padded(preparation.fitted(picture))
     pixels = square.tobytes()
     low, high = (None, None) if square.dtype == np.uint8 else measure_range(square)
     digest = hashlib.sha256(pixels).digest()[:16]
     blank = pixels.count(pixels[0]) == len(pixels) if low is None else low == high
-    return Decoded(pixels, digest, square.shape[2] == 1, blank, low, high)
+    has_marks = low is not None and bool(np.isinf(square).mean() > STRAY_PIXELS)
+    grey = square.shape[2] == 1
+    return Decoded(pixels, digest, grey, blank, low, high, has_marks, picture.has_fourth_band, picture.patient)

@@ -17,7 +17,7 @@ from typing import IO, NamedTuple
 
 from stoker.datasets.names import shown
 from stoker.datasets.sources.stores import Store
-from stoker.datasets.sources.walk import File, is_image, is_junk
+from stoker.datasets.sources.walk import File, has_bare_name, is_image, is_junk
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full
 
@@ -88,7 +88,8 @@ class Archive:
                     if any(map(is_junk, member.name.split("/"))):
                         continue
                     start, checksum = contents.tell(), 0
-                    if member.link is None and is_image(member.name) and (stream := member.open()):
+                    is_wanted = is_image(member.name) or has_bare_name(member.name)
+                    if member.link is None and is_wanted and (stream := member.open()):
                         with stream:
                             while block := stream.read(1 << 20):
                                 contents.write(block)

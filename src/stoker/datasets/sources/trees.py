@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from stoker.datasets.names import composed, counted, shown, some, split_named
 from stoker.datasets.sources.entries import Entry, Place, Shelf
 from stoker.datasets.sources.stores import Files
-from stoker.datasets.sources.walk import is_image
+from stoker.datasets.sources.walk import File, has_bare_name, is_image, is_marked_dicom
 from stoker.runtime.errors import StokerError
 
 _EXPECTED = "Put each class's images in a folder of its own, such as cats/ and dogs/."
@@ -19,6 +19,7 @@ class Tree:
         self._files = files
         self._root = root
         self._other_kinds: Counter[str] = Counter()
+        self._holds_dicom: dict[str, bool] = {}
         self.notes: list[str] = []
         self.columns: list[str] | None = None
         self.delimiter: str | None = None
@@ -27,7 +28,7 @@ class Tree:
 
     def entries(self) -> Iterator[Entry]:
         for file in self._files.walk(self._root):
-            if is_image(file.path):
+            if is_image(file.path) or self._is_bare_dicom(file):
                 yield Entry(file, tuple(file.path.split("/")[:-1]))
             elif "/" in file.path:
                 self._other_kinds[posixpath.splitext(file.path)[1].lower() or "no suffix"] += 1
@@ -57,6 +58,14 @@ class Tree:
         if None not in splits_inside and "train" in splits_inside:
             return {shelf: Place(split_named(folders[1]), composed(folders[0])) for shelf, folders in inner.items()}
         return {shelf: Place(None, composed(folders[0])) for shelf, folders in inner.items()}
+
+    def _is_bare_dicom(self, file: File) -> bool:
+        """Only a folder's first file without a suffix is opened, since in S3 that is a download."""
+        if not has_bare_name(file.path):
+            return False
+        if (folder := posixpath.dirname(file.path)) not in self._holds_dicom:
+            self._holds_dicom[folder] = is_marked_dicom(self._files.fetch([file.location])[0])
+        return self._holds_dicom[folder]
 
     def _wrappers(self, shelves: Counter[Shelf]) -> int:
         """How many folders only wrap the dataset, as an archive's top folder does."""

@@ -1,6 +1,7 @@
 """Which files count as images, and which are an operating system's litter."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,11 @@ from stoker.runtime.errors import NotFoundError, StokerError
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif"),
     *(".tif", ".tiff", ".bmp", ".gif", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm"),
+    *(".dcm", ".dicom", ".ima"),
 )
+DICOM_MARK = slice(128, 132)
+# Scanners write names such as IM0001 and 1.2.840.10008.17, with no suffix.
+_BARE_NAME = re.compile(r"[^.]*\d[^.]*|.*\.\d+")
 _JUNK = {
     *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
     *("thumbs.db", "desktop.ini"),
@@ -38,11 +43,28 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
+def has_bare_name(path: str) -> bool:
+    return bool(_BARE_NAME.fullmatch(path.rpartition("/")[2]))
+
+
+def is_marked_dicom(file: str | bytes) -> bool:
+    """`file` is a path, or the bytes."""
+    if isinstance(file, bytes):
+        return file[DICOM_MARK] == b"DICM"
+    try:
+        with open(file, "rb") as stream:  # noqa: PTH123
+            return is_marked_dicom(stream.read(DICOM_MARK.stop))
+    except OSError:
+        return False
+
+
 def find_images(path: Path) -> Iterator[Path]:
     """The images under a folder, in sorted order. A file that is named outright is taken whatever its suffix."""
     require_allowed(str(path))
     if path.is_dir():
-        yield from (Path(file.location) for file in walk(str(path)) if is_image(file.path))
+        for file in walk(str(path)):
+            if is_image(file.path) or (has_bare_name(file.path) and is_marked_dicom(file.location)):
+                yield Path(file.location)
     elif path.exists():
         yield path
     else:

@@ -23,7 +23,12 @@ def update_diagnosis(edit: Edit, run: RunRow) -> None:
     reader = series.Reader(edit.session, run.id)
     gpus = [reader.end(f"gpu/{number}/utilization", _READINGS) for number in range(len(run.gpus))]
     gpus = [points[points[:, TIME] >= attempt.began * 1000] for points in gpus]
-    percents = np.concatenate([np.empty(0), *(points[:, VALUE] for points in gpus)])
+    since = attempt.began * 1000
+    if run.kind != "command":
+        # Loading and compiling leave a GPU idle, and say nothing of the steps.
+        reports = reader.end("speed/samples_per_s", _READINGS)[:, TIME]
+        since = reports[reports >= since].min(initial=np.inf)
+    percents = np.concatenate([np.empty(0), *(points[points[:, TIME] >= since, VALUE] for points in gpus)])
     seconds: Counter[str] = Counter()
     for spent in edit.session.scalars(select(AttemptRow.seconds).where(AttemptRow.run == run.id)):
         seconds.update({name: each for name, each in spent.items() if not name.startswith("rank/")})

@@ -6,8 +6,10 @@ that PyTorch can drive takes the same branches as a GPU, the simulated one of th
 
 import os
 import platform
+import warnings
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -15,7 +17,10 @@ from stoker.hardware.gpus import GpuReader
 from stoker.hardware.torch_build import why_unusable
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
+from stoker.spec.resources import ResourcesSpec
+from stoker.spec.units import parse_bytes
 
+T = TypeVar("T")
 CPU = torch.device("cpu")
 # The queue does not hand these out, and Apple's has no float64 to keep means in.
 _UNSUPPORTED = ("mps", "xpu")
@@ -91,6 +96,35 @@ def release_cache(device: torch.device) -> None:
     """Gives back the memory that PyTorch keeps, which cuBLAS and the driver cannot otherwise have."""
     if release := _offered(device, "empty_cache"):
         release()
+
+
+def can_capture(device: torch.device) -> bool:
+    return bool(_offered(device, "CUDAGraph"))
+
+
+def capture(device: torch.device, work: Callable[[], T], earlier: Any) -> tuple[Any, T]:
+    """A graph of what `work` launches, and what it returned. The graph shares its memory with an `earlier` one."""
+    graph, watching = torch.cuda.CUDAGraph(), torch.cuda.get_sync_debug_mode()
+    # Other threads go on saving checkpoints and pinning batches.
+    with torch.cuda.graph(graph, earlier and earlier.pool(), capture_error_mode="thread_local"):
+        # A wait that reached CUDA would spoil the capture, and leave the random generator unusable.
+        with warnings.catch_warnings(action="ignore"):
+            torch.cuda.set_sync_debug_mode("error")
+        try:
+            return graph, work()
+        finally:
+            torch.cuda.set_sync_debug_mode(watching)
+
+
+def reserved_memory(device: torch.device) -> int:
+    """The bytes that PyTorch holds on the device."""
+    return int(ask(device)) if (ask := _offered(device, "memory_reserved")) else 0
+
+
+def allowed_memory(device: torch.device, resources: ResourcesSpec | None) -> int:
+    """The bytes of the device that a run may count on."""
+    share, memory = parse_bytes(resources.gpu_memory) if resources else None, total_memory(device)
+    return min(share or memory, memory)
 
 
 def pins_memory(device: torch.device) -> bool:

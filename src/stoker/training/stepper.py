@@ -1,7 +1,7 @@
 """One update, and one pass over a validation set: all that calls the trial with a batch."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from stoker.training.failures import is_out_of_memory
 from stoker.training.feeds import Feed, open_feed, size_of
 from stoker.training.loss_weights import TransformersLosses, as_weight
 from stoker.training.means import Means, as_values
+from stoker.training.replay import Replayer
 from stoker.training.seeds import Use, derive, seed_all, seed_cpu
 from stoker.training.trial import Trial
 
@@ -41,20 +42,25 @@ class Stepper:
         is_costly = devices.is_accelerator(trial.device) and _has_rnn_dropout(trial.strategy.model)
         self._seeds_device_once = is_costly and not trial.spec.deterministic
         self._device_is_seeded = self.has_updated = False
+        self._replayer = Replayer(trial)
 
     def update(self, step: int, micro_batches: list[MicroBatch]) -> Outcome:
         self.has_updated = True
         while True:
             self._seed(derive(self._feed.loading.seed, Use.STEP, step) ^ self._process_group.rank)
-            self._strategy.begin(self._feed.own_samples, self._feed.samples)
             try:
                 outcome = self._own_update(micro_batches) if self._updates_itself else self._backward(micro_batches)
                 break
             except RuntimeError as error:
                 # Weights may be half updated when the trial steps its own optimizers.
-                if self._updates_itself or self._strategy.in_lockstep or not _cutting_helps(error, micro_batches):
+                has_room = is_out_of_memory(error) and self._replayer.give_up()
+                may_cut = not (self._updates_itself or self._strategy.in_lockstep)
+                if not (has_room or (may_cut and _cutting_helps(error, micro_batches))):
                     raise
             # Outside the handler, whose traceback holds on to the activations.
+            if has_room:
+                self._free_memory()
+                continue
             accumulate = self._cut_finer(len(micro_batches))
             self._trial.run.event("accumulate", pieces=accumulate)
             self._trial.run.notice(
@@ -98,11 +104,19 @@ class Stepper:
             self._device_is_seeded = self._seeds_device_once
 
     def _backward(self, micro_batches: list[MicroBatch]) -> Outcome:
+        if not (self._replayer.is_on and self._feed.accumulate == 1):
+            return self._passes(micro_batches, self._prepare)
+        return self._replayer.run(
+            lambda batch: self._passes(micro_batches, lambda _: batch), self._prepare(micro_batches[0])
+        )
+
+    def _passes(self, micro_batches: list[MicroBatch], prepare: Callable[[MicroBatch], Any]) -> Outcome:
+        self._strategy.begin(self._feed.own_samples, self._feed.samples)
         self._strategy.clear_gradients()
         means = Means("train/")
         samples_left = sum(micro_batch.size for micro_batch in micro_batches)
         for micro_batch in micro_batches:
-            values, weight = self._step(micro_batch)
+            values, weight = self._step(micro_batch, prepare(micro_batch))
             loss = values.get("loss")
             if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
                 raise StokerError(
@@ -114,6 +128,7 @@ class Stepper:
         return Outcome(means.result(), self._strategy.weight)
 
     def _own_update(self, micro_batches: list[MicroBatch]) -> Outcome:
+        self._strategy.begin(self._feed.own_samples, self._feed.samples)
         (micro_batch,) = micro_batches
         batch = self._prepare(micro_batch)
         with self._strategy.autocast():
@@ -142,14 +157,17 @@ class Stepper:
             seed_all(seed, self._trial.device)
             try:
                 with nullcontext() if feed.own_samples else evaluation.uncounted():
-                    return [self._step(micro_batch) for micro_batch in micro_batches]
+                    return [self._step(each, self._prepare(each)) for each in micro_batches]
             except RuntimeError as error:
-                if not _cutting_helps(error, micro_batches):
+                has_room = is_out_of_memory(error) and self._replayer.give_up()
+                if not (has_room or _cutting_helps(error, micro_batches)):
                     raise
-            micro_batches = feed.retake(self._cut_finer(len(micro_batches)))
+            if has_room:
+                self._free_memory()
+            else:
+                micro_batches = feed.retake(self._cut_finer(len(micro_batches)))
 
-    def _step(self, micro_batch: MicroBatch) -> Outcome:
-        batch = self._prepare(micro_batch)
+    def _step(self, micro_batch: MicroBatch, batch: Any) -> Outcome:
         with self._strategy.autocast():
             return self._weighed(as_values(self._trial.step(self._trial.model, batch), "step"), micro_batch)
 
@@ -163,11 +181,14 @@ class Stepper:
         return self._trial.prepare_batch(to_device(micro_batch.data, self._trial.device), micro_batch.seeds)
 
     def _cut_finer(self, micro_batches: int) -> int:
+        self._free_memory()
+        return min(2 * micro_batches, self._feed.loading.batch_size)
+
+    def _free_memory(self) -> None:
         self._strategy.clear_gradients()
         self._losses.clear()
         gc.collect()
         devices.release_cache(self._trial.device)
-        return min(2 * micro_batches, self._feed.loading.batch_size)
 
 
 def _cutting_helps(error: RuntimeError, micro_batches: list[MicroBatch]) -> bool:

@@ -13,7 +13,6 @@ from stoker.spec.defaults import DATA_RUN_SCHEDULE, batch_size_for, precision_fo
 from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
-from stoker.spec.units import parse_bytes
 from stoker.training import devices
 
 BACKBONE = "vit_small_patch16_224.augreg_in21k"
@@ -96,9 +95,7 @@ def recipe(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict
 
 def room_for_data(spec: Spec, device: torch.device) -> int:
     """The bytes of a dataset that may stay on the device."""
-    share = parse_bytes(spec.resources.gpu_memory) if spec.resources else None
-    memory = devices.total_memory(device)
-    return int(min(share or memory, memory) * _DATA_SHARE_OF_GPU)
+    return int(devices.allowed_memory(device, spec.resources) * _DATA_SHARE_OF_GPU)
 
 
 def waits_for_launches(anatomy: Anatomy, batch_size: int) -> bool:

@@ -55,6 +55,8 @@ class ImageTrial(Trial):
             self.origin = origin.begin(asked, dataset, self.work, folder)
         if self.origin.report:
             self.run.notice(self.origin.report)
+        # A user's own network may do anything.
+        self.replayable = not self.origin.network.is_code
         self._normalize = Normalize(self.origin.network).to(self.device)
         self._forward: Callable[[Tensor], Tensor] = self.origin.model
         self._batch_norms = [each for each in self.origin.model.modules() if isinstance(each, _BatchNorm)]
@@ -139,7 +141,7 @@ class ImageTrial(Trial):
             micro_batches = (self.spec.accumulate or 1) * self.strategy.process_group.size
             size = math.ceil(min(self.spec.batch_size or 1, self.work.images) / micro_batches)
             # A graph's next replay would overwrite the gradients that an earlier micro-batch left.
-            may_replay = self.work.on_gpu and micro_batches == 1
+            may_replay = self.work.on_gpu and micro_batches == 1 and not self.replayable
             graphs = may_replay and recipes.waits_for_launches(self.origin.anatomy, size)
             compiled = Compiled(self.origin.model, lambda: self._rehearse(size), graphs=graphs)
             self._forward = compiled.forward

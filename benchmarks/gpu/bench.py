@@ -41,7 +41,7 @@ class Sizes(NamedTuple):
 
 
 _SIZES = {
-    "cuda": Sizes(12_800, 128, 300, None, 2560, 64, (500, 375), 224, 30, 5, None),
+    "cuda": Sizes(12_800, 128, 300, None, 2560, 64, (500, 375), 224, 30, 2, None),
     "cpu": Sizes(320, 16, 60, "lenet", 128, 16, (100, 75), 32, 3, 0.2, 1),
 }
 

@@ -23,8 +23,8 @@ class Contest:
 
     def __init__(self, bench: Bench, work: Work, images: int) -> None:
         self._bench = bench
-        # Far more often than by default, so that every round pays for one.
-        saving = {"checkpoint_every": f"{max(1, bench.sizes.round_seconds)} seconds", "max_restarts": 0}
+        # Far more often than by default, so that every measurement pays for one.
+        saving = {"checkpoint_every": f"{max(1, _ROUNDS * bench.sizes.round_seconds)} seconds", "max_restarts": 0}
         with closing(Served(bench.lab, images, **work.spec(), **saving)) as served:
             self._rates = alone(served, bench.sizes.warm_up_steps, _ROUNDS, bench.sizes.round_seconds)
             self._run = bench.client.show(served.run)

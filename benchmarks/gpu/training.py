@@ -40,7 +40,7 @@ def precision(bench: Bench) -> None:
 def resume(bench: Bench) -> None:
     with bench.check("With `deterministic`, a paused and then killed run ends on the bits of an unbroken one") as check:
         # Enough for several seconds, in which to interrupt it twice.
-        steps = 1500
+        steps = 6000 if bench.on_gpu else 1500
         spec = {
             "model": {"name": bench.network("resnet18"), "weights": "none", "size": 32},
             "steps": steps,
@@ -65,6 +65,7 @@ def resume(bench: Bench) -> None:
         check.expect(not doubts, f"Stoker calls it {f'inexact: {doubts}' if doubts else 'exact'}")
         lasts = (max(run["checkpoints"], key=lambda each: each["step"]) for run in runs)
         ours, theirs = (load_file(Path(last["path"], "model.safetensors")) for last in lasts)
+        check.expect(not any("CUDA graph" in text for text in notices(runs[0])), f"Stoker said {notices(runs[0])}")
         same = sum(np.array_equal(ours[name], theirs[name]) for name in theirs)
         check.expect(0 < same == len(theirs), f"{same} of {len(theirs)} tensors are equal")
 
@@ -86,7 +87,7 @@ def memory(bench: Bench) -> None:
 
 def compilation(bench: Bench) -> None:
     with bench.check("A compiled network learns, also from an epoch's short last batch") as check:
-        # It leaves a short batch, and is small enough that Stoker replays a CUDA graph.
+        # It leaves a short batch.
         run = bench.expect_learned(check, bench.submit_classifier(compile=True, batch_size=bench.sizes.batch_size - 1))
         check.expect(any(text.startswith("Compiled") for text in notices(run)), f"Stoker said {notices(run)}")
 

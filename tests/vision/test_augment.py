@@ -14,7 +14,8 @@ def augmenter(**changes):
 
 
 def changed(image=IMAGE, seeds=SEEDS, **changes):
-    return augmenter(**changes).change(image.expand(len(seeds), -1, -1, -1), seeds)
+    made = augmenter(**changes)
+    return made.apply(image.expand(len(seeds), -1, -1, -1), made.draw(seeds, image.shape[-1]))
 
 
 def distinct(images):
@@ -80,6 +81,7 @@ def test_noise_and_brightness_have_the_strength_asked_for():
 
 def test_mixup_blends_each_image_with_the_one_before_by_its_share():
     images = torch.arange(300.0).view(-1, 1, 1, 1)
-    mixed, shares = augmenter(mixup=1).mix(images, SEEDS)
+    changes = augmenter(mixup=1).draw(SEEDS, images.shape[-1])
+    mixed, shares = augmenter(mixup=1).apply(images, changes), changes.shares
     torch.testing.assert_close(mixed.flatten()[1:], images.flatten()[1:] - (1 - shares[1:]))
     assert shares.mean() == pytest.approx(0.75, abs=0.03)

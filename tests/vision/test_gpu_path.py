@@ -150,5 +150,6 @@ def test_augmentation_reads_nothing_back_from_the_device():
     # A tensor on this device has no values, so any read fails.
     device, seeds = torch.device("meta"), torch.arange(4)
     augmenter = Augmenter(AugmentSpec.parse(EVERY_CHANGE), device)
-    images, shares = augmenter.mix(augmenter.change(torch.empty(4, 3, 8, 8, device=device), seeds), seeds)
+    changes = augmenter.draw(seeds, 8)
+    images, shares = augmenter.apply(torch.empty(4, 3, 8, 8, device=device), changes), changes.shares
     assert (images.shape, images.device, shares.device) == ((4, 3, 8, 8), device, device)

@@ -1,7 +1,7 @@
 """Augmentation of a whole batch on its device. Each image's draws come from its own seed, on the CPU."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,43 +23,60 @@ _NOISE_OFFSETS = 2**20
 Draws = dict[str, NDArray[np.float64]]
 
 
+class Changes(NamedTuple):
+    """What was drawn for a batch, on its device. None where a change is turned off."""
+
+    # What `affine_grid` adds up for each pixel: a term for its column and one for its row.
+    terms: Tensor | None = None
+    # Of brightness, contrast and saturation.
+    factors: Tensor | None = None
+    noise_offsets: Tensor | None = None
+    # Under mixup, how much of each image is its own. The rest is the image before it.
+    shares: Tensor | None = None
+
+
 class Augmenter:
+    """Drawing needs the host and applying does not, so that a CUDA graph can hold it."""
+
     def __init__(self, spec: AugmentSpec, device: torch.device) -> None:
         self._spec, self._device = spec, device
         self._noise: Tensor | None = None
 
-    def change(self, images: Tensor, seeds: Tensor) -> Tensor:
+    def draw(self, seeds: Tensor, size: int) -> Changes:
+        spec, drawn = self._spec, {}
+        draws = _draw(seeds) if spec.changes_images else {}
+        if spec.flip or spec.turns or spec.rotate or spec.shift or spec.crop:
+            warps = self._warps(draws, size)
+            drawn["terms"] = warps[:, :, :2, None] * ((2 * np.arange(size) + 1) / size - 1)
+            drawn["terms"][:, :, 1] += warps[:, :, 2:]
+        if spec.color:
+            colors = np.stack([draws["brightness"], draws["contrast"], draws["saturation"]])
+            drawn["factors"] = 1 + spec.color * _signed(colors)
+        if spec.noise:
+            drawn["noise_offsets"] = np.floor(draws["noise"] * _NOISE_OFFSETS)
+        if alpha := spec.mixup:
+            shares = np.array([np.random.default_rng(seed).beta(alpha, alpha) for seed in seeds.tolist()])
+            drawn["shares"] = np.maximum(shares, 1 - shares)
+        return Changes(**{name: self._send(values) for name, values in drawn.items()})
+
+    def apply(self, images: Tensor, changes: Changes) -> Tensor:
         """`images` are floats from 0 to 1, and so is the result."""
         spec = self._spec
-        if not spec.changes_images:
-            return images
-        draws = _draw(seeds)
-        if spec.flip or spec.turns or spec.rotate or spec.shift or spec.crop:
+        if changes.terms is not None:
             # All of the geometry is one resampling. Moves by whole pixels stay sharp.
-            grid = self._grid(self._warps(draws, images.shape[-1]), images.shape[-1])
+            columns, rows = changes.terms.unbind(2)
+            grid = (columns.unsqueeze(2) + rows.unsqueeze(3)).permute(0, 2, 3, 1)
             mode = "bilinear" if spec.rotate or spec.crop else "nearest"
             images = functional.grid_sample(images, grid, mode, padding_mode="border", align_corners=False)
-        if spec.color:
-            images = self._recolor(images, draws, spec.color)
-        if spec.noise:
-            images = images + spec.noise * self._noise_like(images, draws["noise"])
-        return images.clamp(0, 1) if spec.color or spec.noise else images
-
-    def mix(self, images: Tensor, seeds: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Blend each image with the one before it. Also returns the share that each keeps of itself."""
-        if not (alpha := self._spec.mixup):
-            return images, None
-        drawn = np.array([np.random.default_rng(seed).beta(alpha, alpha) for seed in seeds.tolist()])
-        shares = self._send(np.maximum(drawn, 1 - drawn))
-        return torch.lerp(images.roll(1, 0), images, shares.view(-1, 1, 1, 1)), shares
-
-    def _grid(self, warps: NDArray[np.float64], size: int) -> Tensor:
-        """What `affine_grid` returns, but faster: the sum of a term for each column and one for each row."""
-        centres = (2 * np.arange(size) + 1) / size - 1
-        terms = warps[:, :, :2, None] * centres
-        terms[:, :, 1] += warps[:, :, 2:]
-        columns, rows = self._send(terms).unbind(2)
-        return (columns.unsqueeze(2) + rows.unsqueeze(3)).permute(0, 2, 3, 1)
+        if changes.factors is not None:
+            images = _recolor(images, changes.factors)
+        if changes.noise_offsets is not None:
+            images = images + (spec.noise or 0) * self._noise_like(images, changes.noise_offsets)
+        if changes.factors is not None or changes.noise_offsets is not None:
+            images = images.clamp(0, 1)
+        if changes.shares is not None:
+            images = torch.lerp(images.roll(1, 0), images, changes.shares.view(-1, 1, 1, 1))
+        return images
 
     def _warps(self, draws: Draws, size: int) -> NDArray[np.float64]:
         """For each image, the 2x3 matrix from a place in the result to one in the source, whose sides are at ±1."""
@@ -89,24 +106,23 @@ class Augmenter:
             warps[:, 0, 0], warps[:, 1, 1] = sides
         return warps
 
-    def _recolor(self, images: Tensor, draws: Draws, strength: float) -> Tensor:
-        factors = 1 + strength * _signed(np.stack([draws["brightness"], draws["contrast"], draws["saturation"]]))
-        brightness, contrast, saturation = self._send(factors).view(3, -1, 1, 1, 1)
-        images = images * brightness
-        images = torch.lerp(images.mean((1, 2, 3), keepdim=True), images, contrast)
-        return torch.lerp(to_grey(images), images, saturation) if images.shape[1] == 3 else images
-
-    def _noise_like(self, images: Tensor, draws: NDArray[np.float64]) -> Tensor:
+    def _noise_like(self, images: Tensor, offsets: Tensor) -> Tensor:
         """Windows into one fixed table, which costs far less than a generator for each image."""
         values = images[0].numel()
         if self._noise is None:
             self._noise = self._send(np.random.default_rng(0).standard_normal(_NOISE_OFFSETS + values))
-        offsets = self._send(np.floor(draws * _NOISE_OFFSETS)).long()
-        return self._noise.unfold(0, values, 1)[offsets].view(images.shape)
+        return self._noise.unfold(0, values, 1)[offsets.long()].view(images.shape)
 
     def _send(self, values: NDArray[Any]) -> Tensor:
         sent: Tensor = to_device(torch.from_numpy(values.astype(np.float32)), self._device)
         return sent
+
+
+def _recolor(images: Tensor, factors: Tensor) -> Tensor:
+    brightness, contrast, saturation = factors.view(3, -1, 1, 1, 1)
+    images = images * brightness
+    images = torch.lerp(images.mean((1, 2, 3), keepdim=True), images, contrast)
+    return torch.lerp(to_grey(images), images, saturation) if images.shape[1] == 3 else images
 
 
 def _draw(seeds: Tensor) -> Draws:

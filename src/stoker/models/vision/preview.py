@@ -21,7 +21,7 @@ def preview_augmentation(folder: Path, spec: AugmentSpec, seed: int) -> list[dic
     originals = train.images[random.choice(len(train), min(_IMAGES, len(train)), replace=False)]
     augmenter, draws = Augmenter(spec, torch.device("cpu")), []
     for seeds in torch.from_numpy(random.integers(2**62, size=(_DRAWS, len(originals)))):
-        images, _ = augmenter.mix(augmenter.change(to_unit(torch.from_numpy(originals)), seeds), seeds)
+        images = augmenter.apply(to_unit(torch.from_numpy(originals)), augmenter.draw(seeds, originals.shape[1]))
         draws.append((images * 255).round().byte().permute(0, 2, 3, 1).numpy())
     return [
         {"original": picture(original), "changed": [picture(draw[place]) for draw in draws]}

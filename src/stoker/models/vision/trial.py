@@ -17,7 +17,7 @@ from stoker.models.families import METADATA_FILE
 from stoker.models.head import Head
 from stoker.models.vision import origin, recipes
 from stoker.models.vision.anatomy import layout_for
-from stoker.models.vision.augment import Augmenter
+from stoker.models.vision.augment import Augmenter, Changes
 from stoker.models.vision.average import Averaged, FollowWeights
 from stoker.models.vision.compiled import Compiled
 from stoker.models.vision.features import MAX_FEATURE_BYTES, CacheFeatures
@@ -34,11 +34,10 @@ from stoker.training.trial import Callback, Metric, Trial
 
 
 class Batch(NamedTuple):
-    # Images for the network, or cached features for its head.
+    # Stored pixels, or cached features for the head.
     inputs: Tensor
     labels: Tensor
-    # Under mixup, how much of each image is its own. The rest is the image before it.
-    shares: Tensor | None = None
+    changes: Changes = Changes()
 
 
 class ImageTrial(Trial):
@@ -107,18 +106,18 @@ class ImageTrial(Trial):
 
     def prepare_batch(self, batch: tuple[Tensor, Tensor], seeds: Tensor) -> Batch:
         stored, labels = batch
-        if stored.is_floating_point():
+        if stored.is_floating_point() or not self.training:
             return Batch(stored, labels)
-        images, shares = to_unit(stored), None
-        if self.training:
-            images, shares = self._augmenter.mix(self._augmenter.change(images, seeds), seeds)
-        return Batch(self._inputs(images), labels, shares)
+        return Batch(stored, labels, self._augmenter.draw(seeds, stored.shape[1]))
 
     def step(self, model: nn.Module, batch: Batch) -> Mapping[str, Any]:
-        inputs, labels, shares = batch
+        inputs, labels, changes = batch
         forward = self._forward if self.training else model
         if inputs.dim() == 2:
             forward = self._last_layer(training=self.training)
+        else:
+            with torch.autocast(self.device.type, enabled=False):
+                inputs = self._inputs(self._augmenter.apply(to_unit(inputs), changes))
         if not self.training:
             with full_precision(self.device):
                 outputs = forward(inputs)
@@ -126,8 +125,8 @@ class ImageTrial(Trial):
         self._set_modes(len(labels))
         outputs = forward(inputs).float()
         losses = self._losses(outputs, labels, True)
-        if shares is not None:
-            losses = torch.lerp(self._losses(outputs, labels.roll(1, 0), True), losses, shares)
+        if changes.shares is not None:
+            losses = torch.lerp(self._losses(outputs, labels.roll(1, 0), True), losses, changes.shares)
         return {"loss": losses.mean()}
 
     def _for_speed(self, sets: list[Samples]) -> list[Callback]:

@@ -4,9 +4,9 @@
 A `picture` is a PNG in base64.
 """
 
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import ConfigDict, with_config
+from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from stoker.api.blocks import Block
@@ -33,6 +33,8 @@ class EvaluationRequest(TypedDict):
     # As `data` in a spec. Without it, the run's own dataset.
     data: NotRequired[dict[str, Any] | None]
     split: NotRequired[SplitName | None]
+    # The probability from which an input counts as positive, for sensitivity and specificity.
+    threshold: NotRequired[Annotated[float, Field(ge=0, le=1)] | None]
 
 
 @_open
@@ -84,6 +86,8 @@ class Prediction(TypedDict):
     text: NotRequired[str]
     pair: NotRequired[str]
     task: str
+    # Whether it is unlike what the model was trained on. None where that is unknown.
+    unfamiliar: NotRequired[bool | None]
     # For a file that cannot be read.
     error: NotRequired[str]
 
@@ -95,6 +99,7 @@ class TextPrediction(TypedDict):
     text: str
     pair: NotRequired[str]
     task: str
+    unfamiliar: NotRequired[bool | None]
     # Those worth showing, with the answer first.
     outputs: NotRequired[list["OutputView"]]
     # Whether the model read only the text's beginning.
@@ -162,6 +167,7 @@ class Inspection(TypedDict):
     path: str
     task: str
     step: int | None
+    unfamiliar: NotRequired[bool | None]
     # Those worth showing, with the answer first.
     outputs: list[OutputView]
     # The image as the model was given it.

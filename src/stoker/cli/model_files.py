@@ -67,10 +67,11 @@ def _write_csv(answers: Iterable[Prediction], file: TextIO) -> int:
     columns = [name for name, _ in in_full(ahead[-1])]
     named = [key for key in ("path", "text", "pair") if key in ahead[-1]]
     table, rows = csv.writer(file), 0
-    table.writerow(map(as_text, [*named, *columns, "error"]))
+    last = ["error", *(["unfamiliar"] if "unfamiliar" in ahead[-1] else [])]
+    table.writerow(map(as_text, [*named, *columns, *last]))
     for answer in chain(ahead, answers):
         values = [""] * len(columns) if "error" in answer else [value for _, value in in_full(answer)]
-        cells = (*(answer.get(key, "") for key in named), *values, answer.get("error", ""))
+        cells = (*(answer.get(key, "") for key in named), *values, *map(answer.get, last))
         table.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
         rows += 1
     return rows

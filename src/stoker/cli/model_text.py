@@ -21,7 +21,9 @@ _TEXT_WIDTH = 60
 
 def print_evaluation(evaluation: Evaluation) -> None:
     images = count(evaluation["images"], "image" if evaluation["split"] == "all" else f"{evaluation['split']} image")
-    result(images + (f", with the weights of step {evaluation['step']:,}" if evaluation["step"] else ""), "bold")
+    result(evaluation.get("verdict", f"{images}."), "bold")
+    if evaluation["step"]:
+        result(f"With the weights of step {evaluation['step']:,}.", "dim")
     for warning in evaluation["warnings"]:
         say(warning, "yellow")
     print_blocks(evaluation["blocks"])
@@ -32,14 +34,20 @@ def print_evaluation(evaluation: Evaluation) -> None:
 
 
 def naming_unreadable(answers: Iterable[Prediction]) -> Iterator[Prediction]:
-    unreadable = truncated = 0
+    unreadable = truncated = unfamiliar = 0
     for answer in answers:
         truncated += bool(answer.get("truncated"))
+        unfamiliar += bool(answer.get("unfamiliar"))
         if "error" in answer and (unreadable := unreadable + 1) <= _LISTED:
             say(f"Cannot read {answer.get('path', 'a text')}: {answer['error']}", "yellow")
         yield answer
     if unreadable > _LISTED:
         say(f"{unreadable:,} files could not be read in all.", "yellow")
+    if unfamiliar:
+        say(
+            f"Unfamiliar: {count(unfamiliar, 'input')} unlike the training set. Do not trust the answer there.",
+            "yellow",
+        )
     if truncated:
         say(f"Truncated {count(truncated, 'text')}: the model reads no more than it was trained to.", "yellow")
 
@@ -50,6 +58,10 @@ def print_predictions(answers: Iterator[Prediction]) -> None:
             {} if "error" in each else part(each["task"], "answers").shown(each) for each in page
         ]
         columns = next((list(cells) for cells in shown if cells), [])
+        if any(each.get("unfamiliar") for each in page):
+            columns.append("")
+            for each, cells in zip(page, shown, strict=True):
+                cells[""] = "unfamiliar" if each.get("unfamiliar") else ""
         rows = ([_named(each), *map(cells.get, columns)] for each, cells in zip(page, shown, strict=True))
         out.print(table(["TEXT" if "text" in page[0] else "IMAGE", *map(str.upper, columns)], rows))
 

@@ -15,6 +15,9 @@ app = click.Group()
 model_argument = click.argument(
     "model", metavar="RUN", help="A run (its best checkpoint), RUN@last, RUN@STEP, or an exported .safetensors file."
 )
+threshold_option = click.option(
+    "--threshold", type=click.FloatRange(0, 1), help="The probability at which to give sensitivity and specificity."
+)
 
 
 @app.command()
@@ -24,15 +27,18 @@ model_argument = click.argument(
 )
 @click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...", help="How to read a list, such as labels=FILE.")
 @click.option("--split", help="train, val or test. Default: test, or else val.")
+@threshold_option
 @json_option
-def evaluate(model: str, data: str | None, settings: Sequence[str], split: str | None, as_json: bool) -> None:
+def evaluate(
+    model: str, data: str | None, settings: Sequence[str], split: str | None, threshold: float | None, as_json: bool
+) -> None:
     """Show how good a model is: its scores beside a baseline, where it errs, and its worst answers."""
     from stoker.cli.progress import job_bar
     from stoker.spec.text import parse_data_options
 
     options, client = parse_data_options(settings), Client()
     with job_bar("evaluating") as bar:
-        evaluation = client.evaluate(model, data, split=split, **bar, **options)
+        evaluation = client.evaluate(model, data, split=split, threshold=threshold, **bar, **options)
     if as_json:
         print_json(evaluation)
     else:

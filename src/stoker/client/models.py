@@ -37,6 +37,7 @@ class ModelCalls(Connection):
         /,
         *,
         split: str | None = None,
+        threshold: float | None = None,
         on_progress: OnProgress = None,
         on_upload: OnUpload | None = None,
         **options: Any,
@@ -47,14 +48,15 @@ class ModelCalls(Connection):
             model: A model.
             data: Labelled images, or a dataset's name. By default, the run's own dataset.
             split: train, val or test. By default test, or else val.
+            threshold: The probability, from 0 to 1, at which to give each class's sensitivity and specificity.
             on_progress: As for `data_add`.
             on_upload: As for `train`.
             **options: The keys of a spec's `data` that read a list.
 
         Returns:
-            The `task`, its figures, such as `accuracy` or `mae`, `warnings`, and `blocks` to show.
+            The `task`, its figures, such as `accuracy` or `mae`, the `verdict`, `warnings`, and `blocks` to show.
         """
-        request: dict[str, Any] = {"model": self._reference(model), "split": split, "data": None}
+        request: dict[str, Any] = {"model": self._reference(model), "split": split, "threshold": threshold}
         if data is not None or options:
             from stoker.client.specs import absolute_paths
 

@@ -21,7 +21,7 @@ Calibration = dict[str, Any]
 
 
 class Tally(Protocol):
-    """Takes a split's outputs a batch at a time, in memory that grows by a few numbers for each input."""
+    """Takes a split's outputs a batch at a time, in memory that grows only with the outputs."""
 
     def add(self, outputs: Tensor, truths: NDArray[Any]) -> None: ...
 
@@ -36,6 +36,8 @@ class Head(ABC):
     gives: ClassVar[str]
     # Whether the answer may depend on a size, a place or an angle, which augmentation changes and pretraining ignores.
     measures: ClassVar[bool] = False
+    # Whether a stored label is the place of one name. A run then looks for wrong labels.
+    names_one_class: ClassVar[bool] = False
     target: Target
 
     @staticmethod

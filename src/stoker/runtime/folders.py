@@ -117,6 +117,8 @@ class RunFolder:
         # What one attempt saved and a later one replaced.
         self.earlier = path / "earlier"
         self.output = path / "output"
+        # What a data run found out beside its weights.
+        self.review = path / "review"
         self.warm_start = path / "warm-start"
         self.inputs = path / "inputs"
         self.checkpoints = path / "checkpoints"

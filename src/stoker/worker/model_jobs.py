@@ -5,7 +5,9 @@ from typing import Any
 
 from stoker.datasets.families import Progress
 from stoker.models.families import Family, family_of_model, family_of_run, require_export, require_input
+from stoker.models.review import with_label_errors
 from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
 from stoker.training.devices import CPU
 from stoker.worker.sure_failures import fails_anywhere
@@ -26,7 +28,13 @@ def check(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, An
 
 def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     family, model = _open(request)
-    return family.evaluate(model, run, request, progress)
+    evaluation = family.evaluate(model, run, request, progress)
+    if request.get("threshold") is not None and "threshold" not in evaluation:
+        raise StokerError(f"threshold: has no effect on a model for {evaluation['task']}. Remove it.")
+    source = Path(request["model"]["source"])
+    # An exported model is a file or a folder of its own.
+    is_of_a_run = source.parent.parent == run.attempt.run.home.runs
+    return with_label_errors(evaluation, RunFolder(source.parent)) if is_of_a_run else evaluation
 
 
 def predict(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

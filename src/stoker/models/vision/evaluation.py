@@ -71,7 +71,7 @@ def evaluate_source(
             for pair in zip(group, source.fetch([entry.file.location for entry in group]), strict=True)
         )
         tally, paths = trained.head.tally(), []
-        for done, (entry, outcome) in enumerate(score_files(trained, files), 1):
+        for done, (entry, outcome) in enumerate(score_files(trained, files, trained.outputs), 1):
             if isinstance(outcome, str):
                 skipped.append({"path": shown(entry.file.path), "reason": outcome})
             else:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from stoker.models.familiarity import FAMILIARITY_KEY
 from stoker.models.families import METADATA_KEY
 from stoker.models.vision.inputs import to_unit
 from stoker.models.vision.trained import Trained
@@ -24,7 +25,9 @@ _OR_A_BUNDLE = "Export to a .safetensors file instead."
 
 
 def export_bundle(trained: Trained, target: Path) -> None:
-    save_file(copy_weights(trained.model)[0], target, {**_metadata(trained), "format": "pt"})
+    # In the header, so that the file's tensors are the network's and no more.
+    familiar = {FAMILIARITY_KEY: trained.familiarity.dumps()} if trained.familiarity else {}
+    save_file(copy_weights(trained.model)[0], target, {**_metadata(trained), **familiar, "format": "pt"})
 
 
 def export_onnx(trained: Trained, target: Path, samples: NDArray[np.uint8]) -> float:

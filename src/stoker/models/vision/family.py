@@ -45,6 +45,7 @@ def check(folder: RunFolder) -> dict[str, Any]:
 
 
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    trained.head.threshold = request.get("threshold")
     if request["dataset"]:
         report = evaluate_dataset(trained, _dataset(run, request), request["split"], progress)
     else:

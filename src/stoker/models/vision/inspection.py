@@ -32,7 +32,7 @@ def inspect_image(trained: Trained, pixels: NDArray[np.uint8], label: str | None
             f"The model has no class or column {label!r}.{did_you_mean(label, target.names)} "
             f"Name one of its {target.noun}, or none for its own answer."
         )
-    answer = trained.head.answer(trained.outputs(pixels[None])[0])
+    answer = trained.answers(pixels[None])[0]
     ranking = trained.head.ranking(answer)
     label = ranking[0]["name"] if label is None else label
     scores, outputs = _trace(trained, pixels)

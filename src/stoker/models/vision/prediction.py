@@ -1,6 +1,6 @@
 """Answers for image files, a batch at a time, so that memory does not grow with their number."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, TypeVar
@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from stoker.datasets.images.formats import ImageFile
 from stoker.datasets.images.pixels import UnreadableImage
@@ -16,11 +15,14 @@ from stoker.models.vision.trained import Trained
 from stoker.tasks.registry import part
 
 Key = TypeVar("Key")
+Score = TypeVar("Score")
 _LARGEST_BATCH = 64
 
 
-def score_files(trained: Trained, files: Iterable[tuple[Key, ImageFile]]) -> Iterator[tuple[Key, Tensor | str]]:
-    """For each file in order: its outputs, or why it cannot be read."""
+def score_files(
+    trained: Trained, files: Iterable[tuple[Key, ImageFile]], score: Callable[[NDArray[np.uint8]], Iterable[Score]]
+) -> Iterator[tuple[Key, Score | str]]:
+    """For each file in order: its part of what `score` makes of a batch, or why it cannot be read."""
 
     def prepare(file: ImageFile) -> NDArray[np.uint8] | str:
         try:
@@ -33,7 +35,7 @@ def score_files(trained: Trained, files: Iterable[tuple[Key, ImageFile]]) -> Ite
         while batch := list(islice(waiting, min(trained.metadata.batch_size, _LARGEST_BATCH))):
             prepared = list(decoders.map(prepare, [file for _, file in batch]))
             readable = [pixels for pixels in prepared if not isinstance(pixels, str)]
-            outputs = iter(trained.outputs(np.stack(readable)) if readable else ())
+            outputs = iter(score(np.stack(readable)) if readable else ())
             for (key, _), pixels in zip(batch, prepared, strict=True):
                 yield key, pixels if isinstance(pixels, str) else next(outputs)
 
@@ -41,8 +43,8 @@ def score_files(trained: Trained, files: Iterable[tuple[Key, ImageFile]]) -> Ite
 def predict(trained: Trained, files: Iterable[tuple[str, ImageFile]]) -> Iterator[dict[str, Any]]:
     """One unreadable file does not cost the others their answers: it gets an `error` instead."""
     task = trained.metadata.target.task
-    for path, outcome in score_files(trained, files):
+    for path, outcome in score_files(trained, files, trained.answers):
         if isinstance(outcome, str):
             yield {"path": path, "task": task, **part(task, "answers").NO_ANSWER, "error": outcome}
         else:
-            yield {"path": path, "task": task, **trained.head.answer(outcome)}
+            yield {"path": path, "task": task, **outcome}

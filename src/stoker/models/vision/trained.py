@@ -1,28 +1,34 @@
 """A trained model, ready to answer."""
 
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stoker.datasets.packed import PackedDataset
+from stoker.models.familiarity import Familiarity
 from stoker.models.families import read_chosen
 from stoker.models.head import Head
+from stoker.models.review import open_familiarity
 from stoker.models.vision import networks
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
+from stoker.models.vision.probe import ImageProbe, infer
+from stoker.models.vision.samples import Samples
 from stoker.models.vision.saved import Saved, read_checkpoint, read_file
 from stoker.runtime.errors import StokerError
 from stoker.training.devices import CPU
 
 
 class Trained:
-    def __init__(self, saved: Saved, step: int | None = None, device: torch.device = CPU) -> None:
+    def __init__(self, saved: Saved, source: Path, step: int | None = None, device: torch.device = CPU) -> None:
         self.metadata = saved.require_metadata()
         self.head = Head.of(self.metadata.target, self.metadata.calibration)
-        self.step, self.device = step, device
+        self.source, self.step, self.device = source, step, device
         self._layout = layout_for(self.metadata.network)
         self.model = networks.build(self.metadata.network, len(self.metadata.target.names), saved.code)
         try:
@@ -39,18 +45,44 @@ class Trained:
     def open(cls, source: Path, which: str = "best", device: torch.device = CPU) -> Self:
         """`source` is a run's folder of checkpoints, or an exported bundle."""
         if source.is_file():
-            return cls(read_file(source, source.name), device=device)
+            return cls(read_file(source, source.name), source, device=device)
         name = f"Run {source.parent.name}"
-        return read_chosen(source, which, lambda at, step: cls(read_checkpoint(at, name), step, device), verify=True)
+        return read_chosen(
+            source, which, lambda at, step: cls(read_checkpoint(at, name), source, step, device), verify=True
+        )
+
+    @cached_property
+    def familiarity(self) -> Familiarity | None:
+        def probe(folder: Path, frozen: bool) -> ImageProbe:
+            dataset = PackedDataset(folder)
+            sets = {name: Samples(dataset.split(name)) for name in ("train", "val")}
+            return ImageProbe(dataset, sets, self.model, self._inputs, self.metadata.batch_size, frozen=frozen)
+
+        return open_familiarity(self.source, self.step, probe)
 
     def inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
-        return laid_out(self.normalize(to_unit(torch.tensor(pixels).to(self.device))), self._layout)
+        return self._inputs(torch.tensor(pixels))
+
+    def answers(self, pixels: NDArray[np.uint8]) -> list[dict[str, Any]]:
+        """For each image, the task's answer and whether the image is `unfamiliar`, which is None if unknown."""
+        known, stored = self.familiarity, torch.tensor(pixels)
+        outputs, _, views = infer(self.model, self._inputs(stored), stored, frozen=not known or known.frozen)
+        marks = known.unfamiliar(views) if known else [None] * len(pixels)
+        return [
+            {**self.head.answer(row), "unfamiliar": mark} for row, mark in zip(_finite(outputs), marks, strict=True)
+        ]
 
     def outputs(self, pixels: NDArray[np.uint8]) -> Tensor:
         with torch.no_grad(), full_precision(self.device):
-            outputs: Tensor = self.model(self.inputs(pixels)).cpu()
-        if not outputs.isfinite().all():
-            raise StokerError(
-                "The model's scores are NaN or infinite. Use an earlier checkpoint, or train with a lower rate."
-            )
-        return outputs
+            return _finite(self.model(self.inputs(pixels)).cpu())
+
+    def _inputs(self, stored: Tensor) -> Tensor:
+        return laid_out(self.normalize(to_unit(stored.to(self.device))), self._layout)
+
+
+def _finite(outputs: Tensor) -> Tensor:
+    if not outputs.isfinite().all():
+        raise StokerError(
+            "The model's scores are NaN or infinite. Use an earlier checkpoint, or train with a lower rate."
+        )
+    return outputs

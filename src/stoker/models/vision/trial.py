@@ -12,9 +12,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
 from stoker.datasets.packed import PackedDataset
-from stoker.models.calibration import Calibrator, metrics_for
+from stoker.models.calibration import metrics_for
 from stoker.models.families import METADATA_FILE
 from stoker.models.head import Head
+from stoker.models.probe import Probe
+from stoker.models.review import Review
 from stoker.models.vision import origin, recipes
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.augment import Augmenter, Changes
@@ -24,6 +26,7 @@ from stoker.models.vision.features import MAX_FEATURE_BYTES, CacheFeatures
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.models.vision.metadata import ModelMetadata
 from stoker.models.vision.own_network import copy_code
+from stoker.models.vision.probe import TrialProbe
 from stoker.models.vision.samples import HoldOnDevice, Samples
 from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.spec.augment import AugmentSpec
@@ -92,7 +95,8 @@ class ImageTrial(Trial):
     def build_callbacks(self) -> Sequence[Callback]:
         micro_batch = math.ceil((self.spec.batch_size or 1) / (self.spec.accumulate or 1))
         metadata = ModelMetadata(self.dataset.target, self.dataset.preparation, self.origin.network, micro_batch)
-        callbacks: list[Callback] = [SaveMetadata(metadata, self.origin.code)]
+        probe = TrialProbe(self, lambda pixels: self._inputs(to_unit(pixels.to(self.device))), micro_batch)
+        callbacks: list[Callback] = [SaveMetadata(metadata, self.origin, probe)]
         if self.spec.ema:
             callbacks.append(FollowWeights(self.model, self.spec.ema))
         sets = [samples for samples in self.sets.values() if samples]
@@ -178,12 +182,12 @@ class ImageTrial(Trial):
         return bool(fits and not (self.spec.augment and self.spec.augment.changes_images))
 
 
-class SaveMetadata(Calibrator):
+class SaveMetadata(Review):
     """With these files, a checkpoint predicts on its own."""
 
-    def __init__(self, metadata: ModelMetadata, code: Path | None) -> None:
-        super().__init__(Head.of(metadata.target))
-        self._metadata, self._code = metadata, code
+    def __init__(self, metadata: ModelMetadata, start: origin.Origin, probe: Probe) -> None:
+        super().__init__(Head.of(metadata.target), probe, pretrained=start.spec.weights == "pretrained")
+        self._metadata, self._code = metadata, start.code
 
     def on_checkpoint(self, trial: Trial, folder: Path) -> None:
         metadata = replace(self._metadata, calibration=self.calibration)

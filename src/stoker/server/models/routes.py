@@ -107,7 +107,12 @@ def start_evaluation(request: EvaluationRequest, control: Controlling, person: A
             )
         dataset = None if is_source else _imported(edit, model, data)
         images = {"dataset": dataset, "data": data and data.dump(), "split": request.get("split")}
-        work = {"model": model.dump(), **images, "bounds": person.bounds(control.home)}
+        work = {
+            "model": model.dump(),
+            **images,
+            "threshold": request.get("threshold"),
+            "bounds": person.bounds(control.home),
+        }
         job = jobs.add(edit, "evaluate", work, user=person.name, run=model.run, dataset=dataset)
     return job_view(control, job)
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from stoker.api.blocks import Block, Figure
+from stoker.models.curves import Ranking, curve_blocks
 
 _MOST_IN_MATRIX = 30
 
 
-def blocks(report: Mapping[str, Any]) -> Iterator[Block]:
+def blocks(report: Mapping[str, Any], rankings: Mapping[str, Ranking], noun: str) -> Iterator[Block]:
     low, high = map(_percent, report["accuracy_interval"])
     figures = [
         ("Accuracy", "accuracy", f"95% interval: {low} to {high}"),
@@ -19,6 +20,15 @@ def blocks(report: Mapping[str, Any]) -> Iterator[Block]:
         ("Majority baseline", "majority_baseline", "from always naming the largest class"),
     ]
     shown = [Figure(label=label, value=_percent(report[key]), note=note) for label, key, note in figures]
+    shown += [
+        Figure(label="AUC", value=_decimal(report["auc"]), note="0.5 is guessing"),
+        Figure(label="Macro F1", value=_decimal(report["macro_f1"]), note="the mean F1 of the classes"),
+        Figure(
+            label="Calibration error",
+            value=_percent(report["calibration_error"]),
+            note="of confidence against accuracy",
+        ),
+    ]
     yield {"kind": "figures", "figures": shown}
     yield _matrix(report)
     classes = list(report["per_class"].items())
@@ -27,17 +37,20 @@ def blocks(report: Mapping[str, Any]) -> Iterator[Block]:
     yield {
         "kind": "table",
         "title": "Each class, from the lowest recall" if is_long else "Each class",
-        "about": "Recall is the share of its images that are found, and precision of its answers that are right.",
-        "columns": ["class", "images", "recall", "precision"],
+        "about": f"Recall is the share of its {noun}s that are found, and precision of its answers that are right.",
+        "columns": ["class", f"{noun}s", "recall", "precision", "F1"],
         "rows": [
-            [name, f"{each['images']:,}", _percent(each["recall"]), _percent(each["precision"])]
+            [name, f"{each['images']:,}", _percent(each["recall"]), _percent(each["precision"]), _decimal(each["f1"])]
             for name, each in classes
         ],
     }
+    yield from curve_blocks(rankings, dict.fromkeys(rankings, report["threshold"]))
     yield {
         "kind": "gallery",
         "title": "Worst mistakes",
-        "about": "The wrong answers that it was surest of." if report["mistakes"] else "It made none on these images.",
+        "about": "The wrong answers that it was surest of."
+        if report["mistakes"]
+        else f"It made none on these {noun}s.",
         "columns": ["answer", "probability", "truth"],
         "items": [
             {
@@ -68,6 +81,10 @@ def _matrix(report: Mapping[str, Any]) -> Block:
             if cell["row"] in kept and cell["column"] in kept
         ],
     }
+
+
+def _decimal(score: float | None) -> str:
+    return "\N{EN DASH}" if score is None else f"{score:.3f}"
 
 
 def _percent(share: float | None) -> str:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from stoker.api.models import OutputView
 from stoker.datasets.labels import Counts
 from stoker.models import head
+from stoker.models.temperature import fit_temperature
 from stoker.spec.run import Spec
 from stoker.tasks.classification import scores
 from stoker.tasks.classification.settings import RunKeys
@@ -22,6 +23,11 @@ _ENOUGH_FOR_ACCURACY = 1000
 
 class Head(head.Head):
     gives = "probabilities"
+    names_one_class = True
+
+    @property
+    def temperature(self) -> float:
+        return float(self.calibration.get("temperature", 1))
 
     def defaults(self, spec: Spec, counts: Counts) -> dict[str, Any]:
         present = [count for count in counts["train"].values() if count]
@@ -48,11 +54,14 @@ class Head(head.Head):
         wanted = (scores.accuracy, scores.balanced_accuracy)
         return {score.__name__: ClassScore(score, len(self.target.names), device) for score in wanted}
 
+    def calibrate(self, outputs: Tensor, truths: Tensor) -> head.Calibration:
+        return {"temperature": fit_temperature(outputs, truths)}
+
     def finish(self) -> nn.Module:
-        return nn.Softmax(1)
+        return _Probabilities(self.temperature)
 
     def answer(self, outputs: Tensor) -> dict[str, Any]:
-        names, chances = self.target.names, outputs.double().softmax(0).tolist()
+        names, chances = self.target.names, self.finish()(outputs.double()).tolist()
         return {"label": names[int(outputs.argmax())], "probabilities": dict(zip(names, chances, strict=True))}
 
     def ranking(self, answer: Mapping[str, Any]) -> list[OutputView]:
@@ -60,7 +69,16 @@ class Head(head.Head):
         return [{"name": name, "value": f"{chance:.1%}", "share": chance} for name, chance in ranked[:5]]
 
     def tally(self) -> head.Tally:
-        return scores.Tally(self.target.names)
+        return scores.Tally(self.target.names, self.temperature, self.threshold, self.noun)
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, temperature: float) -> None:
+        super().__init__()
+        self.temperature = temperature
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return (logits / self.temperature).softmax(-1)
 
 
 class ClassScore:

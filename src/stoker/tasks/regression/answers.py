@@ -12,5 +12,6 @@ def shown(answer: Mapping[str, Any]) -> dict[str, str]:
 
 
 def in_full(answer: Mapping[str, Any]) -> list[tuple[str, float]]:
-    """A table of answers has a `path` and an `error` of its own."""
-    return [(f"value({name})" if name in ("path", "error") else name, each) for name, each in answer["values"].items()]
+    """A table of answers has some columns of its own."""
+    taken = ("path", "error", "unfamiliar")
+    return [(f"value({name})" if name in taken else name, each) for name, each in answer["values"].items()]

@@ -53,7 +53,7 @@ class Head(head.Head):
         return [{"name": name, "value": as_text(value, each.std), "share": None} for (name, value), each in pairs]
 
     def tally(self) -> head.Tally:
-        return scores.Tally(self.target)
+        return scores.Tally(self.target, self.noun)
 
 
 class _InOwnUnits(nn.Module):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from stoker.api.blocks import Block, Figure
+from stoker.models.verdict import no_better_than_chance
 from stoker.tasks.regression.labels import Target
 from stoker.tasks.regression.numbers import as_text
 
@@ -15,6 +16,8 @@ FIGURES = ("mae", "rmse", "r2")
 _MOST_WORST = 50
 _MOST_POINTS = 2000
 _MOST_PLOTS = 12
+# Standard errors, which luck exceeds once in forty times.
+_Z_SKILL = 1.96
 
 
 def scales(target: Target) -> Tensor:
@@ -37,7 +40,8 @@ def figures(totals: Tensor, std: Tensor) -> dict[str, Tensor]:
 
 
 class Tally:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, noun: str = "image") -> None:
+        self._noun = noun
         self._target, (self._mean, self._std) = target, scales(target)
         self._outputs: list[Tensor] = []
         self._truths: list[Tensor] = []
@@ -78,7 +82,7 @@ class Tally:
                 "kind": "plot",
                 "title": f"Predicted against true: {name}",
                 "about": "A right answer lies on the diagonal."
-                + f" These are {len(shown):,} of the images, the worst among them." * (len(shown) < len(paths)),
+                + f" These are {len(shown):,} of the {self._noun}s, the worst among them." * (len(shown) < len(paths)),
                 "x_label": "true",
                 "y_label": "predicted",
                 "x": truths[shown, at].tolist(),
@@ -87,7 +91,8 @@ class Tally:
             }
             for at, name in enumerate(names[:_MOST_PLOTS])
         ]
-        return report | {"blocks": [*self._scores(report), *plots, self._worst(report)]}
+        blocks = [*self._scores(report), *plots, self._worst(report)]
+        return report | {"warnings": _doubts_of_skill(outputs, standard, names), "blocks": blocks}
 
     def _scores(self, report: dict[str, Any]) -> Iterator[Block]:
         """Errors in different units have no mean worth showing."""
@@ -131,6 +136,17 @@ class Tally:
                 for each in report["worst"]
             ],
         }
+
+
+def _doubts_of_skill(outputs: Tensor, truths: Tensor, names: list[str]) -> list[str]:
+    """About the columns whose error is not plainly below that of the training mean, which is zero here."""
+    # An R² this high needs no test, which would fail on a handful of inputs.
+    is_close = (outputs - truths).square().mean(0) < truths.var(0, correction=0) / 2
+    gains = truths.square() - (outputs - truths).square()
+    is_better = gains.mean(0) > _Z_SKILL * gains.std(0, correction=0) / len(gains) ** 0.5
+    weak = ", ".join(f"'{name}'" for name, has_skill in zip(names, is_close | is_better, strict=True) if not has_skill)
+    why = f"for {weak}, always answering the mean does about as well or better"
+    return [no_better_than_chance(why)] if weak else []
 
 
 def _text(found: dict[str, Any], key: str) -> str:

@@ -71,7 +71,9 @@ def test_validation_evaluation_and_prediction_agree(studio, tmp_path, settings):
         assert report["accuracy"] < 1
         for cell in report["cells"]:
             assert {alone[index]["label"] for index in cell["indices"]} == {report["classes"][cell["column"]]}
-        chances = [each["probabilities"][each["path"].partition("/")[0]] for each in alone]
+        # The loss is of the scores before calibration.
+        raw = np.array([list(each["probabilities"].values()) for each in alone]) ** report["temperature"]
+        chances = raw[range(len(raw)), images.labels] / raw.sum(1)
         assert -np.log(chances).mean() == pytest.approx(loop.scores[f"{split}/loss"], rel=1e-5)
 
 

@@ -29,7 +29,7 @@ def test_onnx_takes_plain_pixels_in_any_batch(studio, shapes):
     (file,) = job.output.iterdir()
     session = onnxruntime.InferenceSession(file)
     (chances,) = session.run(None, {"images": np.float32(pixels.transpose(0, 3, 1, 2) / 255)})
-    np.testing.assert_allclose(chances, trained.outputs(pixels).softmax(1), atol=1e-5)
+    np.testing.assert_allclose(chances, (trained.outputs(pixels) / trained.head.temperature).softmax(1), atol=1e-5)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["bars", "box", "stripes"]
     assert b"site-packages" not in file.read_bytes()
 

@@ -8,6 +8,8 @@ from stoker.runtime.errors import StokerError
 TASKS = (
     "classification",
     "regression",
+    "segmentation",
+    "detection",
 )
 # That of a dataset, a run or a model file that names none.
 DEFAULT_TASK = "classification"

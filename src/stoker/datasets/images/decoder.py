@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from stoker.datasets.catalog import Catalog
-from stoker.datasets.images.formats import read_sides
+from stoker.datasets.images.formats import read_header
 from stoker.datasets.images.pictures import RULES, NeedsAction, UnreadableImage, ask_for_channels
 from stoker.datasets.images.pixels import Preparation, Square
 from stoker.datasets.images.scales import choose_scales
@@ -120,7 +120,7 @@ class Decoder:
         sides = []
         for (location,) in catalog.db.execute("SELECT location FROM images ORDER BY lot LIMIT ?", (_SIZE_SAMPLE,)):
             with suppress(UnreadableImage):
-                sides.append(read_sides(self._source.fetch([os.fsdecode(location)])[0]))
+                sides.append(read_header(self._source.fetch([os.fsdecode(location)])[0]).size)
         resize = resize or choose_resize(sides)
         return size or choose_size(sides, resize), resize
 

@@ -5,12 +5,12 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from stoker.datasets.images.pictures import (
     MOST_PIXELS,
@@ -47,7 +47,7 @@ def read_picture(
     file: ImageFile, page: int | None, channel: tuple[int, ...] | None, enough: int, rules: int = RULES
 ) -> Picture:
     """A JPEG may come back smaller than it is, which is much quicker, but with sides of `enough` pixels or more."""
-    with _opened(file) as (stream, head):
+    with opened(file) as (stream, head):
         if _is_dicom(head):
             from stoker.datasets.images.dicoms import read_dicom
 
@@ -56,7 +56,7 @@ def read_picture(
             from stoker.datasets.images.tiffs import read_tiff
 
             return read_tiff(stream, page, channel, rules)
-        image = _open_with_pillow(stream, head)
+        image = open_with_pillow(stream, head)
         require_pixels(*image.size)
         if image.format == "PNG" and head[_PNG_DEPTH] == 16 and (image.mode != "I;16" or image.has_transparency_data):
             return _read_deep_png(stream, channel, rules)
@@ -64,22 +64,42 @@ def read_picture(
         return from_pillow(image, channel, rules)
 
 
-def read_sides(file: ImageFile) -> tuple[int, int]:
-    """Width and height, from the header alone."""
-    with _opened(file) as (stream, head):
+class Header(NamedTuple):
+    size: tuple[int, int]
+    """The width and height of the pixels as they are stored."""
+    orientation: int = 1
+    """EXIF's: how they are turned to be upright."""
+
+    @property
+    def upright(self) -> tuple[int, int]:
+        return self.size if self.orientation < 5 else self.size[::-1]
+
+
+def read_header(file: ImageFile) -> Header:
+    with opened(file) as (stream, head):
         if _is_dicom(head):
             from stoker.datasets.images.dicoms import dicom_sides
 
-            return dicom_sides(stream)
+            return Header(dicom_sides(stream))
         if head.startswith(_TIFF_MARKS):
-            from stoker.datasets.images.tiffs import tiff_sides
+            from stoker.datasets.images.tiffs import tiff_header
 
-            return tiff_sides(stream)
-        return _open_with_pillow(stream, head).size
+            return Header(*tiff_header(stream))
+        image = open_with_pillow(stream, head)
+        return Header(image.size, orientation_of(image))
+
+
+def orientation_of(image: Image.Image) -> int:
+    # Viewers show a photo whose EXIF block is damaged.
+    with suppress(Exception):
+        # A PNG's own method would decode it.
+        if (found := Image.Image.getexif(image).get(ExifTags.Base.Orientation)) in range(2, 9):
+            return int(found)
+    return 1
 
 
 @contextmanager
-def _opened(file: ImageFile) -> Iterator[tuple[BinaryIO, bytes]]:
+def opened(file: ImageFile) -> Iterator[tuple[BinaryIO, bytes]]:
     try:
         with io.BytesIO(file) if isinstance(file, bytes) else open(file, "rb") as stream:  # noqa: PTH123
             head = stream.read(DICOM_MARK.stop)
@@ -104,7 +124,7 @@ def _is_dicom(head: bytes) -> bool:
     return is_marked_dicom(head) or bool(_BARE_DICOM.match(head))
 
 
-def _open_with_pillow(stream: BinaryIO, head: bytes) -> Image.Image:
+def open_with_pillow(stream: BinaryIO, head: bytes) -> Image.Image:
     if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:64]:
         _register_heif()
         return Image.open(stream, formats=["HEIF"])

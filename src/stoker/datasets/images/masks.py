@@ -62,7 +62,7 @@ def find_masks(files: Iterable[tuple[int, str, str | bytes]], fetch: Fetch) -> I
             yield number
 
 
-def looks_like_mask(file: ImageFile) -> bool:
+def looks_like_mask(file: ImageFile, flat: float = 0.95) -> bool:
     """Whether it is made of flat regions, or of black and white with the blur that JPEG or resizing adds."""
     try:
         layers = read_picture(file, 1, None, _SIDE).layers
@@ -74,7 +74,7 @@ def looks_like_mask(file: ImageFile) -> bool:
     shades = pixels[:, ::step].sum(axis=2) / pixels.shape[2]
     black, white = (shades < 24).mean(), (shades > 231).mean()
     is_two_toned = pixels.dtype == np.uint8 and black + white > 0.85 and min(black, white) > 1 - black - white
-    return len(np.unique(shades)) <= _FEW_COLOURS or is_two_toned or bool(is_flat.mean() > 0.95)
+    return len(np.unique(shades)) <= _FEW_COLOURS or is_two_toned or bool(is_flat.mean() > flat)
 
 
 def _parts(path: str) -> tuple[str, str]:

@@ -28,9 +28,11 @@ _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
-def tiff_sides(stream: BinaryIO) -> tuple[int, int]:
+def tiff_header(stream: BinaryIO) -> tuple[tuple[int, int], int]:
     with TiffFile(stream, name="image") as tiff:
-        return tiff.pages.first.imagewidth, tiff.pages.first.imagelength
+        first = tiff.pages.first
+        orientation = int(first.tags.valueof("Orientation", 1))
+        return (first.imagewidth, first.imagelength), orientation if orientation in range(2, 9) else 1
 
 
 def read_tiff(stream: BinaryIO, page: int | None, channel: tuple[int, ...] | None, rules: int = RULES) -> Picture:

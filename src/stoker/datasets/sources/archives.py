@@ -1,5 +1,6 @@
 """Zip and tar archives. Their images are copied end to end into one file, so no member's name ever reaches a disk."""
 
+import io
 import lzma
 import os
 import posixpath
@@ -7,17 +8,19 @@ import re
 import sqlite3
 import stat
 import tarfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, BinaryIO, NamedTuple, cast
 
 from stoker.datasets.names import shown
+from stoker.datasets.sources.encodings import OEM, encoding_note, guess_encoding
 from stoker.datasets.sources.stores import Store
-from stoker.datasets.sources.walk import File, has_bare_name, is_image, is_junk
+from stoker.datasets.sources.walk import File, Skips, is_junk, may_be_image
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full
 
@@ -32,6 +35,13 @@ FREE_GROWTH = GIB // 4
 _LONGEST_LINK = 4096
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 _UNPACK_IT = "Unpack it yourself and import the folder."
+_UTF8_FLAG = 0x800
+_SCHEMA = """
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS members (name BLOB PRIMARY KEY, link, location, size, stamp) WITHOUT ROWID;
+"""
+_LISTED = """SELECT member.name, coalesce(target.location, '0:0'), coalesce(target.size, 0), target.stamp
+FROM members member LEFT JOIN members target ON target.name = coalesce(member.link, member.name)"""
 
 
 class _Member(NamedTuple):
@@ -56,24 +66,54 @@ class _StrictHeader(tarfile.TarInfo):
 
 
 class Archive:
-    def __init__(self, store: Store, file: File, scratch: Path) -> None:
-        self._store = store
-        self._file = file
+    """Its members, as files under its own path. It is unpacked once, when it is first asked.
+
+    Args:
+        store: Where the archive is.
+        file: The archive.
+        scratch: A folder for the copies.
+        keeps: Tells the members to copy, by name. The others are listed as empty.
+        encoding: That of a zip's names, where they are not UTF-8. By default it is guessed.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        file: File,
+        scratch: Path,
+        keeps: Callable[[str], bool] = may_be_image,
+        encoding: str | None = None,
+    ) -> None:
+        self._store, self._file, self._keeps, self._encoding = store, file, keeps, encoding
         self._contents = scratch / "archive"
         self._members = self._bytes = 0
+        self.notes: list[str] = []
 
-    def walk(self, folder: str) -> Iterator[File]:
+    def walk(self, folder: str, *, skips: Skips = None, deep: bool = True) -> Iterator[File]:
+        inner = f"{folder}/".removeprefix(f"{self._file.path}/") if folder.startswith(self._file.path) else ""
+        for row in self._index.execute(f"{_LISTED} ORDER BY member.name"):
+            if (file := _describe(*row)).path.startswith(inner):
+                path = file.path.removeprefix(inner)
+                if (deep or "/" not in path) and not (skips and skips(posixpath.basename(path))):
+                    yield file._replace(path=path)
+
+    def find(self, location: str) -> File | None:
+        top, _, name = location.partition(f"{self._file.path}/")
+        row = self._index.execute(f"{_LISTED} WHERE member.name = ?", (_sort_key(_normal(name)),)).fetchone()
+        return _describe(*row) if row and not top else None
+
+    def open(self, location: str) -> BinaryIO:
+        return io.BytesIO(cast(bytes, self.fetch([location])[0]))
+
+    @cached_property
+    def _index(self) -> sqlite3.Connection:
         # On disk, since a million names would not be a small list.
-        with closing(sqlite3.connect(self._contents.with_suffix(".sqlite"))) as members:
-            members.execute("PRAGMA synchronous = OFF")
-            members.execute("CREATE TABLE members (name BLOB PRIMARY KEY, link, location, size, stamp) WITHOUT ROWID")
+        members = sqlite3.connect(self._contents.with_suffix(".sqlite"), check_same_thread=False)
+        weakref.finalize(self, members.close)
+        members.executescript(_SCHEMA)
+        with members:
             members.executemany("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)", self._unpack())
-            for name, location, size, stamp in members.execute(
-                """SELECT member.name, coalesce(target.location, '0:0'), coalesce(target.size, 0), target.stamp
-                   FROM members member LEFT JOIN members target ON target.name = coalesce(member.link, member.name)
-                   ORDER BY member.name"""
-            ):
-                yield File(os.fsdecode(name).replace("\0", "/"), location, size, stamp or "")
+        return members
 
     def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
         with self._contents.open("rb") as contents:
@@ -88,8 +128,7 @@ class Archive:
                     if any(map(is_junk, member.name.split("/"))):
                         continue
                     start, checksum = contents.tell(), 0
-                    is_wanted = is_image(member.name) or has_bare_name(member.name)
-                    if member.link is None and is_wanted and (stream := member.open()):
+                    if member.link is None and self._keeps(member.name) and (stream := member.open()):
                         with stream:
                             while block := stream.read(1 << 20):
                                 contents.write(block)
@@ -98,7 +137,7 @@ class Archive:
                     link = _sort_key(member.link) if member.link else None
                     yield _sort_key(member.name), link, f"{start}:{size}", size, f"{size}:{checksum}"
         except UnicodeDecodeError:
-            raise self._refusal(f"holds names that are not UTF-8. {_UNPACK_IT}") from None
+            raise self._refusal(f"holds names that are not {self._encoding or 'UTF-8'}. {_UNPACK_IT}") from None
         except NotImplementedError:
             raise self._refusal(f"uses a kind of compression that Stoker cannot read. {_UNPACK_IT}") from None
         except _DAMAGE as error:
@@ -108,8 +147,7 @@ class Archive:
             raise self._refusal(f"is damaged or cut short ({reason}). Copy or pack it again.") from None
 
     def _read_zip(self, file: IO[bytes]) -> Iterator[_Member]:
-        # macOS writes names in UTF-8 without saying so.
-        with zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
+        with zipfile.ZipFile(file, metadata_encoding=self._encoding_of_names(file)) as archive:
             members = []
             for info in archive.infolist():
                 if info.flag_bits & 1:
@@ -123,6 +161,21 @@ class Archive:
                     members.append(member)
             # A zip lists its members up front, so all are admitted before any is unpacked.
             yield from members
+
+    def _encoding_of_names(self, file: IO[bytes]) -> str:
+        """Of those that are not marked as UTF-8. macOS writes that all the same, and Windows its own code page."""
+        with zipfile.ZipFile(file) as archive:
+            unmarked = (info.orig_filename for info in archive.infolist() if not info.flag_bits & _UTF8_FLAG)
+            names = "\n".join(name for name in unmarked if not name.isascii()).encode("cp437")
+        with suppress(UnicodeDecodeError):
+            names.decode()
+            return "utf-8"
+        if self._encoding:
+            return self._encoding
+        what = f"the names in {self._file.path}"
+        encoding = guess_encoding(names, OEM, what)
+        self.notes.append(encoding_note(names.decode(encoding, "replace"), encoding, what))
+        return encoding
 
     def _read_tar(self, file: IO[bytes]) -> Iterator[_Member]:
         with tarfile.open(fileobj=file, tarinfo=_StrictHeader) as archive:
@@ -161,6 +214,10 @@ class Archive:
 
     def _refusal(self, problem: str) -> StokerError:
         return StokerError(f"{self._file.path} {problem}")
+
+
+def _describe(name: bytes, location: str, size: int, stamp: str | None) -> File:
+    return File(os.fsdecode(name).replace("\0", "/"), location, size, stamp or "")
 
 
 def _normal(name: str) -> str:

@@ -121,18 +121,18 @@ class Sheet:
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """The numbered lines of a text file."""
-        with io.TextIOWrapper(self._open(), encoding=self._encoding, errors="surrogateescape") as text:
+        with io.TextIOWrapper(self._open(), encoding=self.encoding, errors="surrogateescape") as text:
             try:
                 for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
                     if "\0" in line or (not line.isascii() and re.search("[\udc80-\udcff]", line)):
-                        kind = "UTF-8" if self._encoding == "utf-8" else self._encoding
+                        kind = "UTF-8" if self.encoding == "utf-8" else self.encoding
                         fix = "Save the file as UTF-8, or name its encoding with encoding=NAME."
                         raise bad_line(self.location, number, f"this is not {kind} text. {fix}")
                     if len(line) > LONGEST_LINE:
                         raise bad_line(self.location, number, f"longer than the limit of {LONGEST_LINE:,} characters.")
                     yield number, line.removeprefix("\ufeff")
             except UnicodeError:
-                raise StokerError(f"{self.location} is not {self._encoding} text. Save it as UTF-8.") from None
+                raise StokerError(f"{self.location} is not {self.encoding} text. Save it as UTF-8.") from None
 
     def split(self, lines: Iterator[tuple[int, str]], delimiter: str | None) -> Iterator[Record]:
         """Lines as cells. With no delimiter there is one column."""
@@ -192,7 +192,8 @@ class Sheet:
         return store.open(self.location)
 
     @cached_property
-    def _encoding(self) -> str:
+    def encoding(self) -> str:
+        """That of a text file."""
         with self._open() as file:
             with suppress(UnicodeDecodeError):
                 deque(codecs.iterdecode(iter(partial(file.read, 1 << 20), b""), "utf-8"), 0)
@@ -224,7 +225,7 @@ class Sheet:
         try:
             if self.location.lower().endswith(".json"):
                 with self._open() as file:
-                    if (text := file.read().decode(self._encoding, "replace").lstrip("\ufeff")).lstrip()[:1] == "[":
+                    if (text := file.read().decode(self.encoding, "replace").lstrip("\ufeff")).lstrip()[:1] == "[":
                         yield from enumerate(json.loads(text), 1)
                         return
             for start, line in self.lines():

@@ -9,23 +9,29 @@ from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from stoker.datasets.sources.confinement import require_allowed
-from stoker.datasets.sources.walk import File, describe, is_junk, walk
+from stoker.datasets.sources.walk import File, Skips, describe, is_junk, walk
 from stoker.runtime.errors import StokerError
 
 _S3 = "s3://"
 
 
 class Files(Protocol):
-    def walk(self, folder: str) -> Iterator[File]:
-        """Every file that is not junk, in sorted order."""
+    def walk(self, folder: str, *, skips: Skips = None, deep: bool = True) -> Iterator[File]:
+        """Every file that is not junk, in sorted order. Unless `deep`, only those in the folder itself."""
+
+    def find(self, location: str) -> File | None:
+        """The file at a full path."""
+
+    def open(self, location: str) -> BinaryIO:
+        """`location` is that of a `File`."""
 
     def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
         """Each file's bytes, or its path: as text, since a Path is slow to make and to send to another process."""
 
 
 class Disk:
-    def walk(self, folder: str) -> Iterator[File]:
-        return walk(folder)
+    def walk(self, folder: str, *, skips: Skips = None, deep: bool = True) -> Iterator[File]:
+        return walk(folder, skips=skips, deep=deep)
 
     def fetch(self, locations: Sequence[str]) -> Sequence[str | bytes]:
         return locations
@@ -72,13 +78,13 @@ class Bucket:
         self._s3 = S3FileSystem(skip_instance_cache=True, use_listings_cache=False)
         self._listings: dict[str, dict[str, dict[str, Any]] | None] = {}
 
-    def walk(self, folder: str, prefix: str = "") -> Iterator[File]:
+    def walk(self, folder: str, prefix: str = "", *, skips: Skips = None, deep: bool = True) -> Iterator[File]:
         for name, info in sorted(self._list(folder).items()):
             # Consoles mark a folder with an empty object whose key ends in a slash.
-            if not name or is_junk(name):
+            if not name or is_junk(name) or (skips and skips(name)):
                 continue
             if info["type"] == "directory":
-                yield from self.walk(info["name"], f"{prefix}{name}/")
+                yield from self.walk(info["name"], f"{prefix}{name}/", skips=skips) if deep else ()
             else:
                 yield _describe_object(prefix + name, info)
 

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,10 @@ _JUNK = {
     *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
     *("thumbs.db", "desktop.ini"),
 }
+
+
+# Tells the names that a walk need not look at.
+Skips = Callable[[str], bool] | None
 
 
 class File(NamedTuple):
@@ -45,6 +49,10 @@ def is_image(name: str) -> bool:
 
 def has_bare_name(path: str) -> bool:
     return bool(_BARE_NAME.fullmatch(path.rpartition("/")[2]))
+
+
+def may_be_image(path: str) -> bool:
+    return is_image(path) or has_bare_name(path)
 
 
 def is_marked_dicom(file: str | bytes) -> bool:
@@ -76,7 +84,9 @@ def describe(path: str, location: str, status: os.stat_result) -> File:
     return File(path, location, status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_mode}")
 
 
-def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[File]:
+def walk(
+    folder: str, prefix: str = "", above: tuple[str, ...] = (), *, skips: Skips = None, deep: bool = True
+) -> Iterator[File]:
     """Every file under `folder` that is not junk, in sorted order. Links are followed, but not in circles."""
     require_allowed(folder)
     real = os.path.realpath(folder)
@@ -85,7 +95,7 @@ def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator
     try:
         # Plain strings: building a Path for each of a million files would take longer than its stat.
         for name in sorted(os.listdir(folder)):  # noqa: PTH208
-            if is_junk(name):
+            if is_junk(name) or (skips and skips(name)):
                 continue
             location = f"{folder}/{name}"
             status = os.lstat(location)
@@ -95,7 +105,7 @@ def walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator
                 with suppress(OSError):
                     status = os.stat(location)  # noqa: PTH116
             if stat.S_ISDIR(status.st_mode):
-                yield from walk(location, f"{prefix}{name}/", (*above, real))
+                yield from walk(location, f"{prefix}{name}/", (*above, real), skips=skips) if deep else ()
             elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 yield describe(prefix + name, location, status)
     except OSError as error:

@@ -1,0 +1,90 @@
+"""Settles a dataset's classes, from the labels of its shapes or the values of its masks."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from stoker.datasets.dense.boxes import IGNORE, NO_CLASS
+from stoker.datasets.dense.collection import Collection
+from stoker.datasets.dense.labels import DenseTarget
+from stoker.datasets.dense.legend import BACKGROUND, Legend, Tally, require_known, settle
+from stoker.datasets.names import composed, natural_order, some
+from stoker.runtime.errors import StokerError, did_you_mean
+
+_BACKGROUNDS = ("_background_", "__background__")
+
+
+class Classes(NamedTuple):
+    target: DenseTarget
+    places: dict[str, int]
+    """For each label of a shape."""
+    legend: Legend | None = None
+
+
+def of_shapes(
+    kind: type[DenseTarget], collection: Collection, ignore: list[str], model: DenseTarget | None, notes: list[str]
+) -> Classes:
+    """In the order of their names, so that every format gives the same."""
+    labels = set(collection.used) | (set() if model else set(filter(None, map(composed, collection.declared))))
+    if collection.class_file and not model and not any(label.isdecimal() for label in collection.used):
+        labels |= {entry.name for entry in collection.class_file.entries}
+    ignored = [name for name in ignore if name != "none"]
+    if unknown := [name for name in ignored if name not in labels]:
+        hint = did_you_mean(unknown[0], labels)
+        raise StokerError(f"ignore: no label is called '{unknown[0]}'. They are {some(sorted(labels))}.{hint}")
+    ignored += model.ignored if model else ()
+    # A class that only lists call so is a placeholder for 0.
+    grounds = {
+        label
+        for label in labels
+        if label in _BACKGROUNDS or (label.casefold() == BACKGROUND and (kind.has_masks or not collection.used[label]))
+    }
+    names = sorted(labels - grounds - set(ignored), key=natural_order)
+    if unused := [name for name in names if not collection.used[name]]:
+        notes.append(f"The labels declare {some(unused)}, but no image has any.")
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[name.casefold()].append(name)
+    if alike := [name for each in spellings.values() if len(each) > 1 for name in each]:
+        notes.append(f"{some(alike)} are spelt alike but kept as separate classes.")
+    target = model or kind([BACKGROUND] * kind.has_masks + names, ignored=tuple(ignored))
+    _require_few(target)
+    places = dict(zip(names, target.encode(names).tolist(), strict=True))
+    places |= dict.fromkeys(ignored, IGNORE if kind.has_masks else NO_CLASS)
+    return Classes(target, places | dict.fromkeys(grounds - set(ignored) if kind.has_masks else (), 0))
+
+
+def of_masks(
+    kind: type[DenseTarget],
+    collection: Collection,
+    tally: Tally,
+    ignore: list[str],
+    model: DenseTarget | None,
+    notes: list[str],
+) -> Classes:
+    if not tally.numberings:
+        raise StokerError("No image has a mask that can be used.")
+    if model and model.legend:
+        known = Legend.parse(model.legend)
+        # Where the masks name their values, the names count. Else the values mean what they did in training.
+        own = settle(tally, collection.class_file, ignore, [])
+        if not ignore and not (collection.class_file and set(own.names) <= set(model.names)):
+            require_known(known, tally)
+            return Classes(model, {}, known)
+    legend = settle(tally, collection.class_file, ignore, notes)
+    target = model or kind(legend.names, legend.dump())
+    _require_few(target)
+    if model and not legend.layers:
+        # Masks of 0 and 255 suit any model that tells one thing from its background.
+        is_binary = len(legend.names) == len(model.names) == 2 and not collection.class_file
+        ours = model.names if is_binary else [model.names[0] if name == "0" else name for name in legend.names]
+        places = model.encode(ours).tolist()
+        legend.places = [IGNORE if place == IGNORE else places[place] for place in legend.places]
+    elif model:
+        model.encode(legend.layers)
+    legend.names = target.names
+    return Classes(target, {}, legend)
+
+
+def _require_few(target: DenseTarget) -> None:
+    if target.has_masks and len(target.names) > IGNORE:
+        raise StokerError(f"The labels have {len(target.names):,} classes, and a mask can have {IGNORE}. Merge some.")

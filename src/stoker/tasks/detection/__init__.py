@@ -1,0 +1,1 @@
+"""The objects in an image, each as a box with a class."""

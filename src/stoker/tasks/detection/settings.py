@@ -1,0 +1,10 @@
+"""The keys of a spec that detection takes."""
+
+from stoker.spec.dense import DenseKeys
+
+# The metric that lists show for a run.
+SCORE = "ap"
+
+
+class DataKeys(DenseKeys):
+    pass

@@ -1,0 +1,1 @@
+"""The class of every pixel of an image."""

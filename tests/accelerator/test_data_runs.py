@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from stoker.models.vision.average import FollowWeights
+from stoker.models.average import FollowWeights
 from stoker.models.vision.trained import Trained
 from tests.accelerator.simulated import DEVICE
 from tests.tasks.discs import write_discs

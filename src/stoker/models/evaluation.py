@@ -1,6 +1,6 @@
 """From a model's outputs on labelled inputs to an evaluation, whatever the inputs are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from torch import Tensor
 from stoker.datasets.version import DatasetVersion
 from stoker.models.head import Head, Tally
 from stoker.models.verdict import with_verdict
+from stoker.runtime.errors import StokerError
 
 
 def evaluate_split(
@@ -37,3 +38,11 @@ def summarize(head: Head, split: str, tally: Tally, paths: Sequence[str]) -> dic
     """An evaluation that lacks only its verdict."""
     known = {"task": head.target.task, "split": split, "images": len(paths), "skipped": [], "warnings": []}
     return {**known, **tally.report(paths)}
+
+
+def choose_split(asked: str | None, present: Container[str], noun: str = "image") -> str:
+    """The one that was asked for, or else the one that says most of new inputs."""
+    choices = [name for name in ("test", "val", "all", "train") if name in present]
+    if asked and asked not in choices:
+        raise StokerError(f"There are no {asked} {noun}s to evaluate. These {noun}s have: {', '.join(choices)}.")
+    return asked or choices[0]

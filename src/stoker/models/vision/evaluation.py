@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from stoker.datasets.labels import read_labels
 from stoker.datasets.names import shown
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.sources.kinds import open_source
-from stoker.models.evaluation import evaluate_split, summarize
+from stoker.models.evaluation import choose_split, evaluate_split, summarize
 from stoker.models.verdict import with_verdict
 from stoker.models.vision.prediction import score_files
 from stoker.models.vision.trained import Trained
@@ -36,7 +36,7 @@ def evaluate_dataset(trained: Trained, dataset: PackedDataset, split: str | None
             f"This dataset was imported with {key} {theirs[key]}, and the model takes {ours[key]}. "
             "Give the dataset's folder instead of its name, and its images will be prepared for the model."
         )
-    images = dataset.split(_choose_split(split, [name for name, size in dataset.sizes.items() if size]))
+    images = dataset.split(choose_split(split, [name for name, size in dataset.sizes.items() if size]))
     truths = target.translate(dataset.target, images.labels)
     size = trained.metadata.batch_size
 
@@ -57,7 +57,7 @@ def evaluate_source(
         source = open_source(spec, Path(folder), target.names)
         entries = list(source.entries())
         labels = read_labels(spec, source, Counter(entry.shelf for entry in entries), target.task)
-        name = _choose_split(split, {place.split or "all" for place in labels.places.values()})
+        name = choose_split(split, {place.split or "all" for place in labels.places.values()})
         chosen = {shelf: place.label for shelf, place in labels.places.items() if (place.split or "all") == name}
         encoded = target.translate(labels.target, labels.target.encode(list(chosen.values())))
         truths = dict(zip(chosen, encoded, strict=True))
@@ -81,10 +81,3 @@ def evaluate_source(
     if not paths:
         raise StokerError(f"No image in {spec.path} could be read. {skipped[0]['path']}: {skipped[0]['reason']}.")
     return with_verdict({**summarize(trained.head, name, tally, paths), "skipped": skipped})
-
-
-def _choose_split(asked: str | None, present: Container[str]) -> str:
-    choices = [name for name in ("test", "val", "all", "train") if name in present]
-    if asked and asked not in choices:
-        raise StokerError(f"There are no {asked} images to evaluate. These images have: {', '.join(choices)}.")
-    return asked or choices[0]

@@ -8,8 +8,9 @@ import torch
 
 from stoker.datasets.packed import PackedDataset
 from stoker.models.head import Head
+from stoker.models.precision import default_precision
 from stoker.models.vision.anatomy import Anatomy
-from stoker.spec.defaults import DATA_RUN_SCHEDULE, batch_size_for, precision_for
+from stoker.spec.defaults import DATA_RUN_SCHEDULE, batch_size_for
 from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
@@ -19,8 +20,6 @@ BACKBONE = "vit_small_patch16_224.augreg_in21k"
 # What is trained: every weight from random, every weight from a trained start, or only the last layer.
 Regime = Literal["scratch", "tune", "head"]
 
-# Multiplications for one image, below which a CPU gains little from bfloat16. See benchmarks/precision.py.
-_WORTH_BFLOAT16 = 1_000_000
 _MOST_VALIDATIONS = 10
 # A batch grows with the GPUs only while it leaves this many.
 _LEAST_STEPS_AN_EPOCH = 8
@@ -83,7 +82,7 @@ def recipe(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict
         "schedule": DATA_RUN_SCHEDULE,
         "augment": _augment(work, regime),
         "ema": 0.0,
-        "precision": _precision(spec, work, anatomy.cost),
+        "precision": default_precision(spec, work.device, work.capability, anatomy.cost),
         "compile": may_compile and _repays_compiling(anatomy, batch_size, steps),
         "loader_workers": 2 if must_load_ahead else 0,
     }
@@ -150,15 +149,3 @@ def _augment(work: Workload, regime: Regime) -> dict[str, Any]:
         return {"flip": "horizontal", "crop": 0.5}
     # Small images are often characters, which a mirror would turn into others.
     return {"shift": work.size // 16} if work.size >= 16 else {}
-
-
-def _precision(spec: Spec, work: Workload, cost: int) -> str:
-    if work.on_gpu:
-        capability = work.capability or devices.capability(work.device)
-        precision = precision_for(capability) if capability else "float32"
-        return (
-            "float32"
-            if precision == "float16" and spec.parallelism and spec.parallelism.strategy == "deepspeed"
-            else precision
-        )
-    return "bfloat16" if cost >= _WORTH_BFLOAT16 and torch.cpu._is_avx512_bf16_supported() else "float32"

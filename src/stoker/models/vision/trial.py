@@ -12,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
 from stoker.datasets.packed import PackedDataset
+from stoker.models.average import Averaged, FollowWeights
 from stoker.models.calibration import metrics_for
 from stoker.models.families import METADATA_FILE
 from stoker.models.head import Head
@@ -20,7 +21,6 @@ from stoker.models.review import Review
 from stoker.models.vision import origin, recipes
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.augment import Augmenter, Changes
-from stoker.models.vision.average import Averaged, FollowWeights
 from stoker.models.vision.compiled import Compiled
 from stoker.models.vision.features import MAX_FEATURE_BYTES, CacheFeatures
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit

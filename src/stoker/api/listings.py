@@ -1,6 +1,6 @@
 """Looking through a dataset's images and the server's folders."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -14,9 +14,17 @@ class GalleryImage(TypedDict):
     thumbnail: str
 
 
+class LegendEntry(TypedDict):
+    name: str
+    # As CSS writes one.
+    colour: str
+
+
 class Gallery(TypedDict):
     total: int
     images: list[GalleryImage]
+    # Where labels are drawn over the images.
+    legend: NotRequired[list[LegendEntry]]
 
 
 class FolderEntry(TypedDict):

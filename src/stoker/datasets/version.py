@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from stoker.api.blocks import Block
 from stoker.datasets.labels import Counts, Target
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.files import read_json, require_format
@@ -55,6 +56,13 @@ class DatasetVersion:
     def sizes(self) -> dict[str, int]:
         """How many inputs each split has."""
         return {split: sum(counts.values()) for split, counts in self.counts.items()}
+
+    def blocks(self) -> list[Block]:
+        """What its labels look like.
+
+        :meta private:
+        """
+        return self.target.blocks(self.counts)
 
     @cached_property
     def skipped(self) -> list[dict[str, str]]:

@@ -67,7 +67,7 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
       ) : (
         <DropZone
           title="Drop a folder or an archive, or a file of texts"
-          about="Images in a folder for each label, or beside a table of their labels. Texts or chats in a CSV, Excel, JSONL or Parquet file."
+          about="Images in a folder for each label, or beside their masks, boxes or a table of their labels. Texts or chats in a CSV, Excel, JSONL or Parquet file."
           onPick={begin}
         >
           <PickButton size="xs" folder onPick={begin} leftSection={<Folder size={14} />}>

@@ -201,9 +201,15 @@ type Paged = Of & {
 function Images({ dataset, split, query, pages }: Paged) {
   return (
     <Loaded query={useGallery(dataset.id, split, query)}>
-      {({ images, total, split }) => (
+      {({ images, total, split, legend }) => (
         <>
-          <ImageGrid dataset={dataset.id} split={split} images={images} caption={({ label }) => label} />
+          <ImageGrid
+            dataset={dataset.id}
+            split={split}
+            images={images}
+            legend={legend}
+            caption={({ label }) => label}
+          />
           {pages(total)}
         </>
       )}

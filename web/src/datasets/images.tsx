@@ -1,11 +1,12 @@
 /** A dataset's images on screen. */
-import { Modal, SimpleGrid, Text, UnstyledButton } from "@mantine/core";
+import { Group, Modal, SimpleGrid, Switch, Text, UnstyledButton } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useState } from "react";
 import { address, answer, api, type Dataset, type Schemas } from "../api/client";
 import { Loaded, Tiles } from "../components/layout";
 import type { operations } from "../generated/api";
 import { count, sum } from "../lib/format";
+import { ClassLegend } from "./ClassLegend";
 import { type Example, TextSample, TextsAt } from "./texts";
 
 export const SPLITS = ["train", "val", "test"] as const;
@@ -80,12 +81,21 @@ function ImageSample({ dataset, images = 4 }: { dataset: Dataset; images?: numbe
   );
 }
 
-export function ImageGrid(props: Source & { images: Image[]; caption: (image: Image, place: number) => ReactNode }) {
-  const { dataset, split, images, caption, onChoose } = props;
+type Grid = Source & {
+  images: Image[];
+  caption: (image: Image, place: number) => ReactNode;
+  /** Given where labels are drawn over the images, which then need more room. */
+  legend?: Schemas["LegendEntry"][];
+};
+
+export function ImageGrid({ dataset, split, images, caption, onChoose, legend }: Grid) {
   const [enlarged, setEnlarged] = useState<Image | null>(null);
+  const [showsLabels, setShowsLabels] = useState(true);
+  const drawn = legend && showsLabels ? "?labels=true" : "";
   return (
     <>
-      <Tiles width={104} style={{ gap: 10, alignItems: "start" }}>
+      {legend && <ClassLegend entries={legend} />}
+      <Tiles width={legend ? 200 : 104} style={{ gap: 10, alignItems: "start" }}>
         {images.map((image, place) => (
           <UnstyledButton
             key={`${split} ${image.index}`}
@@ -100,8 +110,21 @@ export function ImageGrid(props: Source & { images: Image[]; caption: (image: Im
           </UnstyledButton>
         ))}
       </Tiles>
-      <Modal opened={enlarged !== null} onClose={() => setEnlarged(null)} title={enlarged?.path} size="lg">
-        {enlarged && <Picture src={imageAddress(dataset, split, enlarged.index)} alt="The image as it is stored" />}
+      <Modal
+        opened={enlarged !== null}
+        onClose={() => setEnlarged(null)}
+        title={enlarged?.path}
+        size={legend ? "xl" : "lg"}
+      >
+        {legend && (
+          <Group justify="space-between" align="start" wrap="nowrap">
+            <ClassLegend entries={legend} />
+            <Switch size="xs" label="Labels" checked={showsLabels} onChange={() => setShowsLabels(!showsLabels)} />
+          </Group>
+        )}
+        {enlarged && (
+          <Picture src={imageAddress(dataset, split, enlarged.index) + drawn} alt="The image as it is stored" />
+        )}
       </Modal>
     </>
   );

@@ -41,7 +41,7 @@ R = TypeVar("R")
 
 _SCHEMA = """
 CREATE TABLE clues (id INTEGER PRIMARY KEY, longer, area, pickled);
-CREATE TABLE stored (id INTEGER PRIMARY KEY, place, moments, amounts, sides);
+CREATE TABLE stored (id INTEGER PRIMARY KEY, place, moments, amounts, sides, has_ignored);
 """
 
 
@@ -126,8 +126,12 @@ class Decoder:
             if stored := outcome.stored:
                 db.execute("UPDATE images SET digest = ?, blank = ? WHERE id = ?", (stored.digest, stored.blank, image))
                 db.execute(
-                    "INSERT INTO stored VALUES (?, ?, ?, ?, ?)",
-                    (image, *map(json.dumps, (stored.place, stored.moments, *stored.objects))),
+                    "INSERT INTO stored VALUES (?, ?, ?, ?, ?, ?)",
+                    (
+                        image,
+                        *map(json.dumps, (stored.place, stored.moments, *stored.objects[:2])),
+                        stored.objects.has_ignored,
+                    ),
                 )
                 for problem, detail in [*stored.problems, *self._size_problems(image)]:
                     self._collection.odd(path, problem, detail)

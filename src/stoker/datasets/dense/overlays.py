@@ -36,6 +36,12 @@ def colours(names: Sequence[str], *, masks: bool = False) -> list[Colour]:
     return [(0, 0, 0)] * skipped + chosen
 
 
+def legend(names: Sequence[str], *, masks: bool, ignores: bool) -> list[tuple[str, str]]:
+    """Each class that `draw` shows and its colour, as CSS writes one. `ignores` adds the grey of what is not scored."""
+    entries = list(zip(names, colours(names, masks=masks), strict=True))[masks and has_background(names) :]
+    return [(name, f"#{bytes(colour).hex()}") for name, colour in entries + [("ignored", IGNORED_COLOUR)] * ignores]
+
+
 def draw(
     pixels: NDArray[np.uint8],
     *,

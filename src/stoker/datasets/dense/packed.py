@@ -4,15 +4,20 @@ The files `pixels`, `masks` and `boxes` hold those of all images end to end, and
 An image is followed by itself at half the size, a quarter and so on, so that a coarse crop is as cheap as a fine one.
 """
 
+import json
 import mmap
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.api.blocks import Block
 from stoker.datasets.dense.boxes import STORED_BOX, Boxes
+from stoker.datasets.dense.labels import DenseTarget
+from stoker.datasets.dense.overlays import legend
 from stoker.datasets.dense.scaling import Scaling
 from stoker.datasets.names import SPLITS
 from stoker.datasets.version import DatasetVersion, query
@@ -20,6 +25,7 @@ from stoker.runtime.errors import StokerError
 
 PIXELS, MASKS, BOXES = "pixels", "masks", "boxes"
 LEVELS = 6
+_MOST_SHOWN = 2000
 PLACE = np.dtype(
     [
         ("pixels", "<i8"),
@@ -66,6 +72,11 @@ class DenseSplit:
         """Each image's path in the source."""
         rows = query(self._folder, "SELECT path FROM images WHERE split = ? ORDER BY position", self.name)
         return [path for (path,) in rows]
+
+    def contents(self) -> Iterator[dict[int, int]]:
+        """For each image, how many boxes or pixels it has of each of its classes."""
+        for (amounts,) in query(self._folder, "SELECT amounts FROM contents WHERE split = ? ORDER BY rowid", self.name):
+            yield {int(place): amount for place, amount in json.loads(amounts).items()}
 
     def shape(self, index: int, level: int = 0) -> tuple[int, int]:
         """An image's height and width once it has been halved `level` times, rounding up."""
@@ -176,6 +187,30 @@ class DenseDataset(DatasetVersion):
         self.amounts: dict[str, list[int]] = self.manifest["amounts"]
         self.objects: dict[str, Any] = self.manifest["objects"]
         self.preparation = Scaling.parse(self.manifest["preparation"])
+        self.has_masks = cast(DenseTarget, self.target).has_masks
+
+    @cached_property
+    def oddities(self) -> list[dict[str, str]]:
+        """The `path`, `problem` and `detail` of each label that was left out or mended in an image that was kept."""
+        rows = query(self.folder, "SELECT path, problem, detail FROM oddities ORDER BY rowid")
+        return [{"path": path, "problem": problem, "detail": detail} for path, problem, detail in rows]
+
+    def blocks(self) -> list[Block]:
+        """:meta private:"""
+        blocks = self.target.blocks(
+            {split: dict(zip(self.classes, own, strict=True)) for split, own in self.amounts.items()}
+        )
+        if rows := [list(each.values()) for each in self.oddities]:
+            about = f"The first {_MOST_SHOWN:,} of {len(rows):,}." if len(rows) > _MOST_SHOWN else ""
+            columns = ["image", "problem", "label"]
+            blocks.append(
+                {"kind": "table", "title": "Odd labels", "about": about, "columns": columns, "rows": rows[:_MOST_SHOWN]}
+            )
+        return blocks
+
+    def legend(self) -> list[tuple[str, str]]:
+        """:meta private:"""
+        return legend(self.classes, masks=self.has_masks, ignores=self.manifest["has_ignored"])
 
     def split(self, name: str) -> DenseSplit:
         """Open a split.

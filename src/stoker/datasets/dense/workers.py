@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from stoker.datasets.dense import drawing
-from stoker.datasets.dense.boxes import IGNORE, PLAIN
+from stoker.datasets.dense.boxes import IGNORE, NO_CLASS, PLAIN
 from stoker.datasets.dense.drawing import Frame, Problems
 from stoker.datasets.dense.legend import Legend
 from stoker.datasets.dense.mask_files import Census, census, read_mask, runs_of, strips
@@ -40,6 +40,7 @@ class Objects(NamedTuple):
     """How many boxes or pixels each class has."""
     sides: list[float]
     """Of some of them, as shares of the image's longer side."""
+    has_ignored: bool
 
 
 class Stored(NamedTuple):
@@ -123,7 +124,7 @@ class Storer:
     def _labels(self, job: Job, original: Size, size: Size, problems: Problems) -> tuple[NDArray[Any], Objects]:
         if not self.has_masks:
             boxes = drawing.to_boxes(job.shapes, self.classes, job.frame, original, problems)
-            return boxes, _of_boxes(boxes[boxes["flag"] == PLAIN], max(original))
+            return boxes, _of_boxes(boxes, max(original))
         if self.legend:
             mask = drawing.from_files(job.masks, self.legend, job.frame, size)
         else:
@@ -155,10 +156,11 @@ def _levels(pixels: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
 
 
 def _of_boxes(boxes: NDArray[np.void], longer: int) -> Objects:
+    has_ignored, boxes = NO_CLASS in boxes["class"], boxes[boxes["flag"] == PLAIN]
     classes, counts = np.unique(boxes["class"], return_counts=True)
     corners = boxes["corners"][:: 1 + len(boxes) // _SAMPLED_OBJECTS]
     sides = np.sqrt((corners[:, 2:] - corners[:, :2]).prod(axis=1)) / longer
-    return Objects(dict(zip(classes.tolist(), counts.tolist(), strict=True)), sides.tolist())
+    return Objects(dict(zip(classes.tolist(), counts.tolist(), strict=True)), sides.tolist(), has_ignored)
 
 
 def _of_mask(mask: NDArray[np.uint8]) -> Objects:
@@ -175,4 +177,4 @@ def _of_mask(mask: NDArray[np.uint8]) -> Objects:
     # The largest is the ground that the objects lie on.
     objects = sorted(present.tolist(), key=lambda value: areas[value])[:-1]
     sides = [min(1.0, float(2 * areas[value] / runs[value]) / max(mask.shape)) for value in objects]
-    return Objects({int(value): int(areas[value]) for value in present}, sides[-_SAMPLED_OBJECTS:])
+    return Objects({int(value): int(areas[value]) for value in present}, sides[-_SAMPLED_OBJECTS:], bool(areas[IGNORE]))

@@ -100,12 +100,14 @@ def pack(
         **target.dump(),
         "counts": {split: {ALL: catalog.count(f"split = '{split}'")} for split in SPLITS},
         "amounts": amounts_of(catalog, len(target.names)),
+        "has_ignored": bool(catalog.count("id IN (SELECT id FROM stored WHERE has_ignored)")),
         **_statistics(catalog, scaling.channels),
         "notes": [*catalog.notes, *_oddities(catalog), *notes],
     }
     db.commit()
     db.execute("ATTACH ? AS packed", ((folder / INDEX).absolute().as_uri(),))
     db.execute("CREATE TABLE packed.oddities AS SELECT * FROM main.oddities ORDER BY path, rowid")
+    db.execute("CREATE TABLE packed.contents AS SELECT split, amounts FROM images JOIN stored USING (id) ORDER BY id")
     db.executescript(_INDEX)
     for path in folder.iterdir():
         sync(path)

@@ -12,10 +12,10 @@ _SIDE = 224
 _LOSSLESS_SIDE = 64
 
 
-def thumbnail(pixels: NDArray[np.uint8]) -> str:
+def thumbnail(pixels: NDArray[np.uint8], side: int = _SIDE) -> str:
     """A `data:` address. `pixels` is (row, column, channel)."""
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    image.thumbnail((_SIDE, _SIDE))
+    image.thumbnail((side, side))
     kind = "png" if image.width <= _LOSSLESS_SIDE else "jpeg"
     image.save(file := BytesIO(), kind, quality=85)
     return f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"

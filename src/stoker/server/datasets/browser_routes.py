@@ -8,8 +8,11 @@ import numpy as np
 from fastapi import APIRouter, Depends, Query, Response
 from PIL import Image
 
-from stoker.api.listings import Gallery, GalleryImage, Listing
+from stoker.api.listings import Gallery, GalleryImage, LegendEntry, Listing
 from stoker.api.models import SplitName
+from stoker.datasets.dense import gallery
+from stoker.datasets.dense.packed import DenseDataset
+from stoker.datasets.families import open_dataset
 from stoker.datasets.images.thumbnails import thumbnail
 from stoker.datasets.packed import PackedDataset
 from stoker.runtime.errors import ConflictError, NotFoundError
@@ -18,6 +21,8 @@ from stoker.server.datasets.folders import listing
 from stoker.store.find import find_dataset
 
 router = APIRouter(prefix="/api")
+
+_OVERLAY_SIDE, _ENLARGED_SIDE = 288, 1024
 
 
 def imported_folder(dataset: str, control: Controlling, session: Reading) -> Path:
@@ -44,7 +49,11 @@ def list_dataset_images(
     limit: Annotated[int, Query(ge=1, le=500)] = 60,
 ) -> Gallery:
     """Those of one class, or at the places in `index`, or else all, with the classes taking turns."""
-    dataset = PackedDataset(folder)
+    dataset = _of_images(folder)
+    if label is not None and label not in dataset.classes and not index:
+        raise NotFoundError(f"The dataset has no class {label!r}.")
+    if isinstance(dataset, DenseDataset):
+        return _with_labels_drawn(dataset, split, label, index, slice(offset, offset + limit))
     images = dataset.split(split)
     if index:
         places = np.array([each for each in index if 0 <= each < len(images)], dtype=int)
@@ -54,10 +63,8 @@ def list_dataset_images(
         by_class = images.labels.argsort(kind="stable")
         labels = images.labels[by_class]
         places = by_class[(np.arange(len(labels)) - labels.searchsorted(labels)).argsort(kind="stable")]
-    elif label in dataset.classes:
-        places = np.flatnonzero(images.labels == dataset.classes.index(label))
     else:
-        raise NotFoundError(f"The dataset has no class {label!r}.")
+        places = np.flatnonzero(images.labels == dataset.classes.index(label))
     shown = places[offset:][:limit].tolist()
     paths = images.paths_at(shown)
     described: list[GalleryImage] = [
@@ -73,10 +80,39 @@ def list_dataset_images(
 
 
 @router.get("/datasets/{dataset}/images/{split}/{index}", response_class=Response)
-def get_dataset_image(folder: Imported, split: SplitName, index: int) -> Response:
-    """The stored image that an evaluation's index stands for, as a PNG."""
-    images = PackedDataset(folder).split(split).images
-    if not 0 <= index < len(images):
-        raise NotFoundError(f"The {split} split has {len(images):,} images, so there is none at index {index}.")
-    Image.fromarray(images[index].squeeze()).save(file := BytesIO(), "PNG")
+def get_dataset_image(folder: Imported, split: SplitName, index: int, labels: bool = False) -> Response:
+    """The stored image that an evaluation's index stands for, as a PNG. `labels` draws its boxes or its mask."""
+    dataset = _of_images(folder)
+    if not 0 <= index < (count := len(dataset.split(split))):
+        raise NotFoundError(f"The {split} split has {count:,} images, so there is none at index {index}.")
+    if isinstance(dataset, DenseDataset):
+        image = gallery.drawn(dataset, dataset.split(split), index, _ENLARGED_SIDE, labels=labels)
+    else:
+        image = Image.fromarray(dataset.split(split).images[index].squeeze())
+    image.save(file := BytesIO(), "PNG", compress_level=1)
     return Response(file.getvalue(), media_type="image/png")
+
+
+def _of_images(folder: Path) -> PackedDataset | DenseDataset:
+    if not isinstance(dataset := open_dataset(folder), PackedDataset | DenseDataset):
+        raise NotFoundError("This dataset holds no images.")
+    return dataset
+
+
+def _with_labels_drawn(
+    dataset: DenseDataset, split: str, label: str | None, index: list[int] | None, page: slice
+) -> Gallery:
+    images = dataset.split(split)
+    contents, wanted = list(images.contents()), None if label is None or index else dataset.classes.index(label)
+    places = [at for at in index or range(len(images)) if 0 <= at < len(images) and wanted in (None, *contents[at])]
+    described: list[GalleryImage] = [
+        {
+            "index": at,
+            "label": gallery.caption(dataset, contents[at]),
+            "path": images.paths[at],
+            "thumbnail": thumbnail(np.asarray(gallery.drawn(dataset, images, at, _OVERLAY_SIDE)), _OVERLAY_SIDE),
+        }
+        for at in places[page]
+    ]
+    legend: list[LegendEntry] = [{"name": name, "colour": colour} for name, colour in dataset.legend()]
+    return {"total": len(places), "images": described, "legend": legend}

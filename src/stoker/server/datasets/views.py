@@ -35,7 +35,7 @@ def dataset_detail(control: Control, row: DatasetRow) -> DatasetDetail:
         "skipped": [{"path": each["path"], "reason": each["reason"]} for each in packed.skipped] if packed else [],
         "duplicates": packed.duplicates if packed else [],
         "notes": packed.notes if packed else [],
-        "blocks": packed.target.blocks(packed.counts) if packed else [],
+        "blocks": packed.blocks() if packed else [],
     }
 
 

@@ -85,3 +85,12 @@ def test_mixup_blends_each_image_with_the_one_before_by_its_share():
     mixed, shares = augmenter(mixup=1).apply(images, changes), changes.shares
     torch.testing.assert_close(mixed.flatten()[1:], images.flatten()[1:] - (1 - shares[1:]))
     assert shares.mean() == pytest.approx(0.75, abs=0.03)
+
+
+def test_shrinking_keeps_all_of_the_picture():
+    framed = torch.nn.functional.pad(torch.ones(1, 1, 38, 38), [1] * 4)
+    images = changed(framed, shrink=0.3)
+    areas = images.sum((1, 2, 3)) / framed.sum()
+    assert 0.48 < areas.min() < 0.52 and 0.97 < areas.max() < 1.001
+    assert images[..., [0, -1], :].max() < 0.3 and images[..., [0, -1]].max() < 0.3
+    assert len(distinct(images)) == len(images)

@@ -22,6 +22,8 @@ class AugmentSpec(Section):
     """Move each image by up to this many pixels."""
     crop: Annotated[Number, Field(gt=0, le=1)] | None = None
     """Enlarge a random part of each image, which holds at least this share of its area."""
+    shrink: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """Shrink each image by up to this share of its side and put it at a random place, so that all of it stays."""
     color: Strength | None = None
     """Change brightness, contrast and saturation by up to this share."""
     noise: Strength | None = None

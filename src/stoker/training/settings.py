@@ -35,6 +35,8 @@ class Settings:
         if asked.parallelism and asked.parallelism.settings:
             asked = Spec.parse(_merged(asked.parallelism.settings, asked.dump()))
         spec = Spec.parse(read_json(file)) if is_settled else asked
+        # Making a trial may already compute something that a choice depends on.
+        _set_determinism(bool(spec.deterministic))
         self.trial = trial = trial_class.create(self._watched(spec), process_group)
         workers = asked.loader_workers
         if not is_settled:

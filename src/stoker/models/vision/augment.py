@@ -16,7 +16,7 @@ from stoker.training.seeds import derive_each
 
 _DRAWS = (
     *("flip_x", "flip_y", "turns", "rotate", "shift_x", "shift_y", "area", "aspect", "left", "top"),
-    *("brightness", "contrast", "saturation", "noise"),
+    *("brightness", "contrast", "saturation", "noise", "shrink", "place_x", "place_y"),
 )
 _WIDEST_CROP = 4 / 3
 _NOISE_OFFSETS = 2**20
@@ -45,7 +45,7 @@ class Augmenter:
     def draw(self, seeds: Tensor, size: int) -> Changes:
         spec, drawn = self._spec, {}
         draws = _draw(seeds) if spec.changes_images else {}
-        if spec.flip or spec.turns or spec.rotate or spec.shift or spec.crop:
+        if spec.flip or spec.turns or spec.rotate or spec.shift or spec.crop or spec.shrink:
             warps = self._warps(draws, size)
             drawn["terms"] = warps[:, :, :2, None] * ((2 * np.arange(size) + 1) / size - 1)
             drawn["terms"][:, :, 1] += warps[:, :, 2:]
@@ -66,7 +66,7 @@ class Augmenter:
             # All of the geometry is one resampling. Moves by whole pixels stay sharp.
             columns, rows = changes.terms.unbind(2)
             grid = (columns.unsqueeze(2) + rows.unsqueeze(3)).permute(0, 2, 3, 1)
-            mode = "bilinear" if spec.rotate or spec.crop else "nearest"
+            mode = "bilinear" if spec.rotate or spec.crop or spec.shrink else "nearest"
             images = functional.grid_sample(images, grid, mode, padding_mode="border", align_corners=False)
         if changes.factors is not None:
             images = _recolor(images, changes.factors)
@@ -92,6 +92,10 @@ class Augmenter:
             aspect = np.minimum(_WIDEST_CROP, 1 / area) ** _signed(draws["aspect"])
             sides = np.sqrt([area * aspect, area / aspect])
             moves += (1 - sides) * _signed(np.array([draws["left"], draws["top"]]))
+        if spec.shrink:
+            view = sides / (1 - spec.shrink * draws["shrink"])
+            moves += (view - sides) * _signed(np.array([draws["place_x"], draws["place_y"]]))
+            sides = view
         if spec.flip in ("horizontal", "both"):
             sides[0] = np.copysign(sides[0], draws["flip_x"] - 0.5)
         if spec.flip in ("vertical", "both"):

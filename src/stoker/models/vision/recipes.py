@@ -1,4 +1,4 @@
-"""A data run's automatic choices. They depend only on the images' size and number, and on the device."""
+"""A data run's automatic choices. They depend on the images' size and number, the device, and an audition."""
 
 import math
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from stoker.spec.run import Spec
 from stoker.training import devices
 
 BACKBONE = "vit_small_patch16_224.augreg_in21k"
+SMALL_BACKBONE = "resnet18.a1_in1k"
 # What is trained: every weight from random, every weight from a trained start, or only the last layer.
 Regime = Literal["scratch", "tune", "head"]
 
@@ -43,6 +44,8 @@ class Workload:
     # Of the oldest GPU among the ranks.
     capability: tuple[int, int] | None = None
     measures: bool = False
+    # Whether frozen features were found not to suffice.
+    is_hard: bool = False
 
     @classmethod
     def of(cls, dataset: PackedDataset, device: torch.device, capability: tuple[int, int] | None = None) -> Self:
@@ -63,8 +66,25 @@ def choose_model(asked: ModelSpec, work: Workload) -> ModelSpec:
     if asked.weights == "none" or (is_small and not asked.weights and not asked.freeze):
         return asked.model_copy(update={"name": "convnet" if work.size <= 64 else "resnet18", "weights": "none"})
     # One epoch of the whole backbone costs three times a whole frozen run, and few images would only spoil it.
-    freeze = (on_cpu or (work.images < 2000 and not work.measures)) if asked.freeze is None else asked.freeze
+    freeze = (on_cpu or work.images < 2000) if asked.freeze is None else asked.freeze
     return asked.model_copy(update={"name": BACKBONE, "weights": "pretrained", "freeze": freeze})
+
+
+def challengers(work: Workload) -> list[ModelSpec]:
+    """What is tried where frozen features do not suffice, cheapest first.
+
+    Random weights learn a place or a plain shape soonest, and trained ones a fine detail.
+    """
+    size = min(max(work.size, 96), 224) if work.on_gpu else 96 if work.size <= 128 else 128
+    return [
+        ModelSpec(name="convnet", weights="none", freeze=False, size=min(work.size, 64)),
+        ModelSpec(name=SMALL_BACKBONE, weights="pretrained", freeze=False, size=size),
+        *([ModelSpec(name=BACKBONE, weights="pretrained", freeze=False)] if work.on_gpu else []),
+    ]
+
+
+def regime_of(model: ModelSpec) -> Regime:
+    return "head" if model.freeze is True else "scratch" if model.weights == "none" else "tune"
 
 
 def recipe(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict[str, Any]:
@@ -78,7 +98,7 @@ def recipe(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict
     chosen = {
         "epochs": epochs,
         "batch_size": batch_size,
-        "optimizer": _optimizer(spec, regime, anatomy),
+        "optimizer": _optimizer(spec, work, regime, anatomy),
         "schedule": DATA_RUN_SCHEDULE,
         "augment": _augment(work, regime),
         "ema": 0.0,
@@ -114,7 +134,9 @@ def _repays_compiling(anatomy: Anatomy, batch_size: int, steps: float) -> bool:
 
 
 def _batch_size(spec: Spec, work: Workload) -> int:
-    if work.images < 5000 or (work.size > 64 and not work.on_gpu):
+    if work.is_hard and work.images < 1000:
+        usual = 16
+    elif work.images < 5000 or (work.size > 64 and not work.on_gpu):
         usual = 32
     else:
         usual = 128 if work.on_gpu and work.size <= 64 else 64
@@ -126,6 +148,8 @@ def _epochs(work: Workload, regime: Regime, batch_size: int, is_cached: bool) ->
     on_gpu = work.on_gpu
     if is_cached:
         updates, least, most = 500, 10, 100
+    elif work.is_hard:
+        updates, least, most = (2000, 20, 200) if on_gpu else (400, 5, 100)
     elif regime == "scratch" and (on_gpu or work.size <= 64):
         updates, least, most = (5000, 30, 100) if on_gpu else (3000, 6, 30)
     else:
@@ -133,19 +157,22 @@ def _epochs(work: Workload, regime: Regime, batch_size: int, is_cached: bool) ->
     return min(max(round(updates / math.ceil(work.images / batch_size)), least), most)
 
 
-def _optimizer(spec: Spec, regime: Regime, anatomy: Anatomy) -> dict[str, Any]:
+def _optimizer(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict[str, Any]:
     name = (spec.optimizer and spec.optimizer.name) or "adamw"
     # Batch normalization makes a network's result independent of its weights' scale, so it bears larger steps.
     scale = {"scratch": 3 if anatomy.has_batch_norm else 0.5, "tune": 0.5 if anatomy.has_batch_norm else 0.1, "head": 1}
+    if work.is_hard and anatomy.has_batch_norm:
+        # The features themselves have to change.
+        scale["tune"] = 1.5
     if regime == "scratch" and name not in ("adam", "adamw"):
         return {"name": name}
     return {"name": name, "lr": round(DEFAULTS[name]["lr"] * scale[regime], 8)}
 
 
 def _augment(work: Workload, regime: Regime) -> dict[str, Any]:
+    """Never a mirror or a crop: a direction may be the answer, and the subject may be at the edge."""
     if regime == "head" or work.measures:
         return {}
     if work.size > 64:
-        return {"flip": "horizontal", "crop": 0.5}
-    # Small images are often characters, which a mirror would turn into others.
+        return {"shrink": 0.15}
     return {"shift": work.size // 16} if work.size >= 16 else {}

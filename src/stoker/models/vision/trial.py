@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,9 +21,10 @@ from stoker.models.probe import Probe
 from stoker.models.review import Review
 from stoker.models.vision import origin, recipes
 from stoker.models.vision.anatomy import layout_for
+from stoker.models.vision.audition import Audition
 from stoker.models.vision.augment import Augmenter, Changes
 from stoker.models.vision.compiled import Compiled
-from stoker.models.vision.features import MAX_FEATURE_BYTES, CacheFeatures
+from stoker.models.vision.features import MAX_FEATURE_BYTES, CacheFeatures, FrozenBackbone
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.models.vision.metadata import ModelMetadata
 from stoker.models.vision.own_network import copy_code
@@ -33,6 +35,7 @@ from stoker.spec.augment import AugmentSpec
 from stoker.spec.model import ModelSpec
 from stoker.training.batches import to_device
 from stoker.training.optimizers import can_fuse
+from stoker.training.seeds import seed_all
 from stoker.training.trial import Callback, Metric, Trial
 
 
@@ -55,19 +58,21 @@ class ImageTrial(Trial):
             self.origin = origin.resume(asked, dataset, folder, self.run.restored)
         else:
             self.origin = origin.begin(asked, dataset, self.work, folder)
+        self._normalize = Normalize(self.origin.network).to(self.device)
+        # Once the choice is recorded, the spec names its model: for the other ranks, and for every later attempt.
+        if not asked.dump() and self.origin.spec.freeze is True:
+            self._audition()
         if self.origin.report:
             self.run.notice(self.origin.report)
         # A user's own network may do anything.
         self.replayable = not self.origin.network.is_code
-        self._normalize = Normalize(self.origin.network).to(self.device)
         self._forward: Callable[[Tensor], Tensor] = self.origin.model
         self._batch_norms = [each for each in self.origin.model.modules() if isinstance(each, _BatchNorm)]
 
     def defaults(self) -> Mapping[str, Any]:
         model = self.origin.spec
-        regime: recipes.Regime = "head" if model.freeze is True else "scratch" if model.weights == "none" else "tune"
-        for_task = self.head.defaults(self.spec, self.dataset.counts)
-        return {"model": model.dump(), **recipes.recipe(self.spec, self.work, regime, self.origin.anatomy), **for_task}
+        for_images = recipes.recipe(self.spec, self.work, recipes.regime_of(model), self.origin.anatomy)
+        return {"model": model.dump(), **for_images, **self.head.defaults(self.spec, self.dataset.counts)}
 
     def build_data(self) -> Any:
         return self.sets["train"], self.sets["val"] or None, self.sets["test"] or None
@@ -102,7 +107,8 @@ class ImageTrial(Trial):
         sets = [samples for samples in self.sets.values() if samples]
         if self._caches_features:
             head = self._last_layer(training=False)
-            callbacks.append(CacheFeatures(head, sets, lambda pixels: self._inputs(to_unit(pixels)), micro_batch))
+            backbone = self._backbone(self.model, head, micro_batch, self.strategy.autocast)
+            callbacks.append(CacheFeatures(backbone, sets))
         return [*callbacks, *self._for_speed(sets)]
 
     def collate(self, samples: Any) -> Any:
@@ -132,6 +138,35 @@ class ImageTrial(Trial):
         if changes.shares is not None:
             losses = torch.lerp(self._losses(outputs, labels.roll(1, 0), True), losses, changes.shares)
         return {"loss": losses.mean()}
+
+    def _audition(self) -> None:
+        """Features are computed as the run would compute them, so that it can keep them."""
+        chosen = self.defaults()
+        precision = self.spec.precision or chosen["precision"]
+        backbone = self._backbone(
+            self.origin.model.to(self.device),
+            self._last_layer(training=True),
+            math.ceil(chosen["batch_size"] / (self.spec.accumulate or 1)),
+            lambda: torch.autocast(self.device.type, getattr(torch, precision), enabled=precision != "float32"),
+        )
+        winner = Audition(self.run, self.dataset, self.work).winner(backbone, self.sets)
+        if winner or self.spec.parallelism or not self._caches_features:
+            for samples in self.sets.values():
+                samples.features = None
+        if winner:
+            # The first weights are those that an attempt without the audition would draw.
+            seed_all(self.run.seed, self.device)
+            self.work = replace(self.work, is_hard=True)
+            self.origin = origin.begin(winner, self.dataset, self.work, self.run.attempt.run)
+            self._normalize = Normalize(self.origin.network).to(self.device)
+
+    def _backbone(
+        self, model: nn.Module, head: nn.Module, batch_size: int, autocast: Callable[[], AbstractContextManager[Any]]
+    ) -> FrozenBackbone:
+        def to_inputs(pixels: Tensor) -> Tensor:
+            return self._inputs(to_unit(pixels))
+
+        return FrozenBackbone(self.run, model, head, to_inputs, batch_size, self.device, autocast)
 
     def _for_speed(self, sets: list[Samples]) -> list[Callback]:
         callbacks: list[Callback] = []

@@ -37,6 +37,8 @@ class SkippedFile(TypedDict):
 
 
 class DatasetDetail(DatasetView):
+    # Whether a model's chat template shapes its examples, which `/tokens` shows.
+    templated: bool
     size: int | None
     channels: int | None
     skipped: list[SkippedFile]
@@ -63,3 +65,15 @@ class TextExample(TypedDict):
 class TextPage(TypedDict):
     total: int
     texts: list[TextExample]
+
+
+class TokenizedExample(TypedDict):
+    """An example as a language model gets it."""
+
+    model: str
+    path: str
+    # Several where it is too long, or where the template rewrites earlier turns.
+    sequences: list[list[TextPart]]
+    tokens: int
+    learnt: int
+    notes: list[str]

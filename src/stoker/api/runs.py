@@ -125,6 +125,8 @@ class RunDetail(RunView):
     earlier_metrics: list[str]
     checkpoints: list[CheckpointView]
     notices: list[Notice]
+    # Of the last few texts that it logged, the newest under each name.
+    texts: list["LoggedText"]
     # Of a data run that has finished: its score as a sentence, and the reasons not to trust it.
     verdict: str | None
     warnings: list[str]
@@ -155,6 +157,12 @@ class LogPart(TypedDict):
 class FileView(TypedDict):
     path: str
     bytes: int
+
+
+class LoggedText(TypedDict):
+    name: str
+    step: int
+    text: str
 
 
 class LoggedImage(TypedDict):

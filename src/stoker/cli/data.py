@@ -10,9 +10,10 @@ import click
 from stoker.cli.blocks import print_blocks
 from stoker.cli.output import ago, answer, count, json_option, out, print_json, result, say, table
 from stoker.client import Client
+from stoker.runtime.errors import StokerError
 
 if TYPE_CHECKING:
-    from stoker.api.datasets import DatasetDetail, DatasetView
+    from stoker.api.datasets import DatasetDetail, DatasetView, TokenizedExample
 
 app = click.Group(help="Import, list and remove datasets.")
 
@@ -70,10 +71,25 @@ def ls(as_json: bool) -> None:
 
 @app.command()
 @name_argument
+@click.option("--model", help="For generation: show the example under this model's chat template.")
 @json_option
-def show(name: str, as_json: bool) -> None:
-    """Show a dataset's task, labels, splits, skipped files and duplicates."""
-    _print(Client().data_show(name), as_json)
+def show(name: str, model: str | None, as_json: bool) -> None:
+    """Show a dataset's task, labels, splits, skipped files and duplicates. For generation, also an example."""
+    client = Client()
+    dataset, example = client.data_show(name), None
+    if model or (dataset["templated"] and not as_json):
+        try:
+            example = client.data_example(name, model=model)
+        except StokerError as error:
+            if model:
+                raise
+            say(f"No example can be shown. {error}", "yellow")
+    if example and as_json:
+        print_json({**dataset, "example": example})
+        return
+    _print(dataset, as_json)
+    if example:
+        _print_example(example)
 
 
 @app.command()
@@ -119,3 +135,12 @@ def _print(dataset: DatasetDetail, as_json: bool) -> None:
     if len(dataset["duplicates"]) > _LISTED:
         say("--json has the full list.", "dim")
     print_blocks(dataset["blocks"])
+
+
+def _print_example(example: TokenizedExample) -> None:
+    learnt = f"{example['learnt']:,} of its {count(example['tokens'], 'token')}"
+    result(f"\n{example['path']} as {example['model']} gets it. It learns {learnt}, those in [[ ]]:")
+    for parts in example["sequences"][:_LISTED]:
+        result("".join(f"[[{part['text']}]]" if part["marked"] else part["text"] for part in parts))
+    for note in example["notes"]:
+        say(note, "yellow")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -63,6 +64,9 @@ class _Teller:
         news = self._about_settings(run)
         if run["kind"] == "data":
             news += self._about_data(run) + [notice["message"] for notice in run["notices"]]
+            news += [
+                f"At step {each['step']:,}, {each['name']}:\n{indent(each['text'], '  ')}" for each in run["texts"]
+            ]
         else:
             self._echo_output(run)
         retried = run["history"][:-1] if run["state"] != "queued" else run["history"]

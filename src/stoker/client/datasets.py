@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stoker.client.connection import Connection, segment
 
 if TYPE_CHECKING:
-    from stoker.api.datasets import DatasetDetail, DatasetRequest, DatasetView
+    from stoker.api.datasets import DatasetDetail, DatasetRequest, DatasetView, TokenizedExample
     from stoker.api.jobs import JobView
     from stoker.client.uploads import OnUpload
 
@@ -73,6 +73,27 @@ class DatasetCalls(Connection):
         """
         dataset: DatasetDetail = self.call("GET", f"/datasets/{segment(name)}")
         return dataset
+
+    def data_example(self, name: str, index: int = 0, *, model: str | None = None) -> TokenizedExample:
+        """Show a training example as a language model gets it.
+
+        Args:
+            name: A dataset for generation, as `NAME` or `NAME@VERSION`.
+            index: The example's place in the training split.
+            model: A name on the hub, or a folder. By default, the base of the dataset's latest run, or a small one.
+
+        Returns:
+            Its `sequences`, each in parts that are `marked` where they are learnt, and counts of its `tokens`.
+        """
+        from stoker.client.placement import Placer
+        from stoker.client.specs import absolute_paths, is_model_folder
+
+        query: dict[str, Any] = {"index": index}
+        if model:
+            located = absolute_paths("model", model, Path.cwd())
+            query["model"] = Placer(self).folder(located) if is_model_folder("model", located) else model
+        example: TokenizedExample = self.call("GET", f"/datasets/{segment(name)}/train/tokens", params=query)
+        return example
 
     def data_rm(self, name: str) -> DatasetView:
         """Remove a dataset. The files that it was imported from are not touched.

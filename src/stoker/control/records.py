@@ -62,6 +62,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "step": Whole,
         "began": Amount,
     },
+    "text": {"name": Name, "step": Whole, "text": Text},
     "image": {"name": Name, "step": Whole, "file": Annotated[str, Field(pattern=r"^\w{1,40}\.(png|jpg)$")]},
 }
 

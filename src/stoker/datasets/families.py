@@ -16,6 +16,7 @@ Progress = Callable[[int, int], None]
 
 # In the order in which they are asked whether a source is theirs.
 _FAMILIES = {
+    "generation": "stoker.datasets.chats.family",
     "dense": "stoker.datasets.dense.family",
     "vision": "stoker.datasets.images.family",
 }

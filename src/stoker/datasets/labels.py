@@ -126,7 +126,9 @@ class Labels(ABC):
 def read_labels(spec: DataSpec, source: Source, shelves: Counter[Shelf], task: str | None = None) -> Labels:
     """As `task` reads them, or else the spec's, or else the one that recognises them."""
     found = Found(spec, source, source.place(shelves), shelves)
-    recognised = (name for name in TASKS if part(name, "labels").Labels.recognises(found))
+    # Other tasks have a family that finds their targets itself.
+    readers = {name: part(name, "labels").Labels for name in TASKS if hasattr(part(name, "labels"), "Labels")}
+    recognised = (name for name, reader in readers.items() if reader.recognises(found))
     task = task or spec.task or next(recognised, DEFAULT_TASK)
     require_taken(spec.dump(), "DataKeys", task)
     if not found.places:

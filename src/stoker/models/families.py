@@ -20,6 +20,7 @@ from stoker.training.trial import Trial
 # The entry of an exported file that holds a model's metadata.
 METADATA_KEY = "stoker"
 _FAMILIES = {
+    "generation": "stoker.models.generation.family",
     "vision": "stoker.models.vision.family",
 }
 _EXPORTS = {

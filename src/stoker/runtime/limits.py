@@ -14,6 +14,7 @@ MAX_NAME_LENGTH = 250
 MAX_METRICS = 5000
 MAX_POINTS = 100_000_000
 MAX_PHASES = 100_000
+MAX_TEXTS = MAX_TEXT_LENGTH = 10_000
 MAX_IMAGES = 50_000
 MAX_IMAGE_BYTES = 2 * 2**30
 TOO_MANY_METRICS = (
@@ -35,7 +36,7 @@ class Allowance:
     def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
         self._folder, self._tell = folder, tell
         self.names: set[str] = set()
-        self._points = self._phases = self._images = self._image_bytes = 0
+        self._points = self._phases = self._texts = self._images = self._image_bytes = 0
         self._check_at = _POINTS_BETWEEN_CHECKS
         # When each metric was last let through, while they are rationed.
         self._rationed: dict[str, float] | None = None
@@ -58,6 +59,10 @@ class Allowance:
     def takes_phase(self) -> bool:
         self._phases += 1
         return self._phases <= MAX_PHASES or self._refuse(f"Phases past the first {MAX_PHASES:,} are not recorded.")
+
+    def takes_text(self) -> bool:
+        self._texts += 1
+        return self._texts <= MAX_TEXTS or self._refuse(f"Texts past the first {MAX_TEXTS:,} are not recorded.")
 
     def takes_image(self, size: int) -> bool:
         if disk.is_full(self._folder):

@@ -15,7 +15,7 @@ from typing import Any
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Flag, new_id
 from stoker.runtime.images import encode_image
-from stoker.runtime.limits import require_short
+from stoker.runtime.limits import MAX_TEXT_LENGTH, require_short
 from stoker.runtime.params import SEED, merged, note_read
 from stoker.runtime.recording import STOPS, Recording
 from stoker.runtime.values import flatten, to_step
@@ -86,6 +86,19 @@ class Run(Recording):
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
             self.event("image", name=str(name), step=self.step if step is None else to_step(step), file=path.name)
+
+    def log_text(self, name: str, text: str, step: int | None = None) -> None:
+        """Record a text, such as a model's answer, which the web UI shows by name and step.
+
+        Args:
+            name: What the text is called.
+            text: Its first 10,000 characters are kept.
+            step: By default, the last that was logged.
+        """
+        require_short(str(name))
+        if self._journal and self._allowance.takes_text():
+            at = self.step if step is None else to_step(step)
+            self.event("text", name=str(name), step=at, text=str(text)[:MAX_TEXT_LENGTH])
 
     def should_stop(self, *, together: bool = False) -> bool:
         """Ask whether to stop. Call it at each step; once it is true, save a checkpoint and exit with status 0.

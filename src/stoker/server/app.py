@@ -15,7 +15,7 @@ from stoker.api.base import Refusal
 from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import is_disk_full
 from stoker.server.comparison import routes as comparison
-from stoker.server.datasets import browser_routes, text_routes
+from stoker.server.datasets import browser_routes, text_routes, token_routes
 from stoker.server.datasets import routes as datasets
 from stoker.server.events import routes as events
 from stoker.server.forms import routes as forms
@@ -58,6 +58,7 @@ def create_app() -> FastAPI:
         comparison,
         browser_routes,
         text_routes,
+        token_routes,
         forms,
         usage,
         datasets,

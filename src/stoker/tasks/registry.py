@@ -10,6 +10,7 @@ TASKS = (
     "regression",
     "segmentation",
     "detection",
+    "generation",
 )
 # That of a dataset, a run or a model file that names none.
 DEFAULT_TASK = "classification"

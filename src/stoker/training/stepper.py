@@ -55,11 +55,15 @@ class Stepper:
                 # Weights may be half updated when the trial steps its own optimizers.
                 has_room = is_out_of_memory(error) and self._replayer.give_up()
                 may_cut = not (self._updates_itself or self._strategy.in_lockstep)
-                if not (has_room or (may_cut and _cutting_helps(error, micro_batches))):
+                cuts = may_cut and _cutting_helps(error, micro_batches)
+                asks_trial = may_cut and not cuts and is_out_of_memory(error) and self._trial.overrides("reduce_memory")
+                if not (has_room or cuts or asks_trial):
                     raise
             # Outside the handler, whose traceback holds on to the activations.
-            if has_room:
+            if has_room or asks_trial:
                 self._free_memory()
+                if not has_room:
+                    self._trial.reduce_memory()
                 continue
             accumulate = self._cut_finer(len(micro_batches))
             self._trial.run.event("accumulate", pieces=accumulate)

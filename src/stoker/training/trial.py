@@ -282,6 +282,16 @@ class Trial:
         """
         compile_in_place(whole_model(model))
 
+    def reduce_memory(self) -> None:
+        """Override to save GPU memory in a way of your own, as by activation checkpointing.
+
+        It is called when micro-batches of one sample do not fit. The step is then tried again.
+
+        Raises:
+            StokerError: Raise it when nothing is left to try, to fail the run with your own advice.
+        """
+        raise NotImplementedError
+
     def warm_start(self, model: Any, folder: Path) -> None:
         """Load first weights for `model: run:ID`. By default, all that fit by name and shape, with a report of the
         rest.

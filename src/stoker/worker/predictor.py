@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from stoker.models.families import Family, family_of_model, require_input
+from stoker.models.text.hub import using_token
 from stoker.models.vision.preview import preview_augmentation
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.spec.augment import AugmentSpec
+from stoker.spec.model import ModelSpec
 from stoker.training.devices import CPU
 
 
@@ -27,6 +29,11 @@ class Answerer:
         if question["kind"] == "augment":
             augment = AugmentSpec.parse(question["augment"])
             return preview_augmentation(Path(question["folder"]), augment, question["seed"])
+        if question["kind"] == "tokens":
+            from stoker.models.generation.preview import preview_example
+
+            base = ModelSpec.parse(question["model"])
+            return preview_example(Path(question["folder"]), question["split"], question["index"], base)
         family, model = self._model(Path(question["model"]["source"]), question["model"]["which"])
         require_input(family, "text" if "text" in question else "image")
         return family.answer(model, question)
@@ -48,7 +55,9 @@ def main(idle_seconds: float) -> None:
     answerer = Answerer()
     while select.select([sys.stdin], [], [], idle_seconds)[0] and (line := sys.stdin.readline()):
         try:
-            reply = {"answer": answerer.answer(json.loads(line))}
+            question = json.loads(line)
+            with using_token(question.get("token")):
+                reply = {"answer": answerer.answer(question)}
         except StokerError as error:
             reply = {"error": str(error), "missing": isinstance(error, NotFoundError)}
         except Exception as error:

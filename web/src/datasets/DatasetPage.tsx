@@ -16,6 +16,7 @@ import { useRights } from "../people/rights";
 import { ImageGrid, imagesIn, type Split, SPLITS, useGallery } from "./images";
 import { exactName } from "./names";
 import { TextList, useTexts } from "./texts";
+import { Tokens } from "./Tokens";
 
 type Of = { dataset: Schemas["DatasetDetail"] };
 
@@ -135,6 +136,7 @@ function Contents({ dataset }: Of) {
         />
       </Panel>
       {dataset.notes.length > 0 && <Note tone="paused">{dataset.notes.join("\n")}</Note>}
+      {dataset.templated && <Tokens dataset={dataset} />}
       <Gallery dataset={dataset} />
       <Blocks of={blocks} source={{ dataset: dataset.id, split: "train" }} />
     </>

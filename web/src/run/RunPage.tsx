@@ -19,9 +19,15 @@ import { Files } from "./Files";
 import { Hardware } from "./Hardware";
 import { Images } from "./Images";
 import { Log } from "./Log";
+import { Texts } from "./Texts";
 
 const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
-  curves: ({ run }) => <Curves runs={[run]} earlier={run.earlier_metrics} />,
+  curves: ({ run }) => (
+    <Stack>
+      <Curves runs={[run]} earlier={run.earlier_metrics} />
+      {run.texts.length > 0 && <Texts run={run} />}
+    </Stack>
+  ),
   results: Results,
   hardware: Hardware,
   log: Log,

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stoker.datasets.names import shown, some
 from stoker.datasets.sources.confinement import require_allowed
@@ -21,6 +21,8 @@ class Asked(NamedTuple):
     # One text, or a pair.
     texts: tuple[str, ...]
     path: str | None = None
+    # All that a model is to get, where that is more than the texts.
+    content: Any = None
 
     @property
     def keys(self) -> dict[str, str]:

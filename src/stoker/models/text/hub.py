@@ -6,13 +6,17 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 # The hub's library reads these when it is first imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+# Transformers would fetch kernels from the hub and run them unasked. They are remote code too, and of no fixed version.
+os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 import huggingface_hub as hub
 from huggingface_hub import errors
@@ -28,6 +32,7 @@ _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.codes"
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _ANSWER_SECONDS = 30
 _SAMPLES, _SAMPLE_BYTES = 256, 2**14
+_askers_token: ContextVar[str | None] = ContextVar("token", default=None)
 
 
 @dataclass(frozen=True)
@@ -62,19 +67,7 @@ class Pinned:
 
     def load(self, auto_class: Any, **options: Any) -> Any:
         """As `auto_class.from_pretrained(name, **options)`, for a model, a tokenizer or a config."""
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        folder = self.folder()
-        try:
-            return auto_class.from_pretrained(folder, trust_remote_code=self.trust_remote_code, **options)
-        except (ValueError, OSError, KeyError, ImportError) as error:
-            if "trust_remote_code" in str(error):
-                raise _needs_code(self.name) from None
-            raise StokerError(
-                f"model: Transformers cannot load {self.name} as {auto_class.__name__} ({_reason(error)}). "
-                "Name a model that suits this task, or upgrade transformers."
-            ) from error
+        return _load(auto_class, self.name, self.folder(), trust_remote_code=self.trust_remote_code, **options)
 
     def mark(self, checkpoint: Path) -> None:
         """Opening a checkpoint that has a folder of code is for members alone, and this one would run some."""
@@ -95,28 +88,67 @@ def pin(asked: ModelSpec, default: str = "") -> Pinned:
         _require_known(pinned, pinned.folder())
         return pinned
     try:
-        with _explained(name):
-            address = hub.hf_hub_url(name, _CONFIG, revision=asked.revision)
-            # A download goes on retrying for a long time, so this also shows that anything answers.
-            commit = hub.get_hf_file_metadata(address, token=_token(), timeout=_ANSWER_SECONDS).commit_hash
+        pinned = Pinned(name, _commit(name, asked.revision), trusted)
     except Unreachable:
         if cached := _cached(name, asked.revision):
             return Pinned(name, cached.name, trusted)
         raise
-    pinned = Pinned(name, commit or asked.revision or "main", trusted)
     return Pinned(name, _download(pinned).name, trusted)
+
+
+def load_tokenizer(name: str, revision: str | None) -> Any:
+    """A model's, without fetching its weights or running its code."""
+    from transformers import AutoTokenizer
+
+    folder = Path(name) if name.startswith("/") else _cached(name, revision)
+    if folder is None:
+        folder = _fetch(name, _commit(name, revision), *_SMALL_FILES)
+    return _load(AutoTokenizer, name, folder, trust_remote_code=False)
+
+
+@contextmanager
+def using_token(token: str | None) -> Iterator[None]:
+    """For a process that serves several people. A run or a job has its submitter's in its environment."""
+    before = _askers_token.set(token)
+    try:
+        yield
+    finally:
+        _askers_token.reset(before)
 
 
 class Unreachable(StokerError):
     """The hub gave no answer about the model."""
 
 
-def _download(pinned: Pinned) -> Path:
-    def fetch(*patterns: str) -> Path:
-        with _explained(pinned.name):
-            asked: dict[str, Any] = {"revision": pinned.revision, "allow_patterns": list(patterns), "token": _token()}
-            return Path(str(hub.snapshot_download(pinned.name, **asked)))
+def _load(auto_class: Any, name: str, folder: Path, **options: Any) -> Any:
+    from transformers.utils import logging
 
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        return auto_class.from_pretrained(folder, **options)
+    except (ValueError, OSError, KeyError, ImportError) as error:
+        if "trust_remote_code" in str(error):
+            raise _needs_code(name) from None
+        raise StokerError(
+            f"model: Transformers cannot load {name} as {auto_class.__name__} ({_reason(error)}). "
+            "Name a model that suits this task, or upgrade transformers."
+        ) from error
+
+
+def _commit(name: str, revision: str | None) -> str:
+    """A download goes on retrying for a long time, so this also shows that anything answers."""
+    with _explained(name):
+        address = hub.hf_hub_url(name, _CONFIG, revision=revision)
+        return str(hub.get_hf_file_metadata(address, token=_token(), timeout=_ANSWER_SECONDS).commit_hash or "main")
+
+
+def _fetch(name: str, commit: str, *patterns: str) -> Path:
+    with _explained(name):
+        return Path(str(hub.snapshot_download(name, revision=commit, allow_patterns=list(patterns), token=_token())))
+
+
+def _download(pinned: Pinned) -> Path:
+    fetch = partial(_fetch, pinned.name, pinned.revision)
     # The weights come last, so that a snapshot that has them is whole.
     _require_known(pinned, fetch(*_SMALL_FILES, *(["*.py"] if pinned.trust_remote_code else [])))
     for pattern in _WEIGHTS:
@@ -185,7 +217,7 @@ def _needs_code(name: str) -> StokerError:
 
 def _token() -> str | bool:
     """Never the one that the server's account has stored, which is not the submitter's."""
-    return os.environ.get(TOKEN, "").strip() or False
+    return (_askers_token.get() or os.environ.get(TOKEN, "")).strip() or False
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from stoker.api.datasets import DatasetDetail, DatasetView
 from stoker.control.control import Control
+from stoker.datasets.chats.dataset import ChatDataset
 from stoker.datasets.families import open_dataset
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.version import DatasetVersion
@@ -30,6 +31,7 @@ def dataset_detail(control: Control, row: DatasetRow) -> DatasetDetail:
     packed = _packed(control, row)
     return {
         **dataset_view(control, row),
+        "templated": isinstance(packed, ChatDataset),
         "size": packed.preparation.size if isinstance(packed, PackedDataset) else None,
         "channels": packed.preparation.channels if isinstance(packed, PackedDataset) else None,
         "skipped": [{"path": each["path"], "reason": each["reason"]} for each in packed.skipped] if packed else [],

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from stoker.api.machines import HardwareWindow
-from stoker.api.runs import FileView, LoggedImage, LogPart, Series
+from stoker.api.runs import FileView, LoggedImage, LoggedText, LogPart, Series
 from stoker.runtime.errors import NotFoundError
 from stoker.server.context import Controlling, NamedRun, Reading
 from stoker.server.history.files import read_log, written_file, written_files
@@ -14,6 +14,7 @@ from stoker.server.history.metrics import metrics_json
 from stoker.server.history.windows import hardware_windows
 from stoker.server.json_stream import in_blocks
 from stoker.server.people.person import redacted_spec_file
+from stoker.server.runs.views import logged_text
 from stoker.store import series
 from stoker.store.tables import EventRow
 
@@ -47,6 +48,11 @@ def get_hardware(run: NamedRun, session: Reading, steps: Whole = None) -> list[H
 def get_log(run: NamedRun, control: Controlling, offset: int = 0) -> LogPart:
     """Up to 1 MB from `offset`, which counts from the end when it is negative. A child run's is its parent's."""
     return read_log(control.home.run(run.parent or run.id), offset)
+
+
+@router.get("/texts")
+def list_texts(run: NamedRun, session: Reading) -> list[LoggedText]:
+    return list(map(logged_text, series.events(session, run.id, "text")))
 
 
 @router.get("/images")

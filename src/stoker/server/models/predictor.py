@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from stoker.launch.inheritance import inherited
+from stoker.launch.secret_store import Secrets
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import Home
 
@@ -24,8 +25,10 @@ class Predictor:
         self._home, self._turn = home, threading.Lock()
         self.child: subprocess.Popen[bytes] | None = None
 
-    def ask(self, question: dict[str, Any]) -> Any:
-        line = json.dumps(question).encode() + b"\n"
+    def ask(self, question: dict[str, Any], user: str | None = None) -> Any:
+        """If a model must be fetched from the hub, that is done with the token of `user`."""
+        token = Secrets.of_user(self._home, user).read().get("HF_TOKEN") if user else None
+        line = json.dumps(question | {"token": token}).encode() + b"\n"
         with self._turn:
             # A warm child may leave for idleness just as it is asked.
             text = (self.child and self._exchange(self.child, line)) or self._exchange(self._start(), line)

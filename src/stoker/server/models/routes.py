@@ -81,7 +81,9 @@ def predict_text(asked: TextRequest, request: Request, control: Controlling, per
     with control.database() as session:
         model = find_model(control.home, session, person, asked["model"])
     question = {"text": asked["text"], "pair": asked.get("pair"), "base": asked.get("base", False)}
-    answer: TextPrediction = request.app.state.predictor.ask({"kind": "predict", "model": model.dump(), **question})
+    answer: TextPrediction = request.app.state.predictor.ask(
+        {"kind": "predict", "model": model.dump(), **question}, person.name
+    )
     return answer
 
 

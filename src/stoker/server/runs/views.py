@@ -3,7 +3,7 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from stoker.api.runs import AttemptView, CheckpointView, RunDetail, RunProgress, RunView, VariablesView
+from stoker.api.runs import AttemptView, CheckpointView, LoggedText, RunDetail, RunProgress, RunView, VariablesView
 from stoker.control.control import Control
 from stoker.control.stop_requests import is_stopping
 from stoker.launch.logs import log_tail
@@ -13,7 +13,7 @@ from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
 from stoker.server.people.person import shown_spec
 from stoker.store import redone, series
-from stoker.store.tables import AttemptRow, RunRow
+from stoker.store.tables import AttemptRow, EventRow, RunRow
 from stoker.tasks.registry import DEFAULT_TASK, part
 
 
@@ -79,6 +79,7 @@ def run_detail(control: Control, session: Session, run: RunRow, now: float) -> R
         "history": [_attempt_view(attempt) for attempt in attempts],
         "earlier_metrics": redone.names(session, run.id) if run.attempts > 1 else [],
         "checkpoints": _checkpoint_views(folder),
+        "texts": _newest_texts(session, run),
         "notices": [{"time": notice.time, "message": notice.data["message"]} for notice in notices],
         "code": read_json(folder.submission_file)["code"] if folder.submission_file.exists() else None,
         "children": list(session.scalars(select(RunRow.id).where(RunRow.parent == run.id).order_by(RunRow.created))),
@@ -114,3 +115,12 @@ def _checkpoint_views(folder: RunFolder) -> list[CheckpointView]:
     checkpoints = Checkpoints(folder.checkpoints)
     best = checkpoints.best()
     return [{"step": each.mark.step, "path": str(each.path), "best": each == best} for each in checkpoints.listed()]
+
+
+def logged_text(event: EventRow) -> LoggedText:
+    return {"name": event.data["name"], "step": event.step, "text": event.data["text"]}
+
+
+def _newest_texts(session: Session, run: RunRow) -> list[LoggedText]:
+    last = select(EventRow).where(EventRow.run == run.id, EventRow.kind == "text").order_by(EventRow.id.desc()).limit(5)
+    return list({each.data["name"]: logged_text(each) for each in session.scalars(last).all()[::-1]}.values())

@@ -1,0 +1,139 @@
+"""The family of texts that a language model learns to write."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from stoker.datasets.chats.dataset import ChatDataset
+from stoker.datasets.chats.shapes import Chat
+from stoker.datasets.chats.source import Entry, Source, files_of, is_for_generation
+from stoker.datasets.families import Progress, Survey, family_name
+from stoker.datasets.sources.entries import Place
+from stoker.datasets.sources.sheets import HEAD
+from stoker.datasets.sources.stores import store_for
+from stoker.datasets.splits import shares_for
+from stoker.datasets.text.extra import require_text_extra
+from stoker.datasets.text.store import Row, write_version
+from stoker.datasets.version import DATASET_FORMAT
+from stoker.runtime.errors import StokerError
+from stoker.spec.data import DataSpec
+
+FAMILY = TASK = "generation"
+Dataset = ChatDataset
+
+_KEYS = {"path", "task", "val", "test", "seed", "group", "encoding", "val_list", "test_list"}
+# Unless the spec gives a share. Each example has many tokens to score, and costs half a training step's worth.
+_MOST_HELD_OUT = {"val": 250, "test": 1000}
+_SPLITS = ("train", "val", "test")
+
+
+def recognises(spec: DataSpec) -> bool:
+    return spec.task == TASK if spec.task or spec.label_column else is_for_generation(spec)
+
+
+def survey(spec: DataSpec) -> Survey:
+    require_text_extra()
+    options = {key: value for key, value in spec.dump().items() if key != "task"}
+    if idle := sorted(options.keys() - _KEYS):
+        raise StokerError(f"data.{idle[0]}: has no effect, since the task is {TASK}. Remove it.")
+    Source.read(spec, HEAD)
+    files = files_of(spec)
+    _shares(spec, {split for _, split in files})
+    stamps = [
+        (location, split, (file := store_for(location).find(location)) and file.stamp) for location, split in files
+    ]
+    described = json.dumps([DATASET_FORMAT, FAMILY, options, stamps], sort_keys=True)
+    return Survey(hashlib.blake2b(described.encode(), digest_size=8).hexdigest(), None, TASK)
+
+
+def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
+    source = Source.read(spec)
+    entries, shares = source.entries, _shares(spec, {each.split for each in source.entries})
+    splits = _deal(spec, entries, shares, _splits_before(spec, previous_folder))
+    if "train" not in splits:
+        raise StokerError(f"No example in {spec.path} is left to train on. Check its training file.")
+    copies = defaultdict(list)
+    for entry in entries:
+        copies[_digest(entry.chat)].append(entry.path)
+    sizes = Counter(splits)
+    manifest = {
+        "family": FAMILY,
+        "task": TASK,
+        "form": source.form,
+        "options": spec.dump(),
+        "shares": shares,
+        "counts": {split: {"": sizes[split]} if sizes[split] else {} for split in _SPLITS},
+        "notes": source.notes + _leaks(entries, splits),
+    }
+    rows = (Row(split, entry.path, "", "", entry.chat) for entry, split in zip(entries, splits, strict=True))
+    write_version(
+        folder := scratch / "version", manifest, rows, source.skipped, [each for each in copies.values() if each[1:]]
+    )
+    progress(len(entries), len(entries))
+    return folder
+
+
+def _shares(spec: DataSpec, given: set[str | None]) -> dict[str, float]:
+    return shares_for(spec, [Place(split, "") for split in given])
+
+
+def _deal(spec: DataSpec, entries: list[Entry], shares: dict[str, float], before: dict[bytes, str]) -> list[str]:
+    """Each entry's split. A group, or else all that ask the same, goes to one side, and stays where it was `before`."""
+    splits = [entry.split or "train" for entry in entries]
+    free = [place for place, split in enumerate(splits) if split == "train"]
+    keys = [_digest(entries[place].group or _asked(entries[place].chat)) for place in free]
+    if not spec.group and 2 * max(Counter(keys).values(), default=0) > len(keys):
+        # Most ask the same, as for a poem, so it is the answers that tell them apart.
+        keys = [_digest(entries[place].chat) for place in free]
+    units = defaultdict(list)
+    for key, place in zip(keys, free, strict=True):
+        units[key].append(place)
+    wanted = {}
+    for split in ("test", "val"):
+        count = round(shares[split] * len(free)) or int(shares[split] > 0 and len(free) > 2)
+        wanted[split] = count if getattr(spec, split) is not None else min(count, _MOST_HELD_OUT[split])
+    spare = len(free)
+
+    def earlier(key: bytes) -> str | None:
+        return max((before.get(_digest(entries[place].chat), "") for place in units[key]), default="") or None
+
+    for key in sorted(units, key=lambda key: (not earlier(key), _digest([spec.seed or 0, key.hex()]))):
+        size = len(units[key])
+        split = earlier(key) or next((each for each, count in wanted.items() if 2 * count >= size), "train")
+        if split != "train" and shares[split] and size < spare:
+            wanted[split], spare = wanted[split] - size, spare - size
+            for place in units[key]:
+                splits[place] = split
+    return splits
+
+
+def _splits_before(spec: DataSpec, folder: Path | None) -> dict[bytes, str]:
+    """Those of an earlier version that was split in the same way."""
+    if not folder or family_name(folder) != FAMILY:
+        return {}
+    previous = ChatDataset(folder)
+    if any(previous.options.get(key) != getattr(spec, key) for key in ("val", "test", "seed", "group")):
+        return {}
+    return {_digest(chat): split for split in _SPLITS for chat in previous.contents(split)}
+
+
+def _leaks(entries: list[Entry], splits: list[str]) -> list[str]:
+    """In the splits that the source brings, which stay as they are."""
+    trained = {_digest(_asked(entry.chat)) for entry, split in zip(entries, splits, strict=True) if split == "train"}
+    leaked = Counter(
+        each.split for each in entries if each.split in _SPLITS[1:] and _digest(_asked(each.chat)) in trained
+    )
+    return [
+        f"{count:,} of the {split} examples also occur{'s' * (count == 1)} in train, which flatters the {split} scores."
+        for split, count in leaked.items()
+    ]
+
+
+def _asked(chat: Chat) -> list[str]:
+    """All but the last answer, whatever its case and spacing."""
+    return [" ".join(each["content"].casefold().split()) for each in chat["messages"][:-1] or chat["messages"]]
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).digest()

@@ -1,0 +1,1 @@
+"""Causal language models: supervised fine-tuning, evaluation, prediction and export."""

@@ -1,0 +1,70 @@
+"""A fine-tuned model, and its base, ready to answer."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors.torch import load_file
+
+from stoker.models.families import read_chosen
+from stoker.models.generation.decoding import Answer, write
+from stoker.models.generation.lora import Adapter, linear_layers
+from stoker.models.generation.metadata import Metadata
+from stoker.models.generation.network import Network
+from stoker.runtime.checkpoints import WEIGHTS
+from stoker.training.devices import CPU
+
+
+class Trained:
+    """It computes in float32, as a merged export does. Narrower types round a small adapter's changes away."""
+
+    def __init__(self, checkpoint: Path, step: int, device: torch.device = CPU) -> None:
+        self.metadata, self.step, self.device = Metadata.read(checkpoint), step, device
+        self._tensors = load_file(checkpoint / WEIGHTS)
+        self.template = self.metadata.load_template()
+
+    @classmethod
+    def open(cls, source: Path, which: str = "best", device: torch.device = CPU) -> Self:
+        """`source` is a run's folder of checkpoints."""
+        return read_chosen(source, which, lambda folder, step: cls(folder, step, device), verify=True)
+
+    def network(self, *, base: bool = False) -> Network:
+        """With `base`, as it was before any training. It stays so until the next call."""
+        if not self.metadata.rank:
+            return self._base if base else self._whole
+        if base:
+            self._adapter.detach()
+        else:
+            self._adapter.attach(torch.float32)
+        return self._base
+
+    def write(self, prompts: Sequence[str], *, base: bool = False, most_tokens: int | None = None) -> list[Answer]:
+        return write(self.network(base=base), self.template, prompts, most_tokens or self.metadata.most_tokens)
+
+    def adapter_on(self, model: torch.nn.Module) -> Adapter:
+        adapter = Adapter(model, linear_layers(model), self.metadata.rank)
+        adapter.load_state_dict(self._tensors)
+        return adapter.requires_grad_(False)
+
+    def merged(self) -> Network:
+        """One network that holds all that was learnt. The base is gone after this."""
+        if not self.metadata.rank:
+            return self._whole
+        self._adapter.merge()
+        return self._base
+
+    @cached_property
+    def _base(self) -> Network:
+        return Network.load(self.metadata.base, torch.float32, self.device)
+
+    @cached_property
+    def _whole(self) -> Network:
+        network = Network.load(self.metadata.base, torch.float32, self.device)
+        network.model.load_state_dict(self._tensors)
+        return network
+
+    @cached_property
+    def _adapter(self) -> Adapter:
+        return self.adapter_on(self._base.model).to(self.device)

@@ -1,0 +1,193 @@
+"""The trial of a `data` run that fine-tunes a language model."""
+
+import gc
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from stoker.datasets.chats.dataset import ChatDataset
+from stoker.models.generation import recipes
+from stoker.models.generation.decoding import write
+from stoker.models.generation.evaluation import posed
+from stoker.models.generation.examples import encode
+from stoker.models.generation.lora import Adapter, linear_layers
+from stoker.models.generation.network import Network, outline
+from stoker.models.generation.packing import Batch, Example
+from stoker.models.generation.preparation import SPLITS, prepare
+from stoker.runtime.errors import StokerError
+from stoker.spec.model import ModelSpec
+from stoker.training import devices
+from stoker.training.batches import to_device
+from stoker.training.failures import is_out_of_memory
+from stoker.training.optimizers import can_fuse
+from stoker.training.trial import Callback, Metric, Trial
+
+_SAMPLES, _SAMPLE_TOKENS, _SHOWN_CHARACTERS = 3, 96, 1000
+
+
+class GenerationTrial(Trial):
+    """Under LoRA its model is the adapter alone, so that is all that the loop saves, restores and sums over ranks."""
+
+    def __init__(self) -> None:
+        self.dataset = ChatDataset(self.run.attempt.run.home.datasets / str(self.run.record.dataset))
+        prepared = prepare(self.run, self.spec, self.dataset, recipes.default_model(self.device, self.spec))
+        self.metadata, self.sets = prepared.metadata, prepared.sets
+        precision = self.spec.precision or recipes.default_precision(self.device, self.compute_capability)
+        base, self._precision = self.metadata.base, precision
+        self._load = recipes.Load.of(base.name, outline(base), self.metadata.rank, precision, self.device, self.spec)
+        # DeepSpeed shares the optimizer's state out among the ranks.
+        if not (self.spec.parallelism and self.spec.parallelism.strategy == "deepspeed"):
+            self._load.require_room()
+
+    def defaults(self) -> Mapping[str, Any]:
+        settings, note = recipes.recipe(self.spec, self._load, self.sets["train"])
+        if note:
+            self.run.notice(note)
+        base = {} if (self.spec.model or ModelSpec()).warm_start else self.metadata.base.keys
+        model = {**base, "max_length": self.metadata.max_length}
+        return {**settings, "model": model, "lora": self.metadata.rank, "precision": self._precision}
+
+    def build_data(self) -> Any:
+        return tuple(self.sets[split] or None for split in SPLITS)
+
+    def build_model(self) -> nn.Module:
+        rank = self.metadata.rank
+        self._dtype = getattr(torch, self._precision) if rank else torch.float32
+        self.network = network = Network.load(self.metadata.base, self._dtype, self.device)
+        if self.sets["train"].lengths.max() > self._load.tokens_at_once:
+            self.run.notice("The longest example would not fit in memory, so activations are checkpointed.")
+            network.recompute()
+        if not network.packs:
+            self.run.notice("This architecture cannot be packed, so batches are padded, which is slower.")
+        self.replayable = self._waits_for_launches()
+        if not rank:
+            return cast(nn.Module, network.model)
+        network.freeze()
+        return Adapter(network.model, linear_layers(network.model), rank)
+
+    def build_optimizers(self, model: nn.Module) -> Optimizer:
+        trained = [each for each in model.parameters() if each.requires_grad]
+        return self.make_optimizer(trained, fused=can_fuse(trained))
+
+    def build_metrics(self) -> Mapping[str, Metric]:
+        return {} if self.metadata.form == "text" else {"exact_match": ExactMatch(self.device)}
+
+    def build_callbacks(self) -> Sequence[Callback]:
+        return [Reporter(self)]
+
+    def collate(self, samples: list[Example]) -> Batch:
+        return self.network.collate(samples, coarse=self.replayable and self.training)
+
+    def step(self, model: nn.Module, batch: Batch) -> Mapping[str, Any]:
+        self.attach()
+        loss, likeliest = self.network.loss(batch)
+        count = len(batch.targets) if batch.counted is None else batch.counted.sum()
+        values = {"loss": loss / count, "weight": count}
+        if torch.is_grad_enabled():
+            return values
+        return {**values, "preds": likeliest == batch.targets, "target": batch.ends}
+
+    def attach(self) -> None:
+        if isinstance(self.model, Adapter):
+            self.model.attach(self._dtype)
+
+    def reduce_memory(self) -> None:
+        if not self.network.recomputes:
+            self.run.notice("One example does not fit in GPU memory. Going on with activation checkpointing.")
+            self.network.recompute()
+            return
+        longest = length = int(self.sets["train"].lengths.max())
+        while (length := length * 3 // 4) >= 8 and not self._fits(length):
+            pass
+        shorter = f"model.max_length={length}; " if length >= 8 else ""
+        raise StokerError(
+            f"Out of GPU memory with one example of up to {longest:,} tokens at a time, even with activation "
+            f"checkpointing. What would fit: {shorter}{self._load.what_would_fit(self._load.room)}."
+        )
+
+    def state_dict(self) -> Any:
+        return {"recomputes": self.network.recomputes}
+
+    def load_state_dict(self, state: Any) -> None:
+        if state["recomputes"]:
+            self.network.recompute()
+
+    def _waits_for_launches(self) -> bool:
+        """Then batches are padded to a few shapes, and each shape's step is replayed as a CUDA graph."""
+        network, batch_size = self.network, self.spec.batch_size or 1
+        may_replay = devices.can_capture(self.device) and not self.spec.parallelism and self.spec.accumulate == 1
+        suits = network.is_static(int(self.sets["train"].lengths.max()))
+        return may_replay and suits and self._load.waits_for_launches(self.sets["train"], batch_size)
+
+    def _fits(self, length: int) -> bool:
+        example = Example(np.ones(length, np.int32), np.arange(length) > 0)
+        gc.collect()
+        devices.release_cache(self.device)
+        try:
+            with torch.enable_grad(), self.strategy.autocast():
+                loss = self.step(self.model, to_device(self.collate([example]), self.device))["loss"]
+            loss.backward()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            return False
+        return True
+
+
+class ExactMatch:
+    """The share of examples in which every target is the likeliest token, so that greedy decoding would write them."""
+
+    summed = ("right", "seen")
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self.reset()
+
+    def reset(self) -> None:
+        self.right, self.seen = (torch.zeros((), dtype=torch.int64, device=self._device) for _ in self.summed)
+
+    def update(self, hits: Tensor, ends: Tensor) -> None:
+        misses = (~hits).cumsum(0).index_select(0, ends - 1)
+        self.right += (misses.diff(prepend=misses.new_zeros(1)) == 0).sum()
+        self.seen += len(ends)
+
+    def compute(self) -> Tensor:
+        return self.right / self.seen
+
+
+class Reporter(Callback):
+    """Writes the metadata into each checkpoint, and answers the same few held-out prompts at each validation."""
+
+    def __init__(self, trial: GenerationTrial) -> None:
+        self._trial, self._template = trial, trial.metadata.load_template()
+        chats = list(islice(trial.dataset.contents("val"), 0 if trial.run.rank else _SAMPLES))
+        pairs = zip(chats, encode(self._template, chats, trial.metadata.max_length), strict=True)
+        self._samples = [posed(chat, result.turns[-1]) for chat, result in pairs if result.turns]
+
+    def on_checkpoint(self, trial: Trial, folder: Path) -> None:
+        self._trial.metadata.write(folder)
+
+    def on_validation(self, trial: Trial, step: int, metrics: Mapping[str, float]) -> None:
+        prompts = [each.prompt for each in self._samples]
+        try:
+            with torch.no_grad(), torch.autocast(trial.device.type, enabled=False):
+                self._trial.attach()
+                answers = write(
+                    self._trial.network, self._template, prompts, min(_SAMPLE_TOKENS, self._trial.metadata.most_tokens)
+                )
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            trial.run.notice("There is no GPU memory to spare for sample answers.")
+            return
+        for number, (sample, answer) in enumerate(zip(self._samples, answers, strict=True), 1):
+            asked, expected = sample.asked[-_SHOWN_CHARACTERS:], sample.expected[:_SHOWN_CHARACTERS]
+            text = f"Prompt: {asked}\nAnswer: {answer.shown}\nExpected: {expected}"
+            trial.run.log_text(f"sample {number}", text, step)
+            print(f"Sample {number} at step {step:,}\n{text}\n", flush=True)

@@ -1,0 +1,1 @@
+"""Writing an answer: supervised fine-tuning of a language model."""

@@ -1,0 +1,41 @@
+"""Through a real server, as a user would."""
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from stoker.runtime.checkpoints import WEIGHTS, Checkpoints
+from stoker.runtime.errors import ForbiddenError
+from tests.generation.tiny import SYSTEM
+
+BRIEF = ["steps=3", "batch_size=8", "seed=1", "precision=float32", "optimizer.name=sgd", "optimizer.lr=0.5"]
+
+
+def test_train_look_predict_and_export(shared_lab, base, colours, workshop):
+    lab = shared_lab
+    (lab.work / "tiny").symlink_to(base())
+    # On two ranks, whose shares have unequally many answer tokens.
+    done = lab.cli("train", colours, "model=tiny", "parallel.workers=2", *BRIEF)
+    assert "The task is generation" in done.stderr and "Expected: " in done.stderr
+    run = lab.client.ls()[0]["id"]
+    settings = {"steps": 3, "batch_size": 8, "precision": "float32", "optimizer": {"name": "sgd", "lr": 0.5}}
+    alone = workshop.weights(workshop.train(colours, model=base(), **settings).run.id)
+    together = load_file(Checkpoints(lab.home.run(run).checkpoints).select("last").path / WEIGHTS)
+    torch.testing.assert_close(together, alone, atol=1e-5, rtol=1e-4)
+
+    shown = lab.cli("data", "show", "colours").stdout
+    assert f"<start>system\n{SYSTEM}</s>\n<start>user\nwhat of sky</s>\n<start>assistant\n[[blue</s>]]" in shown
+    other = lab.client.data_example("colours", model=base("gpt2", "none"))
+    assert [part["text"] for part in other["sequences"][0] if part["marked"]] == [" blue</s>"]
+    (answer,) = lab.json("predict", run, "--text", "and sky")
+    assert (answer["text"], answer["task"]) == ("and sky", "generation") and isinstance(answer["answer"], str)
+    lab.cli("export", run, "--output", "adapter", "--adapter")
+    assert (lab.work / "adapter" / "adapter_model.safetensors").exists()
+
+
+def test_only_a_member_may_have_a_models_code_run(shared_lab, base, colours):
+    shared_lab.client.data_add(colours, name="shown")
+    guest = shared_lab.account("visitor", "guest")
+    for model in ({"name": "lab/own", "trust_remote_code": True}, {"name": base()}):
+        with pytest.raises(ForbiddenError, match="An admin can make you a member"):
+            guest.call("POST", "/runs", json={"spec": {"data": "shown", "model": model}})

@@ -1,0 +1,166 @@
+"""Fine-tuning, and what is then done with the model."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig, BertModel
+
+from stoker.models.generation import family
+from stoker.runtime.errors import StokerError
+from tests.generation.tiny import COLOURS, chat, make_tokenizer, save_model, write_rows
+from tests.generation.workshop import LEARNS
+
+PROMPTS = ["and sky", "tell me about coal again please", "now snow", "what of grass today"]
+SHORT = {"steps": 6, "batch_size": 8, "validate_every": "3 steps"}
+
+
+def plainly(model, folder, prompts):
+    """As the reader of Transformers' manual would ask it."""
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    for prompt in prompts:
+        messages = chat(prompt, system=None)["messages"]
+        inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        written = model.generate(**inputs)[0, inputs["input_ids"].shape[1] :]
+        yield tokenizer.decode(written, skip_special_tokens=True).strip()
+
+
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize(
+    ("architecture", "template", "lora"), [("llama", "chatml", 16), ("gpt2", "none", 16), ("gemma3_text", "strict", 0)]
+)
+def test_a_model_learns_to_answer_and_to_stop_and_its_exports_answer_alike(
+    workshop, base, colours, architecture, template, lora
+):
+    folder = base(architecture, template)
+    loop = workshop.train(colours, model=folder, lora=lora, **LEARNS)
+    run = loop.run.id
+    # Prompts of unequal length go through together, and one that it has not learnt gets some answer too.
+    prompts = [*PROMPTS, "zebra " * 9]
+    answers = [each["answer"] for each in workshop.predict(run, *prompts)]
+    assert answers[:4] == [COLOURS[thing] for thing in ("sky", "coal", "snow", "grass")]
+
+    evaluation = workshop.evaluate(run)
+    assert (
+        evaluation["exact_match"] == pytest.approx(loop.scores["test/exact_match"]) and evaluation["exact_match"] > 0.9
+    )
+    assert evaluation["loss"] == pytest.approx(loop.scores["test/loss"], rel=1e-3)
+    assert evaluation["base"]["exact_match"] == 0 and evaluation["base"]["loss"] > 3 * evaluation["loss"]
+    expected, before, after = evaluation["blocks"][1]["items"][-1]["cells"]
+    assert expected == after != before
+    samples = workshop.events(run, "text")
+    assert [each["step"] for each in samples] == [40] * 3 + [80] * 3
+    assert any(f"Answer: {colour}\nExpected: {colour}" in samples[-1]["text"] for colour in COLOURS.values())
+
+    merged = workshop.export(run, "folder")
+    assert list(plainly(AutoModelForCausalLM.from_pretrained(merged), merged, prompts)) == answers
+    if not lora:
+        with pytest.raises(StokerError, match="has no adapter"):
+            workshop.export(run, "adapter")
+        return
+    adapter = workshop.export(run, "adapter")
+    adapted = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(folder), adapter)
+    adapted.base_model.model.generation_config = adapted.generation_config.from_pretrained(adapter)
+    assert list(plainly(adapted, adapter, prompts)) == answers
+    assert json.loads((adapter / "adapter_config.json").read_text())["base_model_name_or_path"] == folder
+
+
+@pytest.fixture(scope="module")
+def brief(_workshop, base, colours):
+    """A run that has only begun to learn."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STOKER_HOME", str(_workshop.home.path))
+        return _workshop.train(colours, model=base(), **LEARNS | {"steps": 16, "optimizer": {"lr": 0.01}}).run.id
+
+
+def test_exact_match_is_that_of_the_answers_that_predict_gives(workshop, brief, colours):
+    rows = list(map(json.loads, colours.read_text().splitlines()))
+    answers = workshop.predict(brief, files=[colours])
+    assert [each["text"] for each in answers] == [row["messages"][1]["content"] for row in rows]
+    right = [each["answer"] == row["messages"][2]["content"] for each, row in zip(answers, rows, strict=True)]
+    evaluation = workshop.evaluate(brief, dataset=None, data={"path": str(colours)})
+    assert 0 < evaluation["exact_match"] == sum(right) / len(right) < 1
+
+
+def test_a_prompt_beyond_the_context_is_shortened_and_the_base_can_be_asked_too(workshop, brief):
+    trained = workshop.trained(brief)
+    assert family.answer(trained, {"text": "sky " * 999})["truncated"]
+    both = family.answer(trained, {"text": "and sky", "base": True})
+    assert both["base"] != both["answer"] == family.answer(trained, {"text": "and sky"})["answer"]
+
+
+def test_a_checkpoint_holds_the_adapter_and_nothing_of_the_base(workshop, brief):
+    weights = workshop.weights(brief)
+    assert all(name.startswith(("down.", "up.")) for name in weights)
+    size = sum(each.nbytes for each in weights.values())
+    assert sum(path.stat().st_size for path in workshop.checkpoint(brief).iterdir()) < 3 * size + 30_000
+
+
+@pytest.mark.parametrize("settings", [{"precision": "bfloat16"}, {"lora": 0}], ids=["lora", "whole"])
+def test_a_paused_run_ends_on_the_weights_of_one_that_was_not(workshop, colours, tmp_path, settings):
+    folder = save_model(tmp_path / "model", "gpt2", "chatml")
+    twin = workshop.train(colours, model=folder, **SHORT, **settings).run.id
+    run = workshop.submit(colours, model=folder, **SHORT, **settings)
+    workshop.attempt(run, pause_at=2)
+    workshop.attempt(run)
+    torch.testing.assert_close(workshop.weights(run), workshop.weights(twin), atol=0, rtol=0)
+
+
+def test_the_update_is_the_same_however_the_batch_is_cut(workshop, base, colours):
+    settings = {"model": base("gpt2", "none"), "steps": 2, "batch_size": 8, "precision": "float32"}
+    settings |= {"optimizer": {"name": "sgd", "lr": 0.5}, "validate_every": "never"}
+    whole, *cut = (workshop.weights(workshop.train(colours, accumulate=n, **settings).run.id) for n in (1, 3, 8))
+    assert min(each.abs().max() for each in whole.values()) > 1e-3
+    for weights in cut:
+        torch.testing.assert_close(weights, whole, atol=1e-6, rtol=1e-4)
+
+
+def test_a_run_goes_on_from_another_with_its_base_and_rank(workshop, brief, colours):
+    run = workshop.train(colours, model=f"run:{brief}", steps=1, optimizer={"lr": 1e-9}).run.id
+    torch.testing.assert_close(workshop.weights(run), workshop.weights(brief, "best"))
+    with pytest.raises(StokerError, match="has lora=16"):
+        workshop.prepare(colours, model=f"run:{brief}", lora=4)
+
+
+def test_a_base_that_has_changed_is_refused(workshop, colours, tmp_path):
+    folder = save_model(tmp_path / "model")
+    run = workshop.submit(colours, model=folder, **SHORT)
+    workshop.attempt(run, pause_at=1)
+    shutil.copy(f"{save_model(tmp_path / 'other', initializer_range=0.1)}/model.safetensors", folder)
+    for use in (workshop.attempt, lambda run: workshop.predict(run, "sky")):
+        with pytest.raises(StokerError, match="are not those of revision files-"):
+            use(run)
+
+
+def test_plain_text_has_a_loss_but_no_exact_match(workshop, base, tmp_path):
+    (book := tmp_path / "book.txt").write_text(
+        "".join(f"{n}: the sky is blue and the grass is green.\n\n" for n in range(300))
+    )
+    run = workshop.train(book, model=base("llama", "bos"), **LEARNS | {"steps": 8, "batch_size": 2}).run.id
+    evaluation = workshop.evaluate(run)
+    assert evaluation["exact_match"] is None and evaluation["loss"] < evaluation["base"]["loss"]
+
+
+def test_what_was_cut_is_said_and_a_run_with_nothing_left_fails(workshop, base, tmp_path):
+    rows = [chat(f"sky {number}", "blue " * 30) for number in range(9)]
+    data = write_rows(tmp_path / "long.jsonl", rows)
+    with pytest.raises(StokerError, match=r"Nothing is left to train on.*model.max_length=24"):
+        workshop.prepare(data, model={"name": base(), "max_length": 24})
+    data = write_rows(tmp_path / "mixed.jsonl", rows + [chat(f"sky {number}", "blue") for number in range(9)])
+    trial = workshop.prepare({"path": str(data), "val": 0, "test": 0}, model={"name": base(), "max_length": 32})
+    assert "Left out 9 train answers, such as mixed.jsonl:1" in workshop.notices(trial.run.id)
+
+
+def test_an_encoder_and_keys_that_would_do_nothing_are_refused(workshop, base, colours, tmp_path):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    BertModel(BertConfig(vocab_size=400, **sizes)).save_pretrained(tmp_path)
+    make_tokenizer().save_pretrained(tmp_path)
+    for settings, message in (
+        ({"model": str(tmp_path)}, "needs a causal language model"),
+        ({"model": {"name": base(), "freeze": False}}, "give lora=0"),
+        ({"model": {"name": base(), "max_length": 999}}, "takes 256 tokens at most"),
+    ):
+        with pytest.raises(StokerError, match=message):
+            workshop.prepare(colours, **settings)

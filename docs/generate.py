@@ -24,7 +24,7 @@ SECTIONS = {
     "The server": ["Client"],
     "Errors": ["StokerError", "NotFoundError", "ConflictError", "ForbiddenError"],
     "Hardware": ["hardware.Monitor", "hardware.Window"],
-    "Datasets": ["datasets.packed.PackedDataset", "datasets.packed.Split"],
+    "Datasets": ["datasets.packed.PackedDataset", "datasets.packed.Split", "prepare_image"],
     "Ignite": ["integrations.ignite.setup_common_training_handlers", "integrations.ignite.GpuInfo"],
     "Lightning": ["integrations.lightning.StokerCallback", "integrations.lightning.StokerLogger"],
     "Keras": ["integrations.keras.StokerCallback"],

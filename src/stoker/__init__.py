@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stoker import hardware
     from stoker.client import Client
+    from stoker.datasets.images.exported import prepare_image
     from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
     from stoker.runtime.run import Run
     from stoker.runtime.start import init
@@ -30,6 +31,7 @@ __all__ = [
     "fit",
     "hardware",
     "init",
+    "prepare_image",
 ]
 __version__ = "0.1.0.dev0"
 
@@ -45,6 +47,7 @@ _MODULES = {
     "Trial": "stoker.training.trial",
     "fit": "stoker.worker.fit",
     "init": "stoker.runtime.start",
+    "prepare_image": "stoker.datasets.images.exported",
 }
 
 

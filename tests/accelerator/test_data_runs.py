@@ -3,10 +3,12 @@ import pytest
 import torch
 
 from stoker.models.average import FollowWeights
+from stoker.models.vision import audition
 from stoker.models.vision.trained import Trained
 from tests.accelerator.simulated import DEVICE
 from tests.tasks.discs import write_discs
 from tests.training.helpers import records
+from tests.vision.test_audition import small_networks, write_wedges  # noqa: F401
 from tests.vision.test_classifier import EVERY_CHANGE, same
 
 SETTINGS = {"epochs": 2, "batch_size": 10, "precision": "float32", "ema": 0.9, "augment": EVERY_CHANGE}
@@ -99,3 +101,10 @@ def test_regression_trains_resumes_and_predicts_without_reading_back(studio, tmp
     pixels = np.array(twin.trial.dataset.split("test").images)
     there = Trained.open(studio.home.run(run).checkpoints, device=DEVICE)
     torch.testing.assert_close(there.outputs(pixels), studio.trained(run).outputs(pixels))
+
+
+@pytest.mark.usefixtures("small_networks")
+def test_auto_compares_networks_on_the_device(studio, gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(audition, "_STEPS_ON_GPU", 2)
+    loop = studio.train(write_wedges(tmp_path), steps=2)
+    assert (loop.step, loop.trial.spec.model.freeze) == (2, False)

@@ -10,6 +10,7 @@ from stoker.models.vision import audition, networks, recipes
 from stoker.spec.run import Spec
 from tests.vision.test_classifier import same
 
+pytestmark = pytest.mark.usefixtures("small_networks")
 SIDE = 34
 
 
@@ -23,7 +24,7 @@ class Colours(nn.Module):
         return self.head(images.mean((2, 3)))
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def small_networks(monkeypatch):
     build = networks.build
     monkeypatch.setitem(networks.BUILT_IN, "colours", Colours)

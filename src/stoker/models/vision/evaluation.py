@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from stoker.datasets.families import Progress
+from stoker.datasets.images.masks import MASK, find_masks
 from stoker.datasets.labels import read_labels
 from stoker.datasets.names import shown
 from stoker.datasets.packed import PackedDataset
@@ -62,6 +63,9 @@ def evaluate_source(
         encoded = target.translate(labels.target, labels.target.encode(list(chosen.values())))
         truths = dict(zip(chosen, encoded, strict=True))
         entries = [entry for entry in entries if entry.shelf in chosen]
+        listed = [(at, shown(one.file.path), one.file.location) for at, one in enumerate(entries) if not one.problem]
+        for at in find_masks(listed, source.fetch):
+            entries[at] = entries[at]._replace(problem=MASK)
         skipped = [{"path": shown(entry.file.path), "reason": entry.problem} for entry in entries if entry.problem]
         entries = [entry for entry in entries if not entry.problem]
         groups = (entries[start : start + _FETCH_AT_ONCE] for start in range(0, len(entries), _FETCH_AT_ONCE))

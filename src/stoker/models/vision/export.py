@@ -9,12 +9,25 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from stoker.datasets.images.exported import in_words
 from stoker.models.familiarity import FAMILIARITY_KEY
 from stoker.models.families import METADATA_KEY
 from stoker.models.onnx_files import Runner, write_onnx
 from stoker.models.vision.inputs import to_unit
 from stoker.models.vision.trained import Trained
 from stoker.training.weights import copy_weights
+
+_USAGE = """\
+import json, sys
+import onnxruntime, stoker
+
+model, *files = sys.argv[1:]
+session = onnxruntime.InferenceSession(model)
+metadata = session.get_modelmeta().custom_metadata_map
+for file in files:
+    ({gives},) = session.run(None, {{"images": stoker.prepare_image(file, metadata["stoker"])}})
+    print(json.dumps(dict(zip(json.loads(metadata["{noun}"]), {gives}[0].tolist()))))
+"""
 
 
 def export_bundle(trained: Trained, target: Path) -> None:
@@ -27,6 +40,7 @@ def export_onnx(trained: Trained, target: Path, samples: NDArray[np.uint8]) -> f
     """Returns the largest difference from the trained model, on `samples`."""
     head, example = trained.head, _as_input(samples[:1].repeat(2, axis=0))
     _, channels, size, _ = example.shape
+    usage = _USAGE.format(noun=head.target.noun, gives=head.gives)
 
     def difference(run: Runner) -> float:
         differences = [
@@ -43,8 +57,9 @@ def export_onnx(trained: Trained, target: Path, samples: NDArray[np.uint8]) -> f
         axes=["batch"],
         outputs=[head.gives],
         doc=f"Takes float32 images of shape [batch, {channels}, {size}, {size}], {'RGB' if channels == 3 else 'grey'}, "
-        f"from 0 to 1. Returns {head.gives}, in the order of the metadata entry '{head.target.noun}'.",
-        metadata=_metadata(trained),
+        f"from 0 to 1. Returns {head.gives}, in the order of the metadata entry '{head.target.noun}'. "
+        f"{in_words(trained.metadata.preparation)} This does all that `stoker predict` does to a file:\n\n{usage}",
+        metadata={**_metadata(trained), "usage": usage},
         difference=difference,
     )
 

@@ -11,7 +11,7 @@ from stoker.models.head import Calibration
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import require_format
 
-METADATA_FORMAT = 1
+METADATA_FORMAT = 2
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,35 @@ def test_names_from_windows_and_macos(tmp_path, imported):
     assert imported(path).classes == ["café", "tea"]
 
 
+def windows_zip(path, members, encoding):
+    """zipfile writes no other names than UTF-8, so each is swapped for a stand-in of its length."""
+    names = {f"{place:#>{len(name.encode(encoding))}}": name for place, name in enumerate(members)}
+    content = zip_of(path, {stand_in: members[name] for stand_in, name in names.items()}).read_bytes()
+    for stand_in, name in sorted(names.items(), key=lambda pair: -len(pair[0])):
+        content = content.replace(stand_in.encode(), name.encode(encoding))
+    return write(path, content)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "classes", "is_asked"),
+    [
+        ("cp437", ["Kürbis", "Möhre"], False),
+        ("cp850", ["blåbær", "rødbete"], False),
+        ("cp866", ["кошка", "собака"], False),
+        ("gbk", ["狗", "猫"], True),
+        ("cp932", ["ソファ", "表"], True),
+    ],
+)
+def test_a_zip_in_a_code_page_of_windows(tmp_path, imported, refusal, encoding, classes, is_asked):
+    members = {f"{name}/{number}.png": encoded(noise((name, number))) for name in classes for number in range(4)}
+    path = windows_zip(tmp_path / "set.zip", members, encoding)
+    assert imported(path, encoding=encoding).classes == classes
+    if is_asked:
+        assert f"gives '{classes[0]}'" in refusal(path)
+    else:
+        assert imported(path).classes == classes
+
+
 def test_links_within_a_tar_are_followed(source, tmp_path, imported):
     fill(source, {"a": 2, "b": 2})
     os.link(source / "a/0.png", source / "a/hard.png")

@@ -125,7 +125,7 @@ def test_what_is_left_out_is_named(source, imported):
         (["train/a", "train/b", "val/a"], {"val": 0.2}, "val=0.2 would have no effect"),
         (["a", "b"], {"val": 0.95}, "leave nothing to train on"),
         (["a", "b"], {"min_per_class": 4}, "the second largest has 3 images"),
-        (["a", "b"], {"labels": "/labels.txt"}, "labels applies only to list files"),
+        (["a", "b"], {"label_column": "kind"}, "label_column applies only to list files"),
     ],
 )
 def test_bad_folders_are_refused_before_decoding(source, refusal, folders, options, message):

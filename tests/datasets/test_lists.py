@@ -76,7 +76,7 @@ def test_a_labels_file_that_does_not_fit_is_refused(source, paths, refusal, labe
         ("{path} {label}", b"and so on", "expected an image's path"),
         ("{path} {label}", b"my cats/0.png 0 1 1", "expected one class"),
         ("{path} {label}", b"my cats/0.png caf\xe9", "not UTF-8"),
-        ("{path} {label}", b"x" * 200_000, "longer than the limit"),
+        ("{path} {label}", b"x" * 10_000_001, "longer than the limit"),
         ("{path},{label}", b"my cats/0.png,#N/A", "has no class"),
         ("{path},{label}", b'my cats/0.png,"my\ncats"', "a line break"),
         ("{path},{label}", b"my cats/0.png,cat,dog", "found 3 cells"),
@@ -110,7 +110,7 @@ def test_a_file_that_lists_no_images_is_refused(source, refusal):
 
 
 def test_a_few_missing_files_are_skipped_but_wrong_paths_are_refused(source, tmp_path, paths, imported, refusal):
-    listed = write_list(tmp_path / "list.txt", paths)
+    listed = write_list(tmp_path / "elsewhere" / "list.txt", paths)
     assert "line 1: 'my cats/0.png' is not found" in refusal(listed)
     (source / paths[2]).unlink()
     assert imported(listed, root=str(source)).skipped == [

@@ -55,8 +55,8 @@ def values_of(dataset):
         ("path,age", lambda number: number * 7 % 101, "asks"),
         ("path,label", lambda number: number * 7 % 101, "asks"),
         ("path,dose", lambda number: number % 4 / 2, "asks"),
-        ("path,patient_id,weight", lambda number: f"{number},{number / 7}", "asks"),
-        ("path,cat,dog", lambda number: ("0,1", "1,0")[number % 2], "asks"),
+        ("path,patient_id,weight", lambda number: f"{number},{number / 7}", "regression"),
+        ("path,cat,dog", lambda number: ("0,1", "1,0")[number % 2], "classification"),
         ("path,age", lambda number: number % 60 if number % 20 else "NA", "asks"),
         ("path,sample_no,weight", lambda number: f"{90_000 + number * 731},{number / 7}", "asks"),
         ("path,id,weight", lambda number: f"{number},{number / 7}", "regression"),
@@ -110,7 +110,7 @@ def test_numbers_are_read_as_people_write_them(table, imported, spell, delimiter
         ("<0.1", "line 7: expected a number"),
         ("12.5 g", "line 7: expected a number"),
         ("1e999", "line 7: expected a number"),
-        ("", "line 7: '5.png' has no class or value"),
+        ("", "line 7: this image has no class or value"),
     ],
 )
 def test_a_cell_that_is_no_number_is_named(table, refusal, odd, message):

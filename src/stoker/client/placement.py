@@ -112,13 +112,12 @@ def _own_paths(data: DataSpec) -> list[str]:
 
 def _files_of(data: DataSpec) -> Iterator[str]:
     """Those that an import would read, besides the ones that the spec names."""
-    from stoker.datasets.sources.kinds import locate
-    from stoker.datasets.sources.walk import File
+    from stoker.datasets.sources.kinds import files_of
 
     if not data.path.startswith("/"):
         return
     if Path(data.path).is_file() and (labels := Path(data.path).with_name("labels.txt")).is_file():
         yield str(labels)
     is_all_here = len(_own_paths(data)) == sum(bool(getattr(data, key)) for key in DataSpec.PATH_KEYS)
-    if is_all_here and not isinstance(source := locate(data), File):
-        yield from (entry.file.location for entry in source.entries() if entry.file.location)
+    if is_all_here:
+        yield from files_of(data)

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from stoker.datasets.sources.cells import NO_VALUE
 from stoker.datasets.sources.entries import Place, Shelf, Source
+from stoker.datasets.sources.sheets import bad_line
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec, Resize
 from stoker.spec.task_keys import require_taken
@@ -84,12 +86,19 @@ class Found:
             labels[place.label] += self.shelves[shelf]
         return labels
 
+    def refusal(self, label: str, problem: str) -> StokerError:
+        """An error that names the first line with this label."""
+        where = self.source.first_use.get(label)
+        return bad_line(*where, problem) if where else StokerError(f"{self.spec.path}: {problem}")
+
 
 class Labels(ABC):
     """One source's labels, as a task reads them."""
 
     # How an image is made square unless the spec says. None leaves it to the images.
     resize: ClassVar[Resize | None] = None
+    # Whether a table's cell for the label may hold nothing.
+    may_be_empty: ClassVar[bool] = False
     target: Target
     # With each label as `target` encodes it.
     places: dict[Shelf, Place]
@@ -132,9 +141,14 @@ def read_labels(spec: DataSpec, source: Source, shelves: Counter[Shelf], task: s
     task = task or spec.task or next(recognised, DEFAULT_TASK)
     require_taken(spec.dump(), "DataKeys", task)
     if not found.places:
-        raise StokerError(f"{spec.path} has no labelled images.")
-    labels: Labels = part(task, "labels").Labels(found)
-    return labels
+        raise StokerError(f"{spec.path} has no labelled {source.noun}s.")
+    kind: type[Labels] = part(task, "labels").Labels
+    # Among several columns, the task knows what an empty cell means.
+    for label in source.first_use if not kind.may_be_empty and len(source.columns or ()) <= 1 else ():
+        if NO_VALUE.fullmatch(label):
+            problem = f"this {source.noun} has no class or value{label and f' (found {label!r})'}."
+            raise found.refusal(label, f"{problem} Add one or remove the line, or for no label set task=multilabel.")
+    return kind(found)
 
 
 def trainable_labels(labels: Labels, shelves: Counter[Shelf]) -> Counter[str]:

@@ -23,6 +23,11 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", shown(name)).strip()
 
 
+def loosely(name: str) -> str:
+    """What `Cat` and `cat`, or `07` and `7`, have in common."""
+    return name.lstrip("0") if name.isdecimal() else name.casefold()
+
+
 def split_named(name: str) -> str | None:
     """The split that a name such as `Train`, `valid` or `test_set` stands for."""
     meant = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}

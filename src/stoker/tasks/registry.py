@@ -7,6 +7,7 @@ from stoker.runtime.errors import StokerError
 
 TASKS = (
     "classification",
+    "multilabel",
     "regression",
     "segmentation",
     "detection",

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tempfile
 from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -15,8 +16,7 @@ from stoker.datasets.names import counted
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.previous import Previous
 from stoker.datasets.sources.entries import Shelf, Source
-from stoker.datasets.sources.kinds import locate, open_source
-from stoker.datasets.sources.walk import File
+from stoker.datasets.sources.kinds import find_archive, open_source, tables_in_archive
 from stoker.datasets.splits import assign_splits, shares_for
 from stoker.datasets.version import DATASET_FORMAT
 from stoker.datasets.writer import pack
@@ -35,11 +35,18 @@ def survey(spec: DataSpec) -> Survey:
     # The task shows in what it makes of the labels, so naming the one that is recognised changes nothing.
     options = {key: value for key, value in spec.dump().items() if key != "task"}
     fingerprint = hashlib.blake2b(json.dumps([DATASET_FORMAT, options], sort_keys=True).encode(), digest_size=8)
-    source = locate(spec)
-    if isinstance(source, File):
+    with tempfile.TemporaryDirectory() as scratch:
+        if not (archive := find_archive(spec)):
+            return _surveyed(spec, open_source(spec, Path(scratch)), fingerprint)
         task = spec.task or DEFAULT_TASK
-        fingerprint.update(f"{source.stamp}{'' if task == DEFAULT_TASK else task}".encode())
-        return Survey(fingerprint.hexdigest(), None, task)
+        if tables := tables_in_archive(spec, archive, Path(scratch)):
+            fingerprint.update(archive.stamp.encode())
+            return _surveyed(spec, tables, fingerprint)
+    fingerprint.update(f"{archive.stamp}{'' if task == DEFAULT_TASK else task}".encode())
+    return Survey(fingerprint.hexdigest(), None, task)
+
+
+def _surveyed(spec: DataSpec, source: Source, fingerprint: hashlib.blake2b) -> Survey:
     shelves: Counter[Shelf] = Counter()
     for file, shelf, group, _ in source.entries():
         shelves[shelf] += 1

@@ -44,6 +44,10 @@ _LISTED = """SELECT member.name, coalesce(target.location, '0:0'), coalesce(targ
 FROM members member LEFT JOIN members target ON target.name = coalesce(member.link, member.name)"""
 
 
+class ArchiveError(StokerError):
+    """The archive itself is refused, whatever it holds."""
+
+
 class _Member(NamedTuple):
     name: str
     size: int
@@ -213,7 +217,7 @@ class Archive:
         return member._replace(name=name, link=link)
 
     def _refusal(self, problem: str) -> StokerError:
-        return StokerError(f"{self._file.path} {problem}")
+        return ArchiveError(f"{self._file.path} {problem}")
 
 
 def _describe(name: bytes, location: str, size: int, stamp: str | None) -> File:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from stoker.datasets.sources.sheets import Sheet
 from stoker.datasets.sources.walk import File
 
 # All that a source says of an image's split and label: the folders that it lies in, or the cells beside its path.
@@ -26,14 +27,18 @@ class Place(NamedTuple):
 
 
 class Source(Protocol):
+    noun: str
+    """What messages call one input."""
     notes: list[str]
     columns: list[str] | None
     """The headings of the labels' columns, which a table may lack. None where folders give the labels."""
     delimiter: str | None
     first_use: dict[str, tuple[str, int]]
     """For each label of a table, the file and the line that first has it."""
-    names_file: str | None
-    """A file that says what a table's labels stand for."""
+
+    @property
+    def names_file(self) -> str | Sheet | None:
+        """A file that says what a table's labels stand for: its path, or itself where it may lie in an archive."""
 
     def entries(self) -> Iterator[Entry]: ...
 

@@ -1,235 +1,202 @@
-"""Reads `path label` lists and CSV manifests as people and spreadsheets write them."""
+"""Reads a table of images and their labels, as people and spreadsheets write it."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import BinaryIO, NamedTuple
 
 from stoker.datasets.names import some, split_named
-from stoker.datasets.sources.stores import store_for
+from stoker.datasets.sources.cells import BETWEEN_COLUMNS, tidy
+from stoker.datasets.sources.columns import LABEL_NAMES, Columns, choose_columns
+from stoker.datasets.sources.sheets import DELIMITERS, HEAD, Record, Sheet, bad_line, plain
 from stoker.datasets.sources.walk import IMAGE_SUFFIXES, is_image
-from stoker.runtime.errors import NotFoundError, StokerError, did_you_mean
+from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 
-LONGEST_LINE = 100_000
-MOST_TITLE_LINES = 50
-# Joins the cells of an image's label, none of which may hold it.
-BETWEEN_COLUMNS = "\t"
-_DELIMITERS = "\t;,|"
 _SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
 _SPACED = re.compile(rf"""["']?(.+?(?:{_SUFFIX}))["']?(?:\s+["']?(.*?)["']?)?""", re.IGNORECASE)
 _MENTIONS_IMAGE = re.compile(rf"\S(?:{_SUFFIX})\b", re.IGNORECASE)
-# What spreadsheets and data frames write for a value that is not there.
-_NO_VALUE = re.compile(r"|nan|null|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
-_NUMERIC = re.compile(r"[-+\N{MINUS SIGN}$€£¥ .,]*\d")
 _SEVERAL_NUMBERS = re.compile(r"{0}(\s+{0})+".format(r"[-+]?[\d.]+([eE][-+]?\d+)?"))
-_PATH_NAMES = ("path", "filepath", "imagepath", "file", "filename", "image")
-_LABEL_NAMES = ("label", "class", "labelname", "classname", "labels", "category", "target")
-_SPLIT_NAMES = ("split", "set", "subset", "partition")
-# Columns that say which image a row is, or whose. They are labels only if nothing else is.
-_NO_LABEL_NAMES = ("group", "id", "imageid", "fileid", "sampleid", "row", "unnamed:0")
+PATH_NAMES = (
+    *("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "imageid", "imagefile"),
+    *("img", "imgname", "imgid", "imgpath", "fname", "id"),
+)
 _EXPECTED = "Each line holds an image's path and its class, such as 'cats/1.jpg cat' or 'cats/1.jpg,cat'."
+
+
+class NoLabelTable(StokerError):
+    """The file names no images, or says nothing of them."""
 
 
 class Row(NamedTuple):
     line: int
     path: str
-    labels: list[str]
+    label: str
     split: str | None
     group: str | None
 
 
-class _Columns(NamedTuple):
-    width: int
-    path: int
-    labels: list[int]
-    split: int | None
-    group: int | None
+def label_sheet(location: str, spec: DataSpec, opener: Callable[[], BinaryIO] | None = None) -> Sheet:
+    return Sheet(location, spec.encoding, headings=(*PATH_NAMES, *LABEL_NAMES), opener=opener)
 
 
-def bad_line(location: str, line: int, problem: str) -> StokerError:
-    return StokerError(f"{location}, line {line}: {problem}")
+class Table:
+    """Finds the header and the columns at once, and reads the rows when asked.
 
+    Args:
+        sheet: The file.
+        spec: May name columns.
+        is_known: Whether some image goes by a name. It is asked only of a table whose names have no suffix.
+        expected: The labels' columns, if the spec names none and the table has them all.
 
-def read_lines(location: str) -> Iterator[tuple[int, str]]:
-    store = store_for(location)
-    if not store.find(location):
-        raise NotFoundError(f"{location} does not exist, or is not a file. Check the path.")
-    with io.TextIOWrapper(store.open(location), encoding="utf-8-sig", errors="replace") as text:
-        for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
-            if "\ufffd" in line or "\0" in line:
-                raise bad_line(location, number, "this is not UTF-8 text. Save the file as UTF-8.")
-            if len(line) > LONGEST_LINE:
-                raise bad_line(location, number, f"longer than the limit of {LONGEST_LINE:,} characters. {_EXPECTED}")
-            yield number, line
+    Raises:
+        NoLabelTable: If no column names images, or none is left for labels.
+        StokerError: If the columns cannot be told apart.
+    """
+
+    def __init__(self, sheet: Sheet, spec: DataSpec, is_known: Callable[[str], bool], expected: Sequence[str]) -> None:
+        self.sheet, self.location = sheet, sheet.location
+        head = self._head()
+        body = [row for row in head if not _is_comment(row.cells[0])]
+        self.has_suffixes = any(is_image(cell) for _, cells in body for cell in cells)
+        self._path, self._start = self._find_images(body, is_image if self.has_suffixes else is_known)
+
+        above = [Record(line, [cells[0].lstrip("# "), *cells[1:]]) for line, cells in head if line < self._start]
+        header = self._find_header(above)
+        self.header = header.cells if header else []
+        if header and not self.has_suffixes:
+            # The first rows may name files that are missing.
+            self._start = header.line + 1
+        self._width = len(self.header or next(cells for line, cells in body if line == self._start))
+        sample = [(cells + [""] * self._width)[: self._width] for line, cells in body if line >= self._start]
+        sample = [cells for cells in sample if cells != self.header and cells[self._path]]
+        if self.header:
+            self.columns = choose_columns(self.location, self.header, sample, spec, [self._path], expected)
+        else:
+            self.columns = self._unnamed_columns(sample, spec)
+        if not self.columns.labels:
+            raise NoLabelTable(f"{self.location}, line {self._start}: this image has no class. {_EXPECTED}")
+        self.label_names = [self.header[at] for at in self.columns.labels if self.header]
+        # A first row with a mistyped suffix looks like a title too, so titles are not passed over in silence.
+        titles = [" ".join(row.cells).strip()[:80] for row in above if row != header and row.line < self._start]
+        self.notes = [*sheet.notes, *self.columns.notes]
+        if titles:
+            self.notes.append(f"Took {some(titles)} for a title in {self.location}.")
+
+    def rows(self) -> Iterator[Row]:
+        labels: dict[tuple[str, ...], str] = {}
+        for line, cells in self._records():
+            if line < self._start or not any(cells) or cells == self.header:
+                continue
+            cells = self.sheet.fitted(line, cells, self._width)
+            path, key = cells[self._path], tuple([cells[at] for at in self.columns.labels])
+            if not (is_image(path) if self.has_suffixes else path):
+                raise bad_line(self.location, line, f"expected an image's path, but found {path!r:.80}. {_EXPECTED}")
+            if key not in labels:
+                labels[key] = self._label(line, key)
+            group = None if self.columns.group is None else cells[self.columns.group] or None
+            yield Row(line, path, labels[key], self._split(line, cells), group)
+
+    def _head(self) -> list[Record]:
+        """The first rows, titles and comments among them. It settles the delimiter."""
+        self.delimiter = self.sheet.delimiter
+        if not self.sheet.is_delimited:
+            return list(islice(self.sheet.records(), HEAD))
+        lines = list(islice(((number, line) for number, line in self.sheet.lines() if not is_blank(line)), HEAD))
+        if first := next((line for _, line in lines if _MENTIONS_IMAGE.search(line) and not _is_comment(line)), None):
+            fitting = (mark for mark in DELIMITERS if len(cut := _cells(first, mark)) > 1 and any(map(is_image, cut)))
+            self.delimiter = next(fitting, None)
+        return [Record(number, _cells(line, self.delimiter)) for number, line in lines]
+
+    def _records(self) -> Iterator[Record]:
+        if not self.sheet.is_delimited:
+            return self.sheet.records()
+        lines = (each for each in self.sheet.lines() if each[0] >= self._start and not _is_comment(each[1]))
+        if self.delimiter is None:
+            return (Record(number, _cells(line, None)) for number, line in lines if not is_blank(line))
+        records = self.sheet.split(lines, self.delimiter)
+        return (Record(line, [cell.strip() for cell in cells]) for line, cells in records)
+
+    def _find_images(self, rows: list[Record], names_image: Callable[[str], bool]) -> tuple[int, int]:
+        """Their column, and the first line that has one."""
+        if not rows:
+            raise NoLabelTable(f"{self.location} is empty. {_EXPECTED}")
+        found: dict[int, dict[str, int]] = {}
+        for line, cells in rows:
+            for at, cell in enumerate(cells):
+                if cell and names_image(cell):
+                    found.setdefault(at, {}).setdefault(cell, line)
+        if not found:
+            line, cells = rows[-1]
+            raise NoLabelTable(
+                f"{self.location}, line {line}: no image is named up to here ({' '.join(cells)!r:.80}). {_EXPECTED} "
+                "If the images are elsewhere, give their folder as root=FOLDER."
+            )
+
+        def likelihood(at: int) -> tuple[bool, int, int]:
+            """Row numbers and class numbers match files such as 0.jpg too."""
+            above = {plain(cells[at]) for line, cells in rows if at < len(cells) and line < min(found[at].values())}
+            rank = next((rank for rank, name in enumerate(PATH_NAMES) if name in above), len(PATH_NAMES))
+            return 2 * len(found[at]) > max(map(len, found.values())), -rank, len(found[at])
+
+        column = max(found, key=likelihood)
+        return column, min(found[column].values())
+
+    def _find_header(self, above: list[Record]) -> Record | None:
+        """The nearest row with two cells or more. Titles come before it, and units may follow."""
+        wide = [row for row in above if sum(map(bool, row.cells)) > 1]
+        known = [row for row in wide if {*PATH_NAMES, *LABEL_NAMES} & set(map(plain, row.cells))]
+        over_images = [row for row in wide if any(row.cells[self._path : self._path + 1])]
+        if self.sheet.is_delimited and self.delimiter is None:
+            return None
+        return next(chain(reversed(known), reversed(over_images), reversed(wide)), None)
+
+    def _unnamed_columns(self, sample: list[list[str]], spec: DataSpec) -> Columns:
+        if spec.label_column:
+            raise bad_line(self.location, self._start, "this list has no header. Leave out label_column.")
+        free = [at for at in range(self._width) if at != self._path and any(cells[at] for cells in sample)]
+        split = free.pop() if len(free) == 2 and split_named(sample[0][free[1]]) else None
+        if len(free) > 1:
+            problem = "cannot tell which column is the class. Add a header row, such as 'path,label'."
+            raise bad_line(self.location, self._start, problem)
+        return Columns(free, split, None, True, [])
+
+    def _label(self, line: int, cells: tuple[str, ...]) -> str:
+        for cell in cells:
+            if re.search(r"[\x00-\x1f]", cell):
+                problem = f"the label {cell!r:.80} holds a tab, a line break or a control code. Remove that."
+                raise bad_line(self.location, line, problem)
+            if not self.header and _SEVERAL_NUMBERS.fullmatch(cell):
+                raise bad_line(
+                    self.location,
+                    line,
+                    f"expected one class, but found the numbers {cell!r:.80}. Keep one, or put commas between all "
+                    "cells and add a header.",
+                )
+        return BETWEEN_COLUMNS.join(map(tidy, cells))
+
+    def _split(self, line: int, cells: list[str]) -> str | None:
+        if self.columns.split is None:
+            return None
+        if split := split_named(cell := cells[self.columns.split]):
+            return split
+        raise bad_line(self.location, line, f"expected the split train, val or test, but found {cell!r:.80}.")
 
 
 def is_blank(line: str) -> bool:
     """Spreadsheets write an empty row as a run of delimiters."""
-    return not line.strip().strip(f' "{_DELIMITERS}')
+    return not line.strip().strip(f' "{DELIMITERS}')
 
 
-class Table:
-    def __init__(self, location: str, spec: DataSpec, expected: Sequence[str] = ()) -> None:
-        """`expected` are the labels' columns, if the spec names none and the table has them all."""
-        self.location = location
-        self.header: list[str] = []
-        self.label_names: list[str] = []
-        self.delimiter: str | None = None
-        self._expected = expected
-        self.notes: list[str] = []
-        self._spec = spec
-
-    def rows(self) -> Iterator[Row]:
-        lines = read_lines(self.location)
-        above: list[tuple[int, str]] = []
-        for number, line in lines:
-            if _MENTIONS_IMAGE.search(line) and not _is_comment(line):
-                break
-            if not is_blank(line):
-                above.append((number, line))
-            if len(above) > MOST_TITLE_LINES:
-                raise self._no_images(above)
-        else:
-            raise self._no_images(above)
-
-        delimiter = next((mark for mark in _DELIMITERS if _holds_image_and_more(_cells(line, mark))), None)
-        self.delimiter = delimiter
-        columns = self._find_columns(number, line, above, delimiter)
-        # A first row with a mistyped suffix looks like a title too, so titles are not passed over in silence.
-        if titles := [text.strip()[:80] for _, text in above if not self._is_header(text, delimiter)]:
-            self.notes.append(f"Took {some(titles)} for a title in {self.location}.")
-        for start, cells in _records(chain([(number, line)], lines), delimiter, self.location):
-            if any(cells) and cells != self.header:
-                yield self._row(start, cells, columns)
-
-    def _is_header(self, line: str, delimiter: str | None) -> bool:
-        return delimiter is not None and _cells(line.lstrip("#"), delimiter) == self.header
-
-    def _no_images(self, lines: list[tuple[int, str]]) -> StokerError:
-        if not lines:
-            return StokerError(f"{self.location} is empty. {_EXPECTED}")
-        number, line = lines[-1]
-        return bad_line(self.location, number, f"no image is named up to here ({line.strip()!r:.80}). {_EXPECTED}")
-
-    def _find_columns(self, number: int, line: str, above: list[tuple[int, str]], delimiter: str | None) -> _Columns:
-        if delimiter is None:
-            if self._spec.label_column:
-                raise bad_line(self.location, number, "this list has no columns. Leave out label_column.")
-            return _Columns(2, 0, [1], None, None)
-        first = _cells(line, delimiter)
-        images = [index for index, cell in enumerate(first) if is_image(cell)]
-        # The header is the nearest row above with two cells or more. Titles come before it, and units may follow.
-        wide = [cells for _, text in above if sum(map(bool, cells := _cells(text.lstrip("#"), delimiter))) > 1]
-        known = [cells for cells in wide if {*_PATH_NAMES, *_LABEL_NAMES} & set(map(_plain, cells))]
-        over_images = [cells for cells in wide if any(cells[images[0] : images[0] + 1])]
-        self.header = (known or over_images or wide or [[]])[-1]
-
-        path = next((index for index in self._named(*_PATH_NAMES) if index in images), images[0])
-        split = next(iter(self._named(*_SPLIT_NAMES)), None)
-        # A column with no heading is a row number, or the room after a last delimiter.
-        free = [index for index, cell in enumerate(self.header or first) if cell and index not in (path, split)]
-        if not self.header and len(free) == 2 and split_named(first[free[1]]):
-            split = free.pop()
-        chosen = self._named(self._spec.group) if self._spec.group in self.header else []
-        labels = self._find_labels([index for index in free if index not in chosen], first, number)
-        self.label_names = [self.header[index] for index in labels if self.header]
-        groups = chosen or ([] if self._spec.group else [each for each in self._named("group") if each not in labels])
-        return _Columns(len(self.header or first), path, labels, split, next(iter(groups), None))
-
-    def _find_labels(self, free: list[int], first: list[str], number: int) -> list[int]:
-        asked = self._spec.label_column or []
-        if isinstance(asked, str):
-            # Typed text stays text, since a heading may hold commas and brackets. Only the table tells it from a list.
-            asked = [asked] if self._named(asked) else _cells(re.sub(r"^\[(.+)\]$", r"\1", asked), ",")
-        if not asked and all(map(self._named, self._expected)):
-            asked = list(self._expected)
-        found = self._named(*asked) if asked else self._named(*_LABEL_NAMES) or free
-        if found is free and self.header:
-            # Several columns go together only if they all hold numbers.
-            found = [index for index in free if len(free) == 1 or index not in self._named(*_NO_LABEL_NAMES)]
-            if found and (len(found) == 1 or all(_NUMERIC.match(cell) for at, cell in enumerate(first) if at in found)):
-                taken = f"column{'s' * (len(found) > 1)} {some(self.header[index] for index in found)}"
-                self.notes.append(f"Took the labels from the {taken} of {self.location}.")
-                return found
-        elif len(found) == max(1, len(asked)):
-            return found
-        if not self.header and not free:
-            raise bad_line(self.location, number, f"this image has no class. {_EXPECTED}")
-        if not self.header:
-            raise bad_line(
-                self.location, number, "cannot tell which column is the class. Add a header row, such as 'path,label'."
-            )
-        columns = some(filter(None, self.header))
-        if absent := next((name for name in asked if not self._named(name)), None):
-            hint = did_you_mean(absent, self.header)
-            raise StokerError(f"label_column: {self.location} has no column '{absent}', only {columns}.{hint}")
-        raise StokerError(
-            f"{self.location} has the columns {columns}. Name the one that holds the class with label_column=NAME, "
-            "or those that hold numbers to predict with label_column=[A,B]."
-        )
-
-    def _named(self, *names: str) -> list[int]:
-        return [index for name in names for index, cell in enumerate(self.header) if _plain(cell) == _plain(name)]
-
-    def _row(self, number: int, cells: list[str], columns: _Columns) -> Row:
-        def refuse(problem: str) -> StokerError:
-            return bad_line(self.location, number, problem)
-
-        if any(cells[columns.width :]):
-            raise refuse(f"found {len(cells)} cells, but expected {columns.width}. Quote those that hold a delimiter.")
-        cells += [""] * (columns.width - len(cells))
-        path, labels = cells[columns.path], [cells[index] for index in columns.labels]
-        if not is_image(path):
-            raise refuse(f"expected an image's path, but found {path!r:.80}. {_EXPECTED}")
-        for label in labels:
-            if _NO_VALUE.fullmatch(label):
-                found = label and f" (found {label!r})"
-                raise refuse(f"'{path}' has no class or value{found}. Add one, or remove the line.")
-            if re.search(r"[\x00-\x1f]", label):
-                raise refuse(f"the label {label!r:.80} holds a tab, a line break or a control code. Remove that.")
-            if not self.header and _SEVERAL_NUMBERS.fullmatch(label):
-                raise refuse(
-                    f"expected one class, but found the numbers {label!r:.80}. Keep one, or put commas between all "
-                    "cells and add a header."
-                )
-        split = None
-        if columns.split is not None and not (split := split_named(cells[columns.split])):
-            raise refuse(f"expected the split train, val or test, but found {cells[columns.split]!r:.80}.")
-        return Row(number, path, labels, split, None if columns.group is None else cells[columns.group] or None)
-
-
-def _records(lines: Iterator[tuple[int, str]], delimiter: str | None, location: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record's cells, with the line on which it starts."""
-    for number, line in lines:
-        if is_blank(line) or _is_comment(line):
-            continue
-        if delimiter is None:
-            match = _SPACED.fullmatch(line.strip())
-            yield number, [cell or "" for cell in match.groups()] if match else [line.strip()]
-            continue
-        # A quoted cell may run on over the next lines, which the reader then takes for itself.
-        record = chain([line.rstrip(" \n") + "\n"], (text for _, text in lines))
-        try:
-            cells = next(csv.reader(record, delimiter=delimiter, skipinitialspace=True, strict=True))
-        except csv.Error as error:
-            raise bad_line(location, number, f"a quoted cell is not closed properly ({error}).") from None
-        yield number, [cell.strip() for cell in cells]
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-
-
-def _holds_image_and_more(cells: list[str]) -> bool:
-    return len(cells) > 1 and any(map(is_image, cells))
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    if delimiter:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    if _is_comment(line):
+        return [line.strip()]
+    match = _SPACED.fullmatch(line.strip())
+    return [cell or "" for cell in match.groups()] if match else line.strip().split(maxsplit=1)
 
 
 def _is_comment(line: str) -> bool:
     return line.startswith("# ")
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\s_-]", "", heading.casefold())

@@ -57,12 +57,14 @@ def list_dataset_images(
     images = dataset.split(split)
     if index:
         places = np.array([each for each in index if 0 <= each < len(images)], dtype=int)
-    elif label is None and not dataset.classes:
+    elif label is None and (not dataset.classes or images.labels.ndim > 1):
         places = np.arange(len(images))
     elif label is None:
         by_class = images.labels.argsort(kind="stable")
         labels = images.labels[by_class]
         places = by_class[(np.arange(len(labels)) - labels.searchsorted(labels)).argsort(kind="stable")]
+    elif images.labels.ndim > 1:
+        places = np.flatnonzero(images.labels[:, dataset.classes.index(label)])
     else:
         places = np.flatnonzero(images.labels == dataset.classes.index(label))
     shown = places[offset:][:limit].tolist()

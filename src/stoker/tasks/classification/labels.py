@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from stoker.api.blocks import Block
 from stoker.datasets import labels
 from stoker.datasets.catalog import Catalog
+from stoker.datasets.class_names import name_classes
 from stoker.datasets.findings import overlaps
+from stoker.datasets.label_sets import read_sets
 from stoker.datasets.labels import Counts, Found
-from stoker.datasets.names import SPLITS, counted, natural_order, some
+from stoker.datasets.names import SPLITS, counted, loosely, natural_order, some
 from stoker.datasets.sources.entries import Place
 from stoker.runtime.errors import StokerError, did_you_mean
-from stoker.tasks.classification.class_names import name_classes
 from stoker.tasks.classification.settings import DataKeys
 
 # The largest class against the smallest.
@@ -49,7 +50,7 @@ class Target(labels.Target):
         if unknown := sorted(set(present) - set(self.names)):
             raise StokerError(
                 f"The model does not know {some(unknown)}.{did_you_mean(unknown[0], self.names)} It knows "
-                f"{some(self.names)}. Rename or remove those images' class, or train on it with model=run:ID."
+                f"{some(self.names)}. Rename or remove that class, or train on it with model=run:ID."
             )
         return self.encode(present)[np.unique(encoded, return_inverse=True)[1]]
 
@@ -67,24 +68,22 @@ class Labels(labels.Labels):
 
     def __init__(self, found: Found) -> None:
         self._path, self._keys, source = found.spec.path, cast(DataKeys, found.spec), found.source
-        if len(source.columns or ()) > 1:
-            raise StokerError(
-                f"{self._path} has the columns {some(source.columns or ())}. "
-                "Name the one that holds the class with label_column=NAME."
-            )
-        self.notes, places, order = [], found.places, list[str]()
+        self.notes, self._noun, order = [], source.noun, list[str]()
+        names = _class_of_each(found)
         if source.names_file:
-            names, order = name_classes(found, source.names_file, self.notes)
-            places = {shelf: Place(split, names[label]) for shelf, (split, label) in places.items()}
+            uses = {names[label]: where for label, where in reversed(source.first_use.items())}
+            named, order = name_classes(found, dict(sorted(uses.items(), key=lambda use: use[1])), self.notes)
+            names = {label: named[name] for label, name in names.items()}
+        places = {shelf: Place(split, names[label]) for shelf, (split, label) in found.places.items()}
 
         spellings = defaultdict(list)
         for name in dict.fromkeys(label for split, label in places.values() if split in (None, "train")):
-            spellings[_loosely(name)].append(name)
+            spellings[loosely(name)].append(name)
         # `Cat` in val is train's `cat`, unless train has both, as a set of letters would.
         renamed = {
             label: matches[0]
             for _, label in places.values()
-            if len(matches := spellings.get(_loosely(label), [])) == 1 and label not in matches
+            if len(matches := spellings.get(loosely(label), [])) == 1 and label not in matches
         }
         self.places = {shelf: Place(split, renamed.get(label, label)) for shelf, (split, label) in places.items()}
         present = {place.label for place in self.places.values()}
@@ -100,14 +99,14 @@ class Labels(labels.Labels):
     def require_learnable(self, trainable: Mapping[str, int], hint: str = "") -> None:
         present = [name for name, count in trainable.items() if count]
         if len(present) < 2:
-            found = f"only one class to train on, {some(present)}" if present else "no images to train on"
+            found = f"only one class to train on, {some(present)}" if present else f"no {self._noun}s to train on"
             fix = hint or "Give each class a folder of its own, or a label of its own in a list."
             raise StokerError(f"{self._path} has {found}. A classifier needs two classes or more. {fix}")
         second_largest = sorted(trainable.values())[-2]
         if second_largest < (self._keys.min_per_class or 0):
             raise StokerError(
                 f"min_per_class={self._keys.min_per_class} leaves fewer than two classes in {self._path}: the second "
-                f"largest has {counted(second_largest, 'image')}. Lower it, or add images."
+                f"largest has {counted(second_largest, self._noun)}. Lower it, or add {self._noun}s."
             )
 
     def before_decoding(self, catalog: Catalog) -> None:
@@ -120,12 +119,12 @@ class Labels(labels.Labels):
                 (most,),
             ).rowcount
             if dropped:
-                catalog.notes.append(f"max_per_class={most} left out {counted(dropped, 'image')}.")
+                catalog.notes.append(f"max_per_class={most} left out {counted(dropped, self._noun)}.")
 
     def after_decoding(self, catalog: Catalog) -> None:
         trainable, least = catalog.require_learnable(), self._keys.min_per_class or 0
         if unreadable := [name for name in self.target.names if name not in trainable]:
-            catalog.notes.append(f"Left out {some(unreadable)}: no image there could be read.")
+            catalog.notes.append(f"Left out {some(unreadable)}: no {self._noun} there could be read.")
         if small := [name for name, count in trainable.items() if count < least]:
             catalog.notes.append(f"min_per_class={least} left out {some(small)}.")
             catalog.db.execute(
@@ -140,15 +139,29 @@ class Labels(labels.Labels):
         largest, smallest = max(train, key=train.__getitem__), min(train, key=train.__getitem__)
         if train[largest] >= _UNBALANCED * train[smallest]:
             yield (
-                f"The classes are unbalanced: '{largest}' has {counted(train[largest], 'training image')} and "
+                f"The classes are unbalanced: '{largest}' has {counted(train[largest], f'training {self._noun}')} and "
                 f"'{smallest}' has {train[smallest]:,}. Judge a model by its balanced accuracy."
             )
         for split, by_class in counts.items():
             if any(by_class.values()) and (missing := [name for name, count in by_class.items() if not count]):
                 effect = "a model cannot learn them" if split == "train" else "its scores say nothing of them"
-                yield f"The {split} split has no images of {some(missing)}, so {effect}."
+                yield f"The {split} split has no {self._noun}s of {some(missing)}, so {effect}."
         yield from overlaps(catalog, "digest", "label", "in more than one class, such as {}. Check their labels.")
 
 
-def _loosely(name: str) -> str:
-    return name.lstrip("0") if name.isdecimal() else name.casefold()
+def _class_of_each(found: Found) -> dict[str, str]:
+    """A label is its class, unless it is a row of one-hot columns or a list of one name."""
+    reading = read_sets(found) if found.source.columns is not None else None
+    if reading and reading.form == "columns":
+        for label, names in reading.sets.items():
+            if len(names) != 1:
+                problem = f"expected one class, but found {some(names) or 'none'}."
+                raise found.refusal(label, f"{problem} Mend the line, or set task=multilabel.")
+    elif len(found.source.columns or ()) > 1:
+        raise StokerError(
+            f"{found.spec.path} has the columns {some(found.source.columns or ())}. "
+            "Name the one that holds the class with label_column=NAME."
+        )
+    if reading and reading.form in ("columns", "lists") and set(map(len, reading.sets.values())) == {1}:
+        return {label: name for label, (name,) in reading.sets.items()}
+    return {label: label for label in found.counted()}

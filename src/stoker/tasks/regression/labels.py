@@ -14,8 +14,9 @@ from stoker.datasets.catalog import Catalog
 from stoker.datasets.findings import overlaps
 from stoker.datasets.labels import Counts, Found
 from stoker.datasets.names import some
+from stoker.datasets.sources.cells import BETWEEN_COLUMNS, are_flags
 from stoker.datasets.sources.entries import Place
-from stoker.datasets.sources.tables import BETWEEN_COLUMNS, bad_line
+from stoker.datasets.sources.sheets import bad_line
 from stoker.runtime.errors import StokerError
 from stoker.tasks.regression.numbers import Column, as_text, read_column
 from stoker.tasks.regression.recognition import is_measured
@@ -71,7 +72,7 @@ class Target(labels.Target):
             return encoded
         if missing := [name for name in self.names if name not in other.names]:
             raise StokerError(
-                f"The model answers with {some(missing)}, and these images have {some(other.names)}. "
+                f"The model answers with {some(missing)}, and these have {some(other.names)}. "
                 "Give the columns the names that it was trained with."
             )
         return encoded[:, [other.names.index(name) for name in self.names]]
@@ -98,6 +99,8 @@ class Labels(labels.Labels):
         if names is None or found.source.names_file:
             return False
         cells = _cells(found)
+        if all(map(are_flags, cells)):
+            return False
         verdicts = [
             is_measured(name, each, found.source.delimiter) for name, each in zip(names or [""], cells, strict=True)
         ]
@@ -106,7 +109,8 @@ class Labels(labels.Labels):
         if len(names) > 1:
             raise StokerError(
                 f"{found.spec.path} has the columns {some(names)}. Name the one to learn with label_column=NAME. For "
-                "several numbers, give label_column=[A,B] task=regression. In `stoker train`, keys start with `data.`"
+                "several, give label_column=[A,B] with task=regression or task=multilabel. In `stoker train`, keys "
+                "start with `data.`"
             )
         values = read_column(cells[0], found.source.delimiter).values.values()
         raise StokerError(
@@ -116,7 +120,7 @@ class Labels(labels.Labels):
         )
 
     def __init__(self, found: Found) -> None:
-        self._path, self.notes = found.spec.path, []
+        self._path, self._noun, self.notes = found.spec.path, found.source.noun, []
         if found.spec.labels:
             raise StokerError("labels: has no effect, since it names classes and the task is regression.")
         self.target = Target(found.source.columns or [_UNNAMED])
@@ -147,12 +151,12 @@ class Labels(labels.Labels):
     def require_learnable(self, trainable: Mapping[str, int], hint: str = "") -> None:
         values = self.target.encode([label for label, count in trainable.items() if count])
         if not len(values):
-            raise StokerError(f"{self._path} has no images to train on. {hint}".strip())
+            raise StokerError(f"{self._path} has no {self._noun}s to train on. {hint}".strip())
         for name, column in zip(self.target.names, values.T, strict=True):
             if column.min() == column.max():
                 raise StokerError(
-                    f"'{name}' is {column[0]:g} for every training image in {self._path}, so there is nothing to "
-                    f"learn. {hint or 'Name other columns with label_column.'}"
+                    f"'{name}' is {column[0]:g} for every training {self._noun} in {self._path}, so there is "
+                    f"nothing to learn. {hint or 'Name other columns with label_column.'}"
                 )
 
     def after_decoding(self, catalog: Catalog) -> None:

@@ -2,24 +2,31 @@
 
 import posixpath
 import re
+from collections.abc import Mapping
 
 from stoker.datasets.labels import Found
 from stoker.datasets.names import some
-from stoker.datasets.sources.lists import WHOLE_NUMBER, tidy
-from stoker.datasets.sources.tables import bad_line, is_blank, read_lines
+from stoker.datasets.sources.cells import WHOLE_NUMBER, tidy
+from stoker.datasets.sources.sheets import Sheet, bad_line
+from stoker.datasets.sources.tables import is_blank
 from stoker.runtime.errors import StokerError, did_you_mean
 
 _NUMBERED_NAME = re.compile(r"(\d{1,9})[\s,;:]+(\S.*)")
 
 
-def name_classes(found: Found, location: str, notes: list[str]) -> tuple[dict[str, str], list[str]]:
-    """The class that each label of the lists stands for, and all classes in the file's order."""
-    by_number = _read_names(location)
+def name_classes(
+    found: Found, first_use: Mapping[str, tuple[str, int]], notes: list[str]
+) -> tuple[dict[str, str], list[str]]:
+    """The class that each label in `first_use` stands for, and all classes in the order of the source's file."""
+    file = found.source.names_file
+    sheet = file if isinstance(file, Sheet) else Sheet(str(file), found.spec.encoding)
+    location, by_number = sheet.location, _read_names(sheet)
+    notes += sheet.notes
     order = list(by_number.values())
     known = set(order)
-    by_name = not all(map(WHOLE_NUMBER.fullmatch, found.source.first_use))
+    by_name = not all(map(WHOLE_NUMBER.fullmatch, first_use))
     names = {}
-    for label, (listed_in, line) in found.source.first_use.items():
+    for label, (listed_in, line) in first_use.items():
         number = WHOLE_NUMBER.fullmatch(label)
         if by_name and label in known:
             names[label] = label
@@ -45,9 +52,11 @@ def name_classes(found: Found, location: str, notes: list[str]) -> tuple[dict[st
     return names, order
 
 
-def _read_names(location: str) -> dict[int, str]:
+def _read_names(sheet: Sheet) -> dict[int, str]:
     """One name on each line, counted from 0; or a number and a name on each line."""
-    lines = [(number, tidy(line)) for number, line in read_lines(location) if not is_blank(line)]
+    location = sheet.location
+    text = sheet.lines() if sheet.is_delimited else ((line, " ".join(cells)) for line, cells in sheet.records())
+    lines = [(number, tidy(line)) for number, line in text if not is_blank(line)]
     if not lines:
         raise StokerError(f"{location} is empty. Write one class name on each line.")
     numbered = [match for _, line in lines if (match := _NUMBERED_NAME.fullmatch(line))]

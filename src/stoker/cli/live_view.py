@@ -154,7 +154,8 @@ def _report(run: RunDetail, *, as_json: bool, log_was_shown: bool) -> None:
             say(f"{run['diagnosis']['evidence']} {run['diagnosis']['advice']}")
         if run["kind"] == "data":
             say(
-                f"Try it with `stoker predict {run['id']} PHOTO`, or take it away with `stoker export {run['id']}`.",
+                f"Try it with `stoker predict {run['id']} PHOTO`, or take it away with `stoker export {run['id']}`. "
+                f"`stoker report {run['id']}` writes up the result.",
                 "dim",
             )
     if as_json:

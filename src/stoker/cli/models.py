@@ -15,6 +15,7 @@ app = click.Group()
 model_argument = click.argument(
     "model", metavar="RUN", help="A run (its best checkpoint), RUN@last, RUN@STEP, or an exported .safetensors file."
 )
+split_option = click.option("--split", help="train, val or test. Default: test, or else val.")
 threshold_option = click.option(
     "--threshold", type=click.FloatRange(0, 1), help="The probability at which to give sensitivity and specificity."
 )
@@ -26,7 +27,7 @@ threshold_option = click.option(
     "data", required=False, help="Labelled images: a folder, archive, list or dataset. Default: the run's own."
 )
 @click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...", help="How to read a list, such as labels=FILE.")
-@click.option("--split", help="train, val or test. Default: test, or else val.")
+@split_option
 @threshold_option
 @json_option
 def evaluate(
@@ -43,6 +44,30 @@ def evaluate(
         print_json(evaluation)
     else:
         model_text.print_evaluation(evaluation)
+
+
+@app.command()
+@click.argument("run", help="A run (its best checkpoint), RUN@last or RUN@STEP.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path),
+    default=Path("report.html"),
+    show_default=True,
+    help="An .html file.",
+)
+@split_option
+@threshold_option
+@force_option
+@json_option
+def report(run: str, output: Path, split: str | None, threshold: float | None, force: bool, as_json: bool) -> None:
+    """Write one HTML file with a run's data, splits, settings, curves, scores, mistakes and a methods paragraph."""
+    from stoker.cli.progress import job_bar
+
+    client = Client()
+    with job_bar("evaluating") as bar:
+        file = client.report(run, output, split=split, threshold=threshold, force=force, on_progress=bar["on_progress"])
+    answer({"file": str(file), "bytes": file.stat().st_size}, f"Wrote {file} ({size(file.stat().st_size)}).", as_json)
 
 
 @app.command()

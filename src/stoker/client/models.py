@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stoker.api.reports import REPORT_MARK
 from stoker.client.connection import ON_SERVER, Connection
 from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
 
@@ -64,6 +65,42 @@ class ModelCalls(Connection):
             request["data"] = self._placer(on_upload).data(located)
         evaluation: Evaluation = self._work("/models/evaluations", request, on_progress)[1]
         return evaluation
+
+    def report(
+        self,
+        run: str,
+        output: str | Path = "report.html",
+        *,
+        split: str | None = None,
+        threshold: float | None = None,
+        force: bool = False,
+        on_progress: OnProgress = None,
+    ) -> Path:
+        """Write one self-contained HTML file: a run's data, splits, settings, curves, scores, mistakes and methods.
+
+        Args:
+            run: `RUN`, `RUN@last` or `RUN@STEP`.
+            output: The file, whose name ends in .html.
+            split: As for `evaluate`.
+            threshold: As for `evaluate`.
+            force: Overwrite a file that is no earlier report.
+            on_progress: As for `data_add`.
+
+        Returns:
+            The file.
+
+        Raises:
+            ConflictError: Without `force`, if the file exists and is no report.
+        """
+        target = Path(output).expanduser()
+        if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
+            raise StokerError(f"Expected a file name that ends in .html, but found {output}.")
+        if os.path.lexists(target) and not force and not _is_report(target):
+            raise ConflictError(f"{target} exists. Name another file with --output, or overwrite it with --force.")
+        request = {"model": self._reference(run), "split": split, "threshold": threshold}
+        job, _ = self._work("/models/evaluations", request, on_progress)
+        self.download(f"/models/evaluations/{job}/report", target)
+        return target
 
     def predict(
         self,
@@ -255,6 +292,14 @@ class ModelCalls(Connection):
             self.download(f"/models/files/{job}", file := Path(folder, "predictions"))
             with file.open("rb") as lines:
                 yield from map(json.loads, lines)
+
+
+def _is_report(file: Path) -> bool:
+    try:
+        with file.open("rb") as opened:
+            return REPORT_MARK.encode() in opened.read(1000)
+    except OSError:
+        return False
 
 
 def _located(path: str | Path) -> str:

@@ -41,8 +41,9 @@ def held_out_scores(features: Tensor, targets: Tensor) -> Tensor:
 
     def errors(penalty: float) -> Tensor:
         inverse = 1 / (spreads + penalty * spreads.mean() + 1e-12)
-        leverage = squares @ inverse + 1 / count
-        return (wanted - turned @ (inverse[:, None] * products)) / (1 - leverage).clamp(min=1e-6)[:, None]
+        rest: Tensor = 1 - 1 / count - squares @ inverse
+        residuals: Tensor = wanted - turned @ (inverse[:, None] * products)
+        return residuals / rest.clamp(min=1e-6)[:, None]
 
     return targets - min(map(errors, _PENALTIES), key=lambda each: float(each.square().sum()))
 

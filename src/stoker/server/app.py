@@ -26,6 +26,7 @@ from stoker.server.machines import routes as machines
 from stoker.server.models import routes as models
 from stoker.server.people import routes as people
 from stoker.server.people import secret_routes, sign_in_routes
+from stoker.server.reports import routes as reports
 from stoker.server.runs import routes as runs
 from stoker.server.site import routes as site
 from stoker.server.site import web_ui_routes
@@ -63,6 +64,7 @@ def create_app() -> FastAPI:
         usage,
         datasets,
         models,
+        reports,
         jobs,
         machines,
         uploads,

@@ -5,10 +5,13 @@ import type { Schemas } from "../api/client";
 import { colorAt } from "../charts/colors";
 import { Swatch } from "../charts/Legend";
 import { Figures, Panel, Row, Rows } from "../components/layout";
-import { Captions, ImagesAt, type Source } from "../datasets/images";
+import type { Source } from "../datasets/images";
 import { sum, whole } from "../lib/format";
+import { Gallery } from "./Gallery";
+import { Lines } from "./Lines";
 import { Matrix } from "./Matrix";
 import { Plot } from "./Plot";
+import { Thresholds } from "./Thresholds";
 
 export type Block = Schemas["Evaluation"]["blocks"][number];
 
@@ -16,7 +19,7 @@ const FIRST_ROWS = 1000;
 
 function isWide(block: Block) {
   if (block.kind === "table") return block.columns.length > 5;
-  return block.kind === "matrix" ? block.names.length > 15 : block.kind !== "plot";
+  return block.kind === "matrix" ? block.names.length > 15 : ["figures", "gallery"].includes(block.kind);
 }
 
 export function Blocks({ of, source }: { of: Block[]; source: Source }) {
@@ -45,16 +48,12 @@ function draw(block: Block, source: Source) {
       return <Matrix block={block} source={source} />;
     case "plot":
       return <Plot block={block} source={source} />;
+    case "curves":
+      return <Lines {...block} />;
+    case "thresholds":
+      return <Thresholds {...block} />;
     case "gallery":
-      return (
-        <Panel title={block.title} about={block.about}>
-          <ImagesAt
-            source={source}
-            indices={block.items.map(({ index }) => index)}
-            caption={(place) => <Captions names={block.columns} values={block.items[place]?.cells ?? []} />}
-          />
-        </Panel>
-      );
+      return <Gallery block={block} source={source} />;
   }
 }
 

@@ -12,7 +12,8 @@ import { type Example, TextSample, TextsAt } from "./texts";
 export const SPLITS = ["train", "val", "test"] as const;
 export type Split = (typeof SPLITS)[number];
 
-type Image = Schemas["GalleryImage"];
+/** It names its split where that is not the source's. */
+type Image = Schemas["GalleryImage"] & { split?: Split };
 
 /** Where images are from. A click enlarges one, unless `onChoose` has another use for it. */
 export interface Source {
@@ -98,7 +99,7 @@ export function ImageGrid({ dataset, split, images, caption, onChoose, legend }:
       <Tiles width={legend ? 200 : 104} style={{ gap: 10, alignItems: "start" }}>
         {images.map((image, place) => (
           <UnstyledButton
-            key={`${split} ${image.index}`}
+            key={`${image.split ?? split} ${image.index}`}
             title={image.path}
             miw={0}
             onClick={() => (onChoose ?? setEnlarged)(image)}
@@ -123,7 +124,10 @@ export function ImageGrid({ dataset, split, images, caption, onChoose, legend }:
           </Group>
         )}
         {enlarged && (
-          <Picture src={imageAddress(dataset, split, enlarged.index) + drawn} alt="The image as it is stored" />
+          <Picture
+            src={imageAddress(dataset, enlarged.split ?? split, enlarged.index) + drawn}
+            alt="The image as it is stored"
+          />
         )}
       </Modal>
     </>

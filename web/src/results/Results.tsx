@@ -1,8 +1,8 @@
-import { Group, Select, Stack, Text } from "@mantine/core";
+import { Button, Group, Select, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import { Hourglass } from "lucide-react";
+import { FileText, Hourglass } from "lucide-react";
 import { useState } from "react";
-import { answer, api, type RunDetail, type Schemas } from "../api/client";
+import { address, answer, api, type RunDetail, type Schemas } from "../api/client";
 import { Blocks } from "../blocks/Blocks";
 import { JobProgress } from "../components/JobProgress";
 import { Empty, Loaded, Note, Panel } from "../components/layout";
@@ -90,10 +90,14 @@ function Evaluated({ model, split, ...choosing }: Choosing & { model: string; sp
         )}
       </Loaded>
     );
-  return <Loaded query={result}>{(evaluation) => <Report key={started.data} of={evaluation} {...choosing} />}</Loaded>;
+  return (
+    <Loaded query={result}>
+      {(evaluation) => <Report key={started.data} job={started.data ?? ""} of={evaluation} {...choosing} />}
+    </Loaded>
+  );
 }
 
-function Report({ of, input = "image", onChoose, onAsk }: Choosing & { of: Schemas["Evaluation"] }) {
+function Report({ job, of, input = "image", onChoose, onAsk }: Choosing & { job: string; of: Schemas["Evaluation"] }) {
   // A run's own images are always an imported dataset.
   const [dataset, split] = [of.dataset as string, of.split as Split];
   const source: Source = {
@@ -101,14 +105,30 @@ function Report({ of, input = "image", onChoose, onAsk }: Choosing & { of: Schem
     split,
     input,
     onChooseText: ({ parts }) => onAsk(parts.map(({ text }) => text)),
-    onChoose: ({ index, path }) => onChoose({ name: path, src: imageAddress(dataset, split, index) }),
+    onChoose: (image) => onChoose({ name: image.path, src: imageAddress(dataset, image.split ?? split, image.index) }),
   };
   return (
     <>
-      <Text c="dimmed">
-        On the {count(of.images, input)} of the {split} split.
-        {input === "image" && " Choose any image to see what the model looked at."}
-      </Text>
+      <Group justify="space-between" align="flex-start" wrap="nowrap">
+        <div>
+          <Text fw={550}>{of.verdict}</Text>
+          <Text c="dimmed">
+            On the {count(of.images, input)} of the {split} split.
+            {input === "image" && " Choose any image to see what the model looked at."}
+          </Text>
+        </div>
+        <Button
+          component="a"
+          href={address(["models", "evaluations", job, "report"])}
+          download
+          size="xs"
+          variant="default"
+          flex="none"
+          leftSection={<FileText size={14} />}
+        >
+          Download the report
+        </Button>
+      </Group>
       {of.warnings.length > 0 && <Note tone="paused">{of.warnings.join("\n")}</Note>}
       <Blocks of={of.blocks} source={source} />
     </>

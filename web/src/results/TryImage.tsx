@@ -3,7 +3,7 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useEffect, useRef, useState } from "react";
 import { answer, api, asBytes, type Schemas } from "../api/client";
 import { DropZone, PickButton } from "../components/files";
-import { Loaded, Panel, Tiles } from "../components/layout";
+import { Loaded, Note, Panel, Tiles } from "../components/layout";
 import { Picture, pngAddress } from "../datasets/images";
 import type { Picked } from "../lib/files";
 import { Layers } from "./Layers";
@@ -57,6 +57,11 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
     <Loaded query={inspection} height={320}>
       {(found) => (
         <>
+          {found.unfamiliar && (
+            <Note tone="paused">
+              This image is unlike those that the model was trained on. Do not trust the answer.
+            </Note>
+          )}
           <Panel title="What the model says" about={found.path}>
             <Tiles fit width={320}>
               <Views of={found} />

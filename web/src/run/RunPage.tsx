@@ -90,6 +90,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
         </Note>
       )}
       <Unused of={run} />
+      {run.warnings.length > 0 && shown !== "results" && <Note tone="paused">{run.warnings.join("\n")}</Note>}
       {run.idle_gpu && <Note tone="paused">This run holds a GPU that it is not using.</Note>}
       {run.state === "running" && run.diagnosis && run.diagnosis.bottleneck !== "compute" && shown !== "hardware" && (
         <Note tone="running">

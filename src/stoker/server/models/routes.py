@@ -3,11 +3,10 @@
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import FileResponse
-from sqlalchemy.orm import Session
 
 from stoker.api.jobs import JobView
 from stoker.api.models import (
@@ -26,14 +25,14 @@ from stoker.control.edit import Edit
 from stoker.runtime.checkpoints import METADATA_FILE, Checkpoints
 from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import read_json
-from stoker.runtime.folders import Home
 from stoker.server.context import Asker, Controlling, NamedRun, Reading
+from stoker.server.jobs.results import job_result
 from stoker.server.jobs.views import job_view
 from stoker.server.models.predictor import Predictor
 from stoker.server.models.source import ModelSource, find_model
 from stoker.server.uploads.routes import TAKES_BYTES
 from stoker.spec.data import DataSpec
-from stoker.store.find import find_dataset, find_job
+from stoker.store.find import find_dataset
 
 _LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding", "text_column")
 
@@ -121,7 +120,7 @@ def start_evaluation(request: EvaluationRequest, control: Controlling, person: A
 
 @router.get("/models/evaluations/{job}")
 def get_evaluation(job: str, control: Controlling, session: Reading) -> Evaluation:
-    evaluation: Evaluation = _result(control.home, session, job, "evaluate")
+    evaluation: Evaluation = job_result(control.home, session, job, "evaluate")
     return evaluation
 
 
@@ -154,7 +153,7 @@ def get_job_file(
     job: str, control: Controlling, session: Reading, part: Literal["file", "tokenizer"] = "file"
 ) -> FileResponse:
     """The file that an export or a bulk prediction made, or an export's tokenizer."""
-    if not (name := _result(control.home, session, job, "export", "predict").get(part)):
+    if not (name := job_result(control.home, session, job, "export", "predict").get(part)):
         raise NotFoundError(f"Job {job} made no {part}.")
     return FileResponse(control.home.job(job).output / name, media_type="application/octet-stream", filename=name)
 
@@ -167,12 +166,3 @@ def _imported(edit: Edit, model: ModelSource, data: DataSpec | None) -> str:
     if (row := find_dataset(edit.session, data.path)).job:
         raise ConflictError(f"{row.name} is still being imported. Evaluate on it when that has ended.")
     return row.id
-
-
-def _result(home: Home, session: Session, job: str, *kinds: str) -> Any:
-    row = find_job(session, job)
-    if row.kind not in kinds:
-        raise NotFoundError(f"Job {job} is of the kind {row.kind}, and this takes {' or '.join(kinds)}.")
-    if row.state != "finished":
-        raise ConflictError(f"Job {job} has no result: it is {row.state}. {row.reason or 'Wait until it has ended.'}")
-    return read_json(home.job(job).result_file)

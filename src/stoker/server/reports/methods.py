@@ -1,0 +1,79 @@
+"""What was done, as a paragraph for a paper. It says only what the run's records hold."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import stoker
+from stoker.api.runs import RunDetail
+from stoker.datasets.packed import PackedDataset
+from stoker.datasets.version import DatasetVersion
+
+_SPLITS = {"train": "training", "val": "validation", "test": "testing"}
+_OPTIMIZERS = {"sgd": "SGD", "nesterov": "SGD with Nesterov momentum", "adamw": "AdamW", "rmsprop": "RMSprop"}
+_STARTS = {"none": ", starting from random weights", "pretrained": ", starting from pretrained weights", "": ""}
+_RESIZES = {"crop": "cropped", "half-crop": "partly cropped and padded", "pad": "padded", "squash": "scaled"}
+
+
+def methods(run: RunDetail, dataset: DatasetVersion, evaluation: Mapping[str, Any]) -> str:
+    """`dataset` is the one that the run trained on."""
+    return " ".join([*_data(dataset), *_model(run["spec"]), *_training(run), *_scoring(run, evaluation)])
+
+
+def _data(dataset: DatasetVersion) -> Iterator[str]:
+    noun, sizes = f"{dataset.input}s", dataset.sizes
+    parts = _listed([f"{sizes[split]:,} for {use}" for split, use in _SPLITS.items() if sizes.get(split)])
+    yield f"The task was {dataset.target.task} ({dataset.target.summary}), on {sum(sizes.values()):,} {noun}: {parts}."
+    if isinstance(dataset, PackedDataset):
+        how = dataset.preparation
+        yield f"Images were {_RESIZES[how.resize]} to {how.size} \N{MULTIPLICATION SIGN} {how.size} pixels."
+
+
+def _model(spec: Mapping[str, Any]) -> Iterator[str]:
+    model = spec.get("model")
+    if not isinstance(model, dict) or "name" not in model:
+        return
+    start = _STARTS.get(str(model.get("weights", "")), ", starting from saved weights")
+    revision = f" (revision {model['revision']})" if model.get("revision") else ""
+    yield f"The network was {model['name']}{revision}{start}."
+    if model.get("freeze") is True:
+        yield "Only its last layer was trained."
+    elif model.get("freeze"):
+        yield f"The layers {_listed(model['freeze'])} were frozen."
+
+
+def _training(run: RunDetail) -> Iterator[str]:
+    spec, optimizer, schedule = run["spec"], run["spec"].get("optimizer", {}), run["spec"].get("schedule", {})
+    epochs = f" ({run['step'] / run['steps_per_epoch']:.3g} epochs)" if run["steps_per_epoch"] else ""
+    devices = sorted({attempt["device"] for attempt in run["history"] if attempt["device"]})
+    where = f" on {_listed(devices)}" if devices else ""
+    yield (
+        f"Training took {run['step']:,} steps{epochs} with a batch size of {spec.get('batch_size')} and the seed "
+        f"{spec.get('seed')}, in {spec.get('precision', 'float32')}{where}."
+    )
+    if {"name", "lr"} <= optimizer.keys():
+        name = _OPTIMIZERS.get(optimizer["name"], optimizer["name"].capitalize())
+        decay = f", a weight decay of {optimizer['weight_decay']:g}" if optimizer.get("weight_decay") else ""
+        warmup = f" after {schedule['warmup']:g}% of warm-up" if schedule.get("warmup") else ""
+        yield (
+            f"The optimizer was {name}, with a learning rate of {optimizer['lr']:g}{decay} "
+            f"and the {schedule.get('name', 'fixed')} schedule{warmup}."
+        )
+    if changes := [f"{name} ({value})" for name, value in spec.get("augment", {}).items() if value]:
+        yield f"Training inputs were augmented by {_listed(changes).replace(' (True)', '')}."
+
+
+def _scoring(run: RunDetail, evaluation: Mapping[str, Any]) -> Iterator[str]:
+    is_best = any(each["best"] and each["step"] == evaluation["step"] for each in run["checkpoints"])
+    metric = run["spec"].get("best", {}).get("metric")
+    chosen = f", which had the best {metric}," if is_best and metric else ""
+    yield f"The weights of step {evaluation['step']:,}{chosen} were scored on the {evaluation['split']} split."
+    if evaluation.get("temperature", 1) != 1:
+        temperature = evaluation["temperature"]
+        yield f"Probabilities were calibrated on the validation split, by a temperature of {temperature:.3g}."
+    if "verdict" in evaluation:
+        yield evaluation["verdict"].partition(". ")[0].removesuffix(".") + "."
+    yield f"All of this was done with Stoker {stoker.__version__}."
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -1,0 +1,51 @@
+"""An evaluation as a report."""
+
+import time
+
+import numpy as np
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
+
+from stoker.datasets.families import open_dataset
+from stoker.runtime.errors import StokerError
+from stoker.server.context import Controlling, Reading
+from stoker.server.datasets.views import dataset_detail
+from stoker.server.jobs.results import job_result
+from stoker.server.reports.charts import Series
+from stoker.server.reports.document import report
+from stoker.server.runs.views import run_detail
+from stoker.store import series
+from stoker.store.find import find_dataset, find_job, find_run
+from stoker.store.outline import thin
+from stoker.store.points import STEP, VALUE
+
+router = APIRouter(prefix="/api")
+
+_MOST_POINTS = 400
+
+
+@router.get("/models/evaluations/{job}/report", response_class=HTMLResponse)
+def get_report(job: str, control: Controlling, session: Reading) -> Response:
+    """One HTML file with the evaluation, and with its run's data, settings and curves."""
+    evaluation, row = job_result(control.home, session, job, "evaluate"), find_job(session, job)
+    run = find_run(session, row.run) if row.run else None
+    if not run or evaluation["dataset"] != run.dataset:
+        raise StokerError("A report is of a run, on the dataset that it was trained with. Name the run.")
+    dataset = find_dataset(session, evaluation["dataset"])
+    reader = series.Reader(session, run.id)
+    curves = [_curve(reader, name) for name in sorted(run.summary) if name.startswith(("train/", "val/"))]
+    text = report(
+        run_detail(control, session, run, time.time()),
+        dataset_detail(control, dataset),
+        open_dataset(control.home.datasets / dataset.id),
+        evaluation,
+        [each for each in curves if each.x],
+    )
+    headers = {"Content-Disposition": f'attachment; filename="report-{run.id}.html"'}
+    return HTMLResponse(text.encode(errors="replace"), headers=headers)
+
+
+def _curve(reader: series.Reader, name: str) -> Series:
+    points = thin(reader.parts(name), sum(map(len, reader.parts(name))), _MOST_POINTS)[0]
+    points = points[np.isfinite(points[:, VALUE])]
+    return Series(name, points[:, STEP].tolist(), points[:, VALUE].tolist())

@@ -1,0 +1,73 @@
+import { Modal } from "@mantine/core";
+import { useQuery } from "@tanstack/react-query";
+import { type ReactNode, useState } from "react";
+import { answer, api, type Schemas } from "../api/client";
+import { Loaded, Panel } from "../components/layout";
+import { Captions, ImageGrid, ImagesAt, Picture, type Source, SPLITS } from "../datasets/images";
+import { TextList } from "../datasets/texts";
+
+type Item = Schemas["GalleryItem"];
+type Props = { source: Source; items: Item[]; caption: (place: number) => ReactNode };
+
+export function Gallery({ block, source }: { block: Schemas["GalleryBlock"]; source: Source }) {
+  const { title, about, columns, items } = block;
+  const [first] = items;
+  const caption = (place: number) => <Captions names={columns} values={items[place]?.cells ?? []} />;
+  const Items = first?.text !== undefined ? Texts : first?.picture ? Pictures : first?.split ? OfAnySplit : OfOneSplit;
+  return (
+    <Panel title={title} about={about}>
+      {first && <Items source={source} items={items} caption={caption} />}
+    </Panel>
+  );
+}
+
+const Texts = ({ items, caption }: Props) => (
+  <TextList
+    texts={items.map(({ index, path, text = "" }) => ({
+      index,
+      path,
+      label: "",
+      parts: [{ name: "", text, marked: false }],
+    }))}
+    caption={(_, place) => caption(place)}
+  />
+);
+
+function Pictures({ source, items, caption }: Props) {
+  const [enlarged, setEnlarged] = useState<Schemas["GalleryImage"] | null>(null);
+  // An input may be shown more than once, so its place here is what tells it apart.
+  const images = items.map(({ path, picture = "" }, index) => ({ index, path, label: "", thumbnail: picture }));
+  return (
+    <>
+      <ImageGrid {...source} images={images} caption={(_, place) => caption(place)} onChoose={setEnlarged} />
+      <Modal opened={enlarged !== null} onClose={() => setEnlarged(null)} title={enlarged?.path} size="lg">
+        {enlarged && <Picture src={enlarged.thumbnail} alt={enlarged.path} />}
+      </Modal>
+    </>
+  );
+}
+
+const OfOneSplit = ({ items, ...rest }: Props) => <ImagesAt {...rest} indices={items.map(({ index }) => index)} />;
+
+function OfAnySplit({ source, items, caption }: Props) {
+  const { dataset } = source;
+  const imagesOf = async (split: Source["split"]) => {
+    const index = items.filter((item) => item.split === split).map((item) => item.index);
+    if (!index.length) return [];
+    const params = { path: { dataset, split }, query: { index, limit: index.length } };
+    const { images } = await answer(api.GET("/api/datasets/{dataset}/{split}/images", { params }));
+    return images.map((image) => ({ ...image, split }));
+  };
+  const gallery = useQuery({
+    queryKey: ["gallery", dataset, items],
+    queryFn: async () => {
+      const images = (await Promise.all(SPLITS.map(imagesOf))).flat();
+      return items.flatMap((item) => images.filter(({ split, index }) => split === item.split && index === item.index));
+    },
+  });
+  return (
+    <Loaded query={gallery}>
+      {(images) => <ImageGrid {...source} images={images} caption={(_, place) => caption(place)} />}
+    </Loaded>
+  );
+}

@@ -43,6 +43,8 @@ class DatasetDetail(DatasetView):
     channels: int | None
     skipped: list[SkippedFile]
     duplicates: list[list[str]]
+    # Each list holds one picture, saved again, resized, brightened, mirrored or turned.
+    near_duplicates: list[list[str]]
     notes: list[str]
     blocks: list[Block]
 

@@ -132,7 +132,9 @@ def _print(dataset: DatasetDetail, as_json: bool) -> None:
     result("\n".join(overview(dataset)))
     for paths in dataset["duplicates"][:_LISTED]:
         result(f"The same image: {', '.join(paths[:_LISTED])}")
-    if len(dataset["duplicates"]) > _LISTED:
+    for paths in dataset["near_duplicates"][:_LISTED]:
+        result(f"Near-duplicates: {', '.join(paths[:_LISTED])}")
+    if max(len(dataset["duplicates"]), len(dataset["near_duplicates"])) > _LISTED:
         say("--json has the full list.", "dim")
     print_blocks(dataset["blocks"])
 

@@ -69,7 +69,7 @@ class DatasetCalls(Connection):
             name: `NAME` for its latest version, or `NAME@VERSION`.
 
         Returns:
-            What `data_ls` gives, and the `skipped` files, the `duplicates` and `notes`.
+            What `data_ls` gives, and the `skipped` files, the `duplicates`, the `near_duplicates` and `notes`.
         """
         dataset: DatasetDetail = self.call("GET", f"/datasets/{segment(name)}")
         return dataset

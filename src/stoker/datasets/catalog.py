@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from stoker.datasets.groups import NO_GROUP
 from stoker.datasets.labels import Counts, read_labels, trainable_labels
 from stoker.datasets.names import SPLITS, composed, counted, shown
 from stoker.datasets.sources.entries import Shelf, Source
@@ -37,6 +38,9 @@ CREATE TABLE images (
     low REAL, high REAL,  -- its own range, if it has more than 8 bits
     has_marks INTEGER,    -- of missing data
     patient TEXT,         -- whom the file itself names
+    height INTEGER, width INTEGER,  -- of the picture within its padding
+    copies INTEGER,       -- the same for near-duplicates of each other
+    unit INTEGER,         -- the first id of those that belong with it, if any do
     split TEXT
 );
 """
@@ -59,7 +63,7 @@ class Catalog:
     def fill(self, source: Source) -> None:
         shelves: Counter[Shelf] = Counter()
         numbers: dict[Shelf, int] = {}
-        pattern = re.compile(self.spec.group) if self.spec.group else None
+        pattern = re.compile(self.spec.group or "") if self.spec.group not in (None, NO_GROUP) else None
 
         def rows() -> Iterator[tuple[Any, ...]]:
             for file, shelf, group, problem in source.entries():
@@ -116,7 +120,10 @@ class Catalog:
         return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=7).digest())
 
     def _check_groups(self) -> None:
-        if not self.spec.group:
+        if self.spec.group in (None, NO_GROUP):
+            if self.db.execute("SELECT count(DISTINCT grouping) FROM images").fetchone()[0] == 1:
+                self.db.execute("UPDATE images SET grouping = NULL")
+                self.notes.append("There is only one group, so the splits cannot keep groups apart.")
             return
         loose, example = self.db.execute("SELECT count(*), min(path) FROM images WHERE grouping IS NULL").fetchone()
         if loose == self.count():

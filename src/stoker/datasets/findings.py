@@ -14,8 +14,14 @@ def findings(catalog: Catalog) -> Iterator[str]:
             yield f"There are too few images or groups for a {split} split."
         elif getattr(catalog.spec, split) is None:
             yield f"There is no {split} split. To take one from train, set {split}=0.1."
+    sets, images = catalog.db.execute("SELECT count(DISTINCT copies), count(copies) FROM images").fetchone()
+    if sets:
+        yield (
+            f"{images:,} images are near-duplicates, in {counted(sets, 'set')}. "
+            "A split that Stoker draws keeps each set on one side."
+        )
     # Stoker's own splits never overlap, but those that a source brings are kept as they are.
-    for same in ("digest", "grouping"):
+    for same in ("digest", "copies", "grouping"):
         yield from overlaps(catalog, same, "split", "in more than one split, such as {}. Scores will look too good.")
 
 
@@ -30,4 +36,7 @@ def overlaps(catalog: Catalog, same: str, different: str, consequence: str) -> I
             f"SELECT min(path) FROM images WHERE {same} = ? GROUP BY {different} LIMIT 2", (example,)
         )
         pair = " and ".join(f"'{path}'" for (path,) in rows)
+        if same == "copies":
+            yield f"Found near-duplicates of {counted(count, 'image')} {consequence.format(pair)}"
+            return
         yield f"Found {counted(count, 'image' if same == 'digest' else 'group')} {consequence.format(pair)}"

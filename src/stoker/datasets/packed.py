@@ -2,11 +2,12 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.datasets.folds import Rows
 from stoker.datasets.images.pixels import Preparation
 from stoker.datasets.names import SPLITS
 from stoker.datasets.version import DatasetVersion, query
@@ -57,6 +58,44 @@ class Split:
         return dict(query(self._folder, sql, self.name, str(positions)))
 
 
+class _Gathered:
+    """Some rows of arrays that are laid end to end. It is indexed like an array, and reads only what is asked for."""
+
+    def __init__(self, arrays: list[NDArray[np.uint8]], rows: Rows) -> None:
+        self._arrays, self._rows = arrays, rows
+        self._starts = np.cumsum([0, *map(len, arrays)])
+        self.shape = (len(rows), *arrays[0].shape[1:])
+        self.nbytes = int(np.prod(self.shape))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> NDArray[np.uint8]:
+        rows = np.asarray(self._rows[index])
+        gathered = np.empty((*rows.shape, *self.shape[1:]), np.uint8)
+        for array, start in zip(self._arrays, self._starts, strict=False):
+            these = (start <= rows) & (rows < start + len(array))
+            gathered[these] = array[rows[these] - start]
+        return gathered
+
+
+class FoldSplit(Split):
+    """A split of a fold: `rows` of the `stored` splits, laid end to end."""
+
+    def __init__(self, name: str, stored: list[Split], rows: Rows) -> None:
+        self.name, self.stored, self.rows = name, stored, rows
+        self.images = cast(NDArray[np.uint8], _Gathered([each.images for each in stored], rows))
+        self.labels = np.concatenate([each.labels for each in stored])[rows]
+
+    @cached_property
+    def paths(self) -> list[str]:
+        everything = [path for each in self.stored for path in each.paths]
+        return [everything[row] for row in self.rows.tolist()]
+
+    def paths_at(self, positions: list[int]) -> dict[int, str]:
+        return {position: self.paths[position] for position in positions}
+
+
 class PackedDataset(DatasetVersion):
     """Reads an imported dataset version. It needs no server, and no torch.
 
@@ -99,4 +138,6 @@ class PackedDataset(DatasetVersion):
         """
         if name not in SPLITS:
             raise StokerError(f"There is no split '{name}'. Use train, val or test.")
+        if self.fold:
+            return FoldSplit(name, [Split(self.folder, each) for each in SPLITS], self.rows[name])
         return Split(self.folder, name)

@@ -32,10 +32,10 @@ class Previous:
         self._same_draw = draw == (catalog.shares, spec.seed or 0, spec.group)
         catalog.db.execute("ATTACH ? AS previous", (index_uri(folder),))
         # These serve only beside its pixels, which a version from before the columns does not lend.
-        traits = "has_marks, patient" if self.preparation.rules > 1 else "NULL, NULL"
+        traits = "has_marks, patient, height, width, copies" if self.preparation.rules > 1 else ", ".join(["NULL"] * 5)
         catalog.db.executescript(
             f"""CREATE TABLE former (id INTEGER PRIMARY KEY, path TEXT, stamp TEXT, split, position, digest BLOB,
-                                    grey, blank, low, high, has_marks, patient);
+                                    grey, blank, low, high, has_marks, patient, height, width, copies);
                INSERT INTO former SELECT rowid, path, stamp, split, position, digest, grey, blank, low, high, {traits}
                FROM previous.images;
                DETACH previous;
@@ -69,10 +69,19 @@ class Previous:
         keys = ("size", "resize", "page", "channel", "rules")
         if all(getattr(preparation, key) == getattr(self.preparation, key) for key in keys):
             self._catalog.db.execute(
-                """UPDATE images SET (old, digest, grey, blank, low, high, has_marks, patient) =
-                   (SELECT id, digest, grey, blank, low, high, has_marks, patient FROM former
+                """UPDATE images SET (old, digest, grey, blank, low, high, has_marks, patient, height, width, copies) =
+                   (SELECT id, digest, grey, blank, low, high, has_marks, patient, height, width, copies FROM former
                     WHERE path = images.path AND stamp = images.stamp)"""
             )
+
+    def retired(self) -> list[tuple[int, str, int | None, int | None]]:
+        """The id, split, height and width of each image that has gone, if a new one could be a copy of it."""
+        if not (self._same_draw and self._catalog.count("pinned IS NULL")):
+            return []
+        return self._catalog.db.execute(
+            """SELECT id, split, height, width FROM former
+               WHERE path NOT IN (SELECT path FROM images) AND digest NOT IN (SELECT digest FROM images)"""
+        ).fetchall()
 
     def read(self, old: int) -> Square:
         split, position = self._catalog.db.execute("SELECT split, position FROM former WHERE id = ?", (old,)).fetchone()

@@ -1,6 +1,6 @@
 """Draws the splits that a source does not bring.
 
-Copies of one image, and the images of one group, form a unit that goes to one split as a whole. Units are dealt in
+Copies and near-duplicates of one image, and the images of one group, form a unit that goes to one split as a whole. Units are dealt in
 the order of a seeded draw, so that each stratum comes as near to its shares as whole units allow.
 """
 
@@ -59,7 +59,7 @@ def assign_splits(db: sqlite3.Connection, shares: dict[str, float], source: str)
     if "val" in made and has_groups and not has_val:
         raise StokerError(
             f"The groups in {source} cannot be split: setting any aside would leave a class with nothing "
-            "to train on. A class needs two groups or more. Choose a finer group, or set val=0."
+            "to train on. A class needs two groups or more. Choose a finer group, or set val=0 or group=none."
         )
 
 
@@ -75,17 +75,21 @@ def _form_units(db: sqlite3.Connection) -> None:
             name = leaders[name]
         return name
 
-    bridges = db.execute(
-        f"""SELECT DISTINCT digest, {_UNIT} FROM images WHERE free AND NOT blank AND digest IN
-            (SELECT digest FROM images WHERE free GROUP BY digest HAVING min({_UNIT}) != max({_UNIT}))
-            ORDER BY 1, 2"""
-    )
-    for _, rows in groupby(bridges, key=lambda row: row[0]):
-        first, *others = dict.fromkeys(leader(name) for _, name in rows)
-        leaders.update(dict.fromkeys(others, first))
+    for same in ("digest", "copies"):
+        bridges = db.execute(
+            f"""SELECT DISTINCT {same}, {_UNIT} FROM images WHERE NOT blank AND {same} IN
+                (SELECT {same} FROM images WHERE {same} IS NOT NULL GROUP BY 1 HAVING min({_UNIT}) != max({_UNIT}))
+                ORDER BY 1, 2"""
+        )
+        for _, rows in groupby(bridges, key=lambda row: row[0]):
+            first, *others = dict.fromkeys(leader(name) for _, name in rows)
+            leaders.update(dict.fromkeys(others, first))
     db.create_function("leader", 1, leader, deterministic=True)
     db.executescript(
-        f"""CREATE TABLE members (unit, id, stratum, lot, pinned, PRIMARY KEY (unit, id)) WITHOUT ROWID;
+        f"""CREATE TABLE shared (name PRIMARY KEY, first) WITHOUT ROWID;
+            INSERT INTO shared SELECT leader({_UNIT}), min(id) FROM images GROUP BY 1 HAVING count(*) > 1;
+            UPDATE images SET unit = first FROM shared WHERE name = leader({_UNIT});
+            CREATE TABLE members (unit, id, stratum, lot, pinned, PRIMARY KEY (unit, id)) WITHOUT ROWID;
             INSERT INTO members SELECT leader({_UNIT}), id, stratum, lot, pinned FROM images WHERE free ORDER BY 1;
             CREATE TABLE dealt (unit PRIMARY KEY, split) WITHOUT ROWID;
             CREATE TABLE units AS

@@ -1,21 +1,31 @@
 """What every dataset version has, whatever its family. It is a folder that never changes once it has its name."""
 
 import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
 
 from stoker.api.blocks import Block
+from stoker.datasets.folds import Rows, fold_rows
 from stoker.datasets.labels import Counts, Target
+from stoker.datasets.names import SPLITS
+from stoker.datasets.units import read_units
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.files import read_json, require_format
+from stoker.runtime.folds import parse_fold_id
+from stoker.spec.data import DEFAULT_SHARE
 
 # Raise it when the files' layout changes, or when a source would give other pixels than before.
 DATASET_FORMAT = 2
 MANIFEST = "manifest.json"
 INDEX = "index.sqlite"
+T = TypeVar("T")
 
 
 def index_uri(folder: Path) -> str:
@@ -29,6 +39,7 @@ def query(folder: Path, sql: str, *values: str) -> list[Any]:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    folder = folder.with_name(parse_fold_id(folder.name)[0])
     try:
         manifest: dict[str, Any] = read_json(folder / MANIFEST)
     except FileNotFoundError:
@@ -43,7 +54,8 @@ class DatasetVersion:
     input: ClassVar[Literal["image", "text"]] = "image"
 
     def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder)
+        name, self.fold = parse_fold_id(Path(folder).name)
+        self.folder = Path(folder).with_name(name)
         self.manifest = manifest = read_manifest(self.folder)
         self.options: dict[str, Any] = manifest["options"]
         self.shares: dict[str, float] = manifest["shares"]
@@ -51,6 +63,42 @@ class DatasetVersion:
         self.classes: list[str] = manifest.get("classes", [])
         self.counts: Counts = manifest["counts"]
         self.notes: list[str] = manifest["notes"]
+        # A fold's splits, as places among all inputs, with the stored splits laid end to end.
+        self.rows: dict[str, Rows] = {}
+        if self.fold:
+            # Checkpoints are chosen on a part of the other folds, unless the user wants no validation.
+            self.rows = fold_rows(self.folder, self.fold, self.options.get("val", DEFAULT_SHARE))
+            self.counts = {split: self._count(rows) for split, rows in self.rows.items()}
+
+    def _count(self, rows: Rows) -> dict[str, int]:
+        units, names = read_units(self.folder), list(self.manifest["counts"]["train"])
+        assert units
+        found = Counter(units.strata[units.stratum[rows]].tolist())
+        return {name: found[name] if len(names) > 1 else len(rows) for name in names}
+
+    def picked(self, split: str, read: Callable[[str], Iterable[T]]) -> list[T]:
+        """What `read` gives for each input of a stored split, for the inputs of `split`, which may be a fold's.
+
+        :meta private:
+        """
+        if not self.fold:
+            return list(read(split))
+        everything = [each for stored in SPLITS for each in read(stored)]
+        return [everything[row] for row in self.rows[split].tolist()]
+
+    def leaked(self, split: str) -> list[int]:
+        """Find the inputs of a split that are no fair test, which only a source's own splits have.
+
+        Args:
+            split: train, val or test.
+
+        Returns:
+            The places of those that have a copy, a near-duplicate or their group in train, or for test in val.
+        """
+        if self.fold or (units := read_units(self.folder)) is None:
+            return []
+        start = sum(self.sizes[name] for name in SPLITS[: SPLITS.index(split)])
+        return list(np.flatnonzero(units.leaked[start : start + self.sizes[split]]).tolist())
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -73,5 +121,14 @@ class DatasetVersion:
     @cached_property
     def duplicates(self) -> list[list[str]]:
         """Each list holds the paths of inputs that are the same."""
-        rows = query(self.folder, "SELECT first, path FROM duplicates ORDER BY rowid")
+        return self._sets("duplicates")
+
+    @cached_property
+    def near_duplicates(self) -> list[list[str]]:
+        """Each list holds the paths of one picture that was saved again, resized, brightened, mirrored or turned."""
+        is_kept = query(self.folder, "SELECT 1 FROM sqlite_master WHERE name = 'near_duplicates'")
+        return self._sets("near_duplicates") if is_kept else []
+
+    def _sets(self, table: str) -> list[list[str]]:
+        rows = query(self.folder, f"SELECT first, path FROM {table} ORDER BY rowid")
         return [[path for _, path in copies] for _, copies in groupby(rows, key=lambda row: row[0])]

@@ -103,7 +103,7 @@ export function DatasetPage() {
 }
 
 function Contents({ dataset }: Of) {
-  const { skipped, duplicates } = dataset;
+  const { skipped, duplicates, near_duplicates: near } = dataset;
   const isText = dataset.input === "text";
   const table = (title: string, columns: string[], rows: string[][]): Block[] =>
     rows.length ? [{ kind: "table", title, about: "", columns, rows }] : [];
@@ -118,6 +118,11 @@ function Contents({ dataset }: Of) {
       "Duplicates",
       isText ? ["text", "is repeated at"] : ["file", "has the same pixels as"],
       duplicates.map(([first = "", ...copies]) => [first, copies.join(", ")]),
+    ),
+    ...table(
+      "Near-duplicates",
+      ["file", "is the same picture as"],
+      near.map(([first = "", ...copies]) => [first, copies.join(", ")]),
     ),
   ];
   return (

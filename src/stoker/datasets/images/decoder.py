@@ -99,6 +99,8 @@ class Decoder:
             "UPDATE images SET staged = ?, digest = ?, grey = ?, blank = ?, low = ?, high = ? WHERE id = ?",
             (self._file.tell(), outcome.digest, outcome.grey, outcome.blank, outcome.low, outcome.high, image),
         )
+        if min(outcome.sides) < self.preparation.size:
+            db.execute("UPDATE images SET height = ?, width = ? WHERE id = ?", (*outcome.sides, image))
         if outcome.has_marks or outcome.patient:
             db.execute(
                 "UPDATE images SET has_marks = ?, patient = ? WHERE id = ?", (outcome.has_marks, outcome.patient, image)

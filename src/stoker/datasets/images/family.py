@@ -19,7 +19,7 @@ from stoker.datasets.sources.entries import Shelf, Source
 from stoker.datasets.sources.kinds import find_archive, open_source, tables_in_archive
 from stoker.datasets.splits import assign_splits, shares_for
 from stoker.datasets.version import DATASET_FORMAT
-from stoker.datasets.writer import pack
+from stoker.datasets.writer import mark_near_duplicates, pack
 from stoker.spec.data import DataSpec
 from stoker.tasks.registry import DEFAULT_TASK
 
@@ -80,6 +80,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
 
         if previous:
             previous.pin_by_pixels()
+        mark_near_duplicates(catalog, decoder, previous, scratch)
         assign_splits(catalog.db, catalog.shares, spec.path)
         folder = scratch / "version"
         folder.mkdir()

@@ -135,6 +135,14 @@ class Preparation:
         return resize_layer(layer, shown, (left, top, left + across, top + down))
 
 
+def unpadded(square: Square, height: int | None, width: int | None) -> Pixels:
+    """The picture in a padded square. One that has no sides on record fills it."""
+    if not height or not width:
+        return square
+    top, left = (len(square) - height) // 2, (len(square) - width) // 2
+    return square[top : top + height, left : left + width]
+
+
 def resize_layer(
     layer: Image.Image, size: tuple[int, int], box: tuple[int, int, int, int] | None = None
 ) -> Image.Image:

@@ -33,6 +33,8 @@ class Decoded(NamedTuple):
     has_marks: bool
     has_fourth_band: bool
     patient: str | None
+    # The picture's height and width within its padding.
+    sides: tuple[int, ...]
 
 
 Outcomes = list[tuple[int, R | UnreadableImage]]
@@ -104,11 +106,13 @@ def _decode(decode: Callable[[T], R], batch: Sequence[tuple[int, T]]) -> Outcome
 
 def decode_square(preparation: Preparation, content: str | bytes) -> Decoded:
     picture = preparation.read(content)
-    square = preparation.padded(preparation.fitted(picture))
+    square = preparation.padded(fitted := preparation.fitted(picture))
     pixels = square.tobytes()
     low, high = (None, None) if square.dtype == np.uint8 else measure_range(square)
     digest = hashlib.sha256(pixels).digest()[:16]
     blank = pixels.count(pixels[0]) == len(pixels) if low is None else low == high
     has_marks = low is not None and bool(np.isinf(square).mean() > STRAY_PIXELS)
     grey = square.shape[2] == 1
-    return Decoded(pixels, digest, grey, blank, low, high, has_marks, picture.has_fourth_band, picture.patient)
+    return Decoded(
+        pixels, digest, grey, blank, low, high, has_marks, picture.has_fourth_band, picture.patient, fitted.shape[:2]
+    )

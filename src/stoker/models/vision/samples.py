@@ -17,8 +17,8 @@ _UPLOAD_BYTES = 64 * 2**20
 class Samples:
     def __init__(self, split: Split) -> None:
         self.split = split
-        # A plain view, which is quicker to index than the memory map.
-        self._pixels = np.asarray(split.images)
+        # A plain view is quicker to index than a memory map.
+        self._pixels = np.asarray(split.images) if isinstance(split.images, np.memmap) else split.images
         # What a frozen backbone made of each image. Once set, it is read instead of the pixels.
         self.features: Tensor | None = None
         self.held: tuple[Tensor, Tensor] | None = None
@@ -36,7 +36,7 @@ class Samples:
             rows = to_device(torch.tensor(indices), inputs.device)
             return inputs.index_select(0, rows), labels.index_select(0, rows)
         places = np.array(indices)
-        inputs = torch.from_numpy(self._pixels.take(places, 0)) if self.features is None else self.features[indices]
+        inputs = torch.from_numpy(self._pixels[places]) if self.features is None else self.features[indices]
         return inputs, torch.from_numpy(self.split.labels[places])
 
     @property

@@ -36,6 +36,7 @@ def dataset_detail(control: Control, row: DatasetRow) -> DatasetDetail:
         "channels": packed.preparation.channels if isinstance(packed, PackedDataset) else None,
         "skipped": [{"path": each["path"], "reason": each["reason"]} for each in packed.skipped] if packed else [],
         "duplicates": packed.duplicates if packed else [],
+        "near_duplicates": packed.near_duplicates if packed else [],
         "notes": packed.notes if packed else [],
         "blocks": packed.blocks() if packed else [],
     }

@@ -147,6 +147,8 @@ class Labels(labels.Labels):
                 effect = "a model cannot learn them" if split == "train" else "its scores say nothing of them"
                 yield f"The {split} split has no {self._noun}s of {some(missing)}, so {effect}."
         yield from overlaps(catalog, "digest", "label", "in more than one class, such as {}. Check their labels.")
+        advice = "Check their labels, unless the classes differ in direction or brightness."
+        yield from overlaps(catalog, "copies", "label", "in more than one class, such as {}. " + advice)
 
 
 def _class_of_each(found: Found) -> dict[str, str]:

@@ -1,0 +1,58 @@
+"""What a version remembers of its draw, whatever its family: which inputs belong together, and which have leaked.
+
+Each array has one entry for each input of train, val and test, laid end to end.
+"""
+
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.datasets.names import SPLITS
+from stoker.runtime.files import sync
+
+_FILE = "units.npz"
+_ROW = np.dtype([("unit", "i4"), ("stratum", "i4"), ("turn", "i4"), ("leaked", "?")])
+
+
+class Units(NamedTuple):
+    unit: NDArray[np.int32]
+    """Copies, and the inputs of one group, have the same."""
+    stratum: NDArray[np.int32]
+    """A place in `strata`."""
+    turn: NDArray[np.int32]
+    """The order in which to deal them: by label, so that each fold gets low and high values, and then by lot."""
+    leaked: NDArray[np.bool_]
+    """Whether its unit is in train too, or for a test input in val."""
+    strata: NDArray[np.str_]
+
+
+def write_units(db: sqlite3.Connection, folder: Path) -> None:
+    """`db` is a catalog whose splits are drawn. Each split's inputs must be stored in the order of their ids."""
+    strata = {name: place for place, (name,) in enumerate(db.execute("SELECT DISTINCT stratum FROM images"))}
+    sides = {name: place for place, name in enumerate(SPLITS)}
+    count = db.execute("SELECT max(id) + 1 FROM images").fetchone()[0] or 0
+    rows, side, matters = np.zeros(count, _ROW), np.full(count, -1, np.int8), np.zeros(count, bool)
+    in_turn = db.execute(
+        """SELECT id, unit, stratum, split, NOT blank OR grouping IS NOT NULL FROM images
+           ORDER BY stratum, CAST(label AS REAL), label, lot, id"""
+    )
+    for turn, (image, unit, stratum, split, can_leak) in enumerate(in_turn):
+        rows[image], side[image], matters[image] = (unit or image, strata[stratum], turn, False), sides[split], can_leak
+    first_side = np.full(count, len(SPLITS), np.int8)
+    np.minimum.at(first_side, rows["unit"][matters], side[matters])
+    rows["leaked"] = matters & (first_side[rows["unit"]] < side)
+    rows = rows[np.concatenate([np.flatnonzero(side == place) for place in sides.values()])]
+    np.savez(folder / _FILE, rows=rows, strata=np.array(list(strata), str))
+    sync(folder / _FILE)
+
+
+def read_units(folder: Path) -> Units | None:
+    """None for a version from before they were stored."""
+    if not (folder / _FILE).exists():
+        return None
+    with np.load(folder / _FILE) as stored:
+        rows = stored["rows"]
+        return Units(rows["unit"], rows["stratum"], rows["turn"], rows["leaked"], stored["strata"])

@@ -1,7 +1,7 @@
 """Draws the splits that a source does not bring.
 
-Copies and near-duplicates of one image, and the images of one group, form a unit that goes to one split as a whole. Units are dealt in
-the order of a seeded draw, so that each stratum comes as near to its shares as whole units allow.
+Copies and near-duplicates of one image, and the images of one group, form a unit that goes to one split as a whole.
+Units are dealt in the order of a seeded draw, so that each stratum comes as near to its shares as whole units allow.
 """
 
 import sqlite3

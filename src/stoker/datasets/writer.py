@@ -37,7 +37,6 @@ SELECT min(id) OVER (PARTITION BY digest) AS first, path FROM main.images
 WHERE digest IN (SELECT digest FROM main.images GROUP BY digest HAVING count(*) > 1) ORDER BY first, id;
 CREATE TABLE packed.near_duplicates AS
 SELECT copies AS first, path FROM main.images WHERE copies IS NOT NULL ORDER BY copies, id;
-DETACH packed;
 """
 
 
@@ -85,12 +84,12 @@ def pack(folder: Path, catalog: Catalog, decoder: Decoder, previous: Previous | 
     write_json(folder / MANIFEST, manifest)
 
 
-def write_index(catalog: Catalog, folder: Path) -> None:
-    """Record each image's path and place, what was skipped, and what belongs together."""
+def write_index(catalog: Catalog, folder: Path, more: str = "") -> None:
+    """Record each image's path and place, what was skipped, and what belongs together. `more` adds tables."""
     write_units(catalog.db, folder)
     catalog.db.commit()
     catalog.db.execute("ATTACH ? AS packed", ((folder / INDEX).absolute().as_uri(),))
-    catalog.db.executescript(_INDEX)
+    catalog.db.executescript(f"{_INDEX}{more}DETACH packed;")
 
 
 def mark_near_duplicates(catalog: Catalog, decoder: Decoder, previous: Previous | None, scratch: Path) -> None:

@@ -77,6 +77,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         classes = decoder.choose_classes(dense_targets()[_task(collection.reading)], None)
         scaling = decoder.store(classes, None, None)
         writer.stratify(catalog)
+        writer.mark_near_duplicates(catalog, folder, scaling.channels)
         assign_splits(catalog.db, catalog.shares, spec.path)
         notes = [*writer.judge(catalog, classes.target), *findings(catalog)]
         writer.pack(folder, catalog, collection, classes.target, scaling, notes)

@@ -19,6 +19,7 @@ from stoker.datasets.dense.boxes import STORED_BOX, Boxes
 from stoker.datasets.dense.labels import DenseTarget
 from stoker.datasets.dense.overlays import legend
 from stoker.datasets.dense.scaling import Scaling
+from stoker.datasets.folds import Rows
 from stoker.datasets.names import SPLITS
 from stoker.datasets.version import DatasetVersion, query
 from stoker.runtime.errors import StokerError
@@ -53,12 +54,14 @@ class DenseSplit:
         originals: The same of each upright original.
     """
 
-    def __init__(self, folder: Path, name: str, channels: int) -> None:
+    def __init__(self, folder: Path, name: str, channels: int, rows: Rows | None = None) -> None:
         self.name = name
+        # A fold's, among all the stored splits.
+        self._stored, self._rows = ([name], slice(None)) if rows is None else (list(SPLITS), rows)
         self._folder = folder
         self._channels = channels
         try:
-            self._places = np.load(places_file(folder, name))
+            self._places = np.concatenate([np.load(places_file(folder, each)) for each in self._stored])[self._rows]
         except (FileNotFoundError, EOFError, ValueError) as error:
             raise self._damaged(error) from None
         self.shapes: NDArray[np.int64] = self._places["shape"].astype(np.int64)
@@ -70,8 +73,9 @@ class DenseSplit:
     @cached_property
     def paths(self) -> list[str]:
         """Each image's path in the source."""
-        rows = query(self._folder, "SELECT path FROM images WHERE split = ? ORDER BY position", self.name)
-        return [path for (path,) in rows]
+        sql = "SELECT path FROM images WHERE split = ? ORDER BY position"
+        paths = [path for split in self._stored for (path,) in query(self._folder, sql, split)]
+        return list(np.array(paths, object)[self._rows])
 
     def contents(self) -> Iterator[dict[int, int]]:
         """For each image, how many boxes or pixels it has of each of its classes."""
@@ -226,4 +230,4 @@ class DenseDataset(DatasetVersion):
         """
         if name not in SPLITS:
             raise StokerError(f"There is no split '{name}'. Use train, val or test.")
-        return DenseSplit(self.folder, name, self.preparation.channels)
+        return DenseSplit(self.folder, name, self.preparation.channels, self.rows.get(name))

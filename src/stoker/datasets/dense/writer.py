@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stoker.datasets.catalog import Catalog
+from stoker.datasets.copies.marks import mark_copies
+from stoker.datasets.copies.thumbnails import LARGEST_SIDE
 from stoker.datasets.dense.collection import ALL, Collection
 from stoker.datasets.dense.labels import DenseTarget
-from stoker.datasets.dense.packed import PLACE, places_file
+from stoker.datasets.dense.packed import LEVELS, PLACE, DenseSplit, places_file
 from stoker.datasets.dense.scaling import Scaling
 from stoker.datasets.names import SPLITS, counted, some
-from stoker.datasets.version import DATASET_FORMAT, INDEX, MANIFEST
-from stoker.datasets.writer import _INDEX
+from stoker.datasets.version import DATASET_FORMAT, MANIFEST
+from stoker.datasets.writer import write_index
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import sync, write_json
 
@@ -40,6 +43,20 @@ def stratify(catalog: Catalog) -> None:
         else max(sizes, key=sizes.__getitem__, default="")
     )
     db.executemany("UPDATE images SET stratum = ? WHERE stratum = ?", ((joined, stratum) for stratum in small))
+
+
+def mark_near_duplicates(catalog: Catalog, folder: Path, channels: int) -> None:
+    # Until the splits are drawn and written, all images are read as train's.
+    np.save(places_file(folder, "train"), _places(catalog, "true"))
+    images = DenseSplit(folder, "train", channels)
+    levels = np.log2(images.shapes.min(1) / (2 * LARGEST_SIDE)).clip(0, LEVELS - 1).astype(int).tolist()
+    pictures = (images.image(index, level=level) for index, level in enumerate(levels))
+    mark_copies(catalog, pictures, min(4 * LARGEST_SIDE, int(np.median(images.shapes.max(1)))), channels, folder)
+
+
+def _places(catalog: Catalog, condition: str) -> NDArray[Any]:
+    rows = catalog.db.execute(f"SELECT place FROM images JOIN stored USING (id) WHERE {condition} ORDER BY id")
+    return np.fromiter((tuple(json.loads(place)) for (place,) in rows), PLACE)
 
 
 def amounts_of(catalog: Catalog, classes: int) -> dict[str, list[int]]:
@@ -85,8 +102,7 @@ def pack(
 ) -> None:
     db = catalog.db
     for split in SPLITS:
-        rows = db.execute("SELECT place FROM images JOIN stored USING (id) WHERE split = ? ORDER BY id", (split,))
-        np.save(places_file(folder, split), np.fromiter((tuple(json.loads(place)) for (place,) in rows), PLACE))
+        np.save(places_file(folder, split), _places(catalog, f"split = '{split}'"))
     db.execute("CREATE TABLE oddities (path, problem, detail)")
     db.executemany("INSERT INTO oddities VALUES (?, ?, ?)", collection.db.execute("SELECT * FROM oddities"))
     db.execute("DELETE FROM oddities WHERE path NOT IN (SELECT path FROM images)")
@@ -104,11 +120,9 @@ def pack(
         **_statistics(catalog, scaling.channels),
         "notes": [*catalog.notes, *_oddities(catalog), *notes],
     }
-    db.commit()
-    db.execute("ATTACH ? AS packed", ((folder / INDEX).absolute().as_uri(),))
-    db.execute("CREATE TABLE packed.oddities AS SELECT * FROM main.oddities ORDER BY path, rowid")
-    db.execute("CREATE TABLE packed.contents AS SELECT split, amounts FROM images JOIN stored USING (id) ORDER BY id")
-    db.executescript(_INDEX)
+    tables = """CREATE TABLE packed.oddities AS SELECT * FROM main.oddities ORDER BY path, rowid;
+        CREATE TABLE packed.contents AS SELECT split, amounts FROM main.images JOIN stored USING (id) ORDER BY id;"""
+    write_index(catalog, folder, tables)
     for path in folder.iterdir():
         sync(path)
     write_json(folder / MANIFEST, manifest)

@@ -67,6 +67,8 @@ class Collection:
             self._gather_each(reading.format)
         else:
             self._gather_whole(reading.format)
+        if drawn := sorted({row.folder for row in inventory.rows("kind = 'illustration'")}):
+            self.notes.append(f"Left out {some(drawn)}, whose name says that labels are drawn into its images.")
         self.notes += give_splits(inventory, spec, has_masks=reading.has_masks)
         self._settle_unlabelled(keys.unlabelled)
         if self._flags == {CROWD} and not reading.has_masks:
@@ -214,7 +216,7 @@ class Collection:
                 raise
             except DAMAGED as error:
                 reason = f"something has no {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
-                raise StokerError(f"{row.path} cannot be read as {format.NAME}: {reason}. Export it again.") from None
+                raise StokerError(f"{row.path} cannot be read as {format.NAME}: {reason}. Mend it, or export it again.") from None
             self.notes += file.sheet.notes
 
     def _add(self, image: int, row: Row, annotation: Annotation) -> None:

@@ -17,7 +17,7 @@ from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.spec.data import DataSpec
 
 # The other words that the name of a list may have. With any further one it is about a class, as VOC's `cat_train` is.
-_LIST_WORDS = {"list", "files", "ids", "set", "split", "names", "images", "img", "data", "trainval"}
+_LIST_WORDS = {"list", "files", "ids", "set", "split", "names", "images", "img", "data", "labels", "trainval"}
 # Each overrules those before it. VOC's trainval holds its val.
 _ORDER = ("trainval", "train", "test", "val")
 
@@ -83,7 +83,8 @@ def _list(inventory: Inventory, split: str, file: LabelFile, missing: list[str])
     """Whether it is a list of these images at all."""
     absent, has_any = [], False
     for _, cells in file.sheet.records():
-        line = next(filter(is_image, cells), cells[0])
+        if (line := next(filter(is_image, cells), cells[0])).startswith("# "):
+            continue
         # A mask's path or a class may follow the image's name.
         for name in dict.fromkeys([line, *line.split()[:1]]):
             if isinstance(image := find_named(inventory, name, file.path, None), Row):

@@ -5,7 +5,7 @@ import os
 import posixpath
 import sqlite3
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice, takewhile
 from typing import Any, BinaryIO, NamedTuple
 
@@ -26,7 +26,7 @@ _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE files (
     id INTEGER PRIMARY KEY, path TEXT, location BLOB, size INTEGER, stamp TEXT, folder TEXT, stem TEXT, suffix TEXT,
-    kind TEXT,             -- image, mask or other
+    kind TEXT,             -- image, mask, unused (a mask), illustration or other
     key TEXT, place TEXT,  -- see words.py
     split TEXT, problem TEXT
 );
@@ -35,8 +35,9 @@ _INDICES = """
 CREATE INDEX by_stem ON files (kind, stem, place);
 CREATE INDEX by_key ON files (kind, key, place);
 CREATE INDEX by_place ON files (kind, place);
-CREATE INDEX by_folder ON files (folder);
-CREATE INDEX by_path ON files (path);
+CREATE INDEX by_folder ON files (folder, kind);
+CREATE INDEX by_path ON files (path, kind);
+ANALYZE;
 """
 
 
@@ -93,6 +94,8 @@ class Inventory:
         # The folders that only wrap all images say nothing of any.
         first, last = ((end or "").split("/")[:-1] for end in ends)
         self._wrappers = first[: shared_start(first, last)]
+        self.db.create_function("is_drawn", 1, lambda folder: bool(words.ILLUSTRATIONS.search(self.inner(folder))))
+        self.db.execute("UPDATE files SET kind = 'illustration' WHERE kind = 'image' AND is_drawn(folder)")
 
     def close(self) -> None:
         self.db.close()
@@ -111,6 +114,12 @@ class Inventory:
     def inner(self, path: str) -> str:
         parts = path.split("/")
         return "/".join(parts[shared_start(parts, self._wrappers) :])
+
+    @cached_property
+    def split_folders(self) -> set[str | None]:
+        """The splits that the images' folders are named after."""
+        folders = self.db.execute("SELECT DISTINCT folder FROM files WHERE kind = 'image'")
+        return {words.split_of(self.inner(folder)) for (folder,) in folders}
 
     def rows(self, condition: str, *values: Any) -> Iterator[Row]:
         return map(Row._make, self.db.execute(f"SELECT * FROM files WHERE {condition}", values))

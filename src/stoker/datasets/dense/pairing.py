@@ -93,18 +93,13 @@ def find_named(inventory: Inventory, name: str, within: str, split: str | None) 
         return f"is named in {within}, but several images have that name, such as {found[0].path} and {found[1].path}"
     # `val/1.jpg` does not stand in for a `train/1.jpg` that is missing.
     meant, its = words.split_of(folder) or split, words.split_of(inventory.inner(best.folder))
-    if meant and its and meant != its and _has_split_folder(inventory, meant):
+    if meant and its and meant != its and meant in inventory.split_folders:
         return f"is named in {within}, but there is no such image among those of {meant}"
     return best
 
 
 def _images(inventory: Inventory, condition: str, *values: str, most: int = _MOST_NAMESAKES) -> list[Row]:
     return list(inventory.rows(f"kind = 'image' AND {condition} LIMIT {most}", *values))
-
-
-def _has_split_folder(inventory: Inventory, split: str) -> bool:
-    folders = inventory.db.execute("SELECT DISTINCT folder FROM files WHERE kind = 'image'")
-    return any(words.split_of(inventory.inner(folder)) == split for (folder,) in folders)
 
 
 def _are_apart(one: str, other: str) -> bool:

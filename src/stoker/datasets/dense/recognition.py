@@ -69,7 +69,9 @@ def recognise(inventory: Inventory, source: str, has_masks: bool | None) -> Read
         findings = [
             finding for finding in findings if finding.coverage >= _LEAST_COVERAGE or not finding.format.PER_IMAGE
         ]
-        if _are_class_folders(inventory, source, masks, findings) or not (masks or findings):
+        if _are_class_folders(inventory, source, masks, findings):
+            return None
+        if not (masks or findings or _has_folder_of_labels(inventory)):
             return None
         if masks and findings and not any(finding.is_outlined for finding in findings):
             raise StokerError(
@@ -174,6 +176,17 @@ def _are_class_folders(inventory: Inventory, source: str, masks: int, findings: 
     if all(len(labels) == 1 for labels in kinds) and len(set().union(*kinds)) == len(kinds) > 1:
         raise ask(f"{best.format.NAME} labels", "segmentation" if best.is_outlined else "detection")
     return False
+
+
+def _has_folder_of_labels(inventory: Inventory) -> bool:
+    """Whether most images have a file in a folder such as labels/, though in a form that is unknown here."""
+    if inventory.named:
+        return False
+    named = "kind = 'other' AND stem IN (SELECT stem FROM files WHERE kind = 'image')"
+    rows = inventory.sample(_SAMPLED_FILES, named)
+    has_tables = inventory.count("suffix IN ('.csv', '.tsv', '.xlsx')")
+    is_most = 2 * inventory.count(named) > inventory.count("kind = 'image'")
+    return is_most and not has_tables and all(words.role(inventory.inner(row.folder)) == "mask" for row in rows)
 
 
 def _nothing_found(inventory: Inventory, source: str, has_masks: bool, masks: int) -> StokerError:

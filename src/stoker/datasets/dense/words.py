@@ -8,14 +8,16 @@ from stoker.datasets.names import composed, split_named
 _MASK = (
     r"[a-z]*?(masks?|labels?|annots?|annotations?|groundtruths?|segmentations?|trimaps?)"
     r"(class|object|(train)?ids?|images?|maps?|png)?(raw|aug)?"
-    r"|gts?|gtfine|gtcoarse|seg|segs|segmaps?|anns?|anno|manual|truth|lbls?|targets?|contours?"
+    r"|gts?|gtfine|gtcoarse|seg|segs|segmaps?|anns?|anno|manual|truth|lbls?|targets?|contours?|semantic|instances?"
 )
 _IMAGE = r"[a-z]*images?|imgs?|photos?|pictures?|pics|jpe?gs?|rgb|raw|inputs?|originals?|frames?|scans?|sat|ims?"
-_OTHER = r"ground|xmls?|txts?|jsons?|png|yolo|voc|kitti|labelme|colou?r|instanceids|instances?|semantic|binary|data"
+_OTHER = r"ground|xmls?|txts?|jsons?|png|yolo|voc|kitti|labelme|colou?r|instanceids|binary|data"
 _IS_MASK, _IS_IMAGE = re.compile(_MASK).fullmatch, re.compile(_IMAGE).fullmatch
 _IS_ROLE = re.compile(f"{_MASK}|{_IMAGE}|{_OTHER}").fullmatch
 # Masks of instances, and those that were coloured to be looked at, often come beside those of classes.
-SECOND_CHOICE = re.compile(r"object|instance|colou?r|vis|overlay|preview")
+SECOND_CHOICE = re.compile(r"object|instance|colou?r|rgb|vis|overlay|preview")
+# Converters add folders of images with their labels drawn in.
+ILLUSTRATIONS = re.compile(r"(visuali[sz]ations?|overlays|previews)(/|$)", re.IGNORECASE)
 _SPLIT_PREFIX = re.compile(r"^(train|val|test)(?=annot|mask|label|image)")
 
 

@@ -32,7 +32,7 @@ def read(file: LabelFile, classes: set[str]) -> Iterator[Annotation]:
             if element.tag == "label" and element.findtext("type", "any") in ("any", "rectangle", "polygon", "mask"):
                 classes.add(element.findtext("name", ""))
             elif element.tag == "track":
-                raise ValueError("it holds a video's tracks. Export it as 'CVAT for images'")
+                raise ValueError("it holds a video's tracks, and is not in the form 'CVAT for images'")
             elif element.tag == "image":
                 yield _annotation(element)
                 element.clear()

@@ -71,6 +71,9 @@ class Collection:
             self.notes.append(f"Left out {some(drawn)}, whose name says that labels are drawn into its images.")
         self.notes += give_splits(inventory, spec, has_masks=reading.has_masks)
         self._settle_unlabelled(keys.unlabelled)
+        # Tools call a dataset that nobody has split `train`.
+        if not inventory.count("kind = 'image' AND problem IS NULL AND split != 'train'"):
+            self.db.execute("UPDATE files SET split = NULL")
         if self._flags == {CROWD} and not reading.has_masks:
             self.notes.append(
                 "Every box is marked as a crowd, as some tools do with masks. They count as single objects."
@@ -216,7 +219,9 @@ class Collection:
                 raise
             except DAMAGED as error:
                 reason = f"something has no {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
-                raise StokerError(f"{row.path} cannot be read as {format.NAME}: {reason}. Mend it, or export it again.") from None
+                raise StokerError(
+                    f"{row.path} cannot be read as {format.NAME}: {reason}. Mend it, or export it again."
+                ) from None
             self.notes += file.sheet.notes
 
     def _add(self, image: int, row: Row, annotation: Annotation) -> None:
@@ -258,9 +263,12 @@ class Collection:
             if format.LISTS_IMAGES:
                 # An empty problem marks those that are listed, but unfinished.
                 skip(f"is not in the {format.NAME} file", "problem IS NULL AND NOT is_background(folder)")
-            count, labelled = self.inventory.count(bare), db.execute("SELECT count(*) FROM labelled").fetchone()[0]
+            count, labelled = (
+                self.inventory.count(f"{bare} AND NOT is_background(folder)"),
+                db.execute("SELECT count(*) FROM labelled").fetchone()[0],
+            )
             if count > labelled and format is not yolo:
-                skip("has no labels")
+                skip("has no labels", "NOT is_background(folder)")
                 self.notes.append(
                     f"Most images have no labels, as if nobody had got to them yet, so {count:,} were skipped. "
                     "If they show no object, set unlabelled=background."

@@ -71,12 +71,22 @@ def _lists(inventory: Inventory, has_masks: bool) -> list[tuple[str, LabelFile]]
         is_plain = all(
             word in _LIST_WORDS or split_named(word) or (word.isdecimal() and len(word) == 4) for word in parts
         )
-        if split and is_plain and not inventory.count("kind = 'image' AND stem = ?", row.stem):
+        if (
+            split
+            and is_plain
+            and not _is_in_a_split(inventory, row.path)
+            and not inventory.count("kind = 'image' AND stem = ?", row.stem)
+        ):
             found.append((split, row))
     # VOC has lists for each of its challenges.
     challenge = "imagesets/segmentation" if has_masks else "imagesets/main"
     found = [(split, row) for split, row in found if row.folder.lower().endswith(challenge)] or found
     return [(split, inventory.label_file(row)) for split, row in found]
+
+
+def _is_in_a_split(inventory: Inventory, path: str) -> bool:
+    """Each split's folder may be an export of its own, which calls its images `train`."""
+    return words.split_of(inventory.inner(posixpath.dirname(path))) in inventory.split_folders - {None}
 
 
 def _list(inventory: Inventory, split: str, file: LabelFile, missing: list[str]) -> bool:
@@ -103,7 +113,7 @@ def _list_from_yaml(inventory: Inventory, missing: list[str]) -> bool:
     folders = [folder for (folder,) in inventory.db.execute("SELECT DISTINCT folder FROM files WHERE kind = 'image'")]
     tops = {"/".join(folder.split("/")[:depth]) for folder in folders for depth in range(folder.count("/") + 2)}
     is_listed = False
-    for key, value in settings.items():
+    for key, value in () if _is_in_a_split(inventory, path) else settings.items():
         if not (split := split_named(key) if str(key).isalpha() else None) or not isinstance(value, str | list):
             continue
         for given in [value] if isinstance(value, str) else value:

@@ -20,7 +20,8 @@ from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.spec.data import DataSpec
 
 _MASK_HINT = re.compile(
-    r"mask|label|anno|seg|truth|trimap|semantic|instance|manual|target|contour|lbl|(?<![a-z])(gt|anns?\b)|_l\.", re.IGNORECASE
+    r"mask|label|anno|seg|truth|trimap|semantic|instance|manual|target|contour|lbl|(?<![a-z])(gt|anns?\b)|_l\.",
+    re.IGNORECASE,
 )
 # So few files are each looked into, before all are listed.
 _FEW_FILES = 32

@@ -179,14 +179,23 @@ def test_yolo_rows_with_scores_keypoints_and_mistakes(source, imported):
         "image;x;y;w;h;label\na;8;10,0;16;20;cat\nb;8;10;16;20;cat",
         'image_id,width,height,bbox,class\na,64,40,"[8, 10, 16, 20]",cat\nb,64,40,"[8.0, 10, 16, 20]",cat',
         "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.125,0.375,0.25,0.75\nb,cat,0.125,0.375,0.25,0.75",
-        "Boxes of May\nfile\tx_center\ty_center\twidth\theight\tclass\nC:\\x\\a.png\t16\t20\t16\t20\tcat\n\nb.jpg\t16\t20\t16\t20\tcat",
+        "Boxes of May\nfile\tx_center\ty_center\twidth\theight\tclass\nC:\\x\\a.png\t16\t20\t16\t20\tcat\n"
+        "\nb.jpg\t16\t20\t16\t20\tcat",
     ],
 )
 def test_the_forms_of_a_table(source, imported, table):
     write_photos(source, ["a.png", "b.png"])
-    assert boxes_of(imported(write(source / "x.csv", table))) == dict.fromkeys(
-        ["a.png", "b.png"], [("cat", 8, 10, 24, 30)]
-    )
+    boxes = [("cat", 8, 10, 24, 30)]
+    assert boxes_of(imported(write(source / "x.csv", table))) == {"a.png": boxes, "b.png": boxes}
+
+
+def test_a_patient_in_a_table_stays_in_one_split(source, imported):
+    write_photos(source, [f"{number}.png" for number in range(40)])
+    rows = (f"{number}.png,P{number % 8},1,1,9,9\n" for number in range(40))
+    write(source / "boxes.csv", "file,patient_id,xmin,ymin,xmax,ymax\n" + "".join(rows))
+    splits = splits_of(dataset := imported(source))
+    assert len({(int(name[:-4]) % 8, split) for name, split in splits.items()}) == 8
+    assert (set(splits.values()), "patient_id" in said(dataset)) == ({"train", "val", "test"}, True)
 
 
 def test_rotated_boxes_become_the_upright_box_around_them(tmp_path, imported):
@@ -238,7 +247,8 @@ def test_labels_turn_with_their_photos(source, imported, drawn_on):
         is_swapped = drawn_on == "upright" and orientation > 4
         boxes = expected[name] if drawn_on == "upright" else [("cat", 4, 6, 20, 16)]
         writers.voc(source, {name: boxes}, size=(HEIGHT, WIDTH) if is_swapped else (WIDTH, HEIGHT))
-    assert boxes_of(dataset := imported(source)) == expected
+    dataset = imported(source)
+    assert boxes_of(dataset) == expected
     for _, split, index in each_image(dataset):
         left, top, right, bottom = split.boxes(index).corners[0].astype(int)
         assert split.image(index)[top:bottom, left:right].mean() > 240

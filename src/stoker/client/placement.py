@@ -112,6 +112,7 @@ def _own_paths(data: DataSpec) -> list[str]:
 
 def _files_of(data: DataSpec) -> Iterator[str]:
     """Those that an import would read, besides the ones that the spec names."""
+    from stoker.datasets.dense import family as dense
     from stoker.datasets.sources.kinds import files_of
 
     if not data.path.startswith("/"):
@@ -120,4 +121,4 @@ def _files_of(data: DataSpec) -> Iterator[str]:
         yield str(labels)
     is_all_here = len(_own_paths(data)) == sum(bool(getattr(data, key)) for key in DataSpec.PATH_KEYS)
     if is_all_here:
-        yield from files_of(data)
+        yield from dense.files(data) if dense.recognises(data) else files_of(data)

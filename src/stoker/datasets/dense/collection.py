@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from stoker.datasets.dense import words
@@ -66,7 +67,7 @@ class Collection:
         elif reading.format.PER_IMAGE:
             self._gather_each(reading.format)
         else:
-            self._gather_whole(reading.format)
+            self._gather_whole(reading.format, spec.group)
         if drawn := sorted({row.folder for row in inventory.rows("kind = 'illustration'")}):
             self.notes.append(f"Left out {some(drawn)}, whose name says that labels are drawn into its images.")
         self.notes += give_splits(inventory, spec, has_masks=reading.has_masks)
@@ -81,7 +82,7 @@ class Collection:
 
     def entries(self) -> Iterator[Entry]:
         for row in self.inventory.rows("kind = 'image' ORDER BY path"):
-            yield Entry(row.file, _SKIPPED if row.problem else (row.split or "",), problem=row.problem)
+            yield Entry(row.file, _SKIPPED if row.problem else (row.split or "",), row.group, row.problem)
         for path, problem in self.db.execute("SELECT path, problem FROM strays"):
             yield Entry(File(path, "", 0, ""), _SKIPPED, problem=problem)
 
@@ -194,7 +195,7 @@ class Collection:
         path = f"{posixpath.splitext(row.path)[0]}.png"
         return self.inventory.add(File(path, _EMBEDDED + os.fsdecode(row.location), row.size, row.stamp))
 
-    def _gather_whole(self, format: Format) -> None:
+    def _gather_whole(self, format: Format, group: str | None) -> None:
         inventory = self.inventory
 
         def split_of(row: Row) -> str | None:
@@ -204,7 +205,7 @@ class Collection:
         for row in sorted(
             self.reading.files, key=lambda row: (not split_of(row), split_of(row) == "train", "keypoints" in row.stem)
         ):
-            file, split = inventory.label_file(row), split_of(row)
+            file, split = replace(inventory.label_file(row), group=group), split_of(row)
             find = lru_cache(maxsize=4096)(partial(find_named, inventory, within=row.path, split=split))
             try:
                 for annotation in format.read(file, self.declared):
@@ -222,14 +223,16 @@ class Collection:
                 raise StokerError(
                     f"{row.path} cannot be read as {format.NAME}: {reason}. Mend it, or export it again."
                 ) from None
-            self.notes += file.sheet.notes
+            self.notes += [note for note in file.sheet.notes if note not in self.notes]
 
     def _add(self, image: int, row: Row, annotation: Annotation) -> None:
         db = self.db
         if db.execute(
             "INSERT OR IGNORE INTO labelled VALUES (?, ?, ?, ?)", (image, row.id, *(annotation.size or (0, 0)))
         ).rowcount:
-            db.execute("UPDATE files SET split = ? WHERE id = ?", (annotation.split, image))
+            db.execute(
+                "UPDATE files SET split = ?, grouping = ? WHERE id = ?", (annotation.split, annotation.group, image)
+            )
         sql = "SELECT file, path FROM labelled JOIN files ON id = image WHERE image = ?"
         first, path = db.execute(sql, (image,)).fetchone()
         if first != row.id:

@@ -28,7 +28,7 @@ CREATE TABLE files (
     id INTEGER PRIMARY KEY, path TEXT, location BLOB, size INTEGER, stamp TEXT, folder TEXT, stem TEXT, suffix TEXT,
     kind TEXT,             -- image, mask, unused (a mask), illustration or other
     key TEXT, place TEXT,  -- see words.py
-    split TEXT, problem TEXT
+    split TEXT, grouping TEXT, problem TEXT
 );
 """
 _INDICES = """
@@ -54,6 +54,7 @@ class Row(NamedTuple):
     key: str
     place: str
     split: str | None
+    group: str | None
     problem: str | None
 
     @property
@@ -108,7 +109,7 @@ class Inventory:
         key = words.key(posixpath.splitext(posixpath.basename(path))[0])
         kind = "image" if is_image(path) else "other"
         values = path, os.fsencode(file.location), file.size, file.stamp, folder, stem, suffix, kind, key
-        sql = "INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)"
+        sql = "INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)"
         return self.db.execute(sql, (*values, words.place(folder))).lastrowid or 0
 
     def inner(self, path: str) -> str:

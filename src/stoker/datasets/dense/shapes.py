@@ -92,6 +92,7 @@ class Annotation:
     """As the file names it."""
     size: Size | None = None
     split: str | None = None
+    group: str | None = None
     shapes: list[Shape] = field(default_factory=list)
     problems: list[tuple[str, str]] = field(default_factory=list)
     """What is wrong, and where in the file."""

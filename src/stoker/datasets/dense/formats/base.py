@@ -18,6 +18,8 @@ class LabelFile:
     open: Callable[[], BinaryIO]
     encoding: str | None = None
     """The one that the user named."""
+    group: str | None = None
+    """The spec's."""
     names: dict[int, str] = field(default_factory=dict)
     """What the dataset's class numbers stand for."""
     has_keypoints: bool = False

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 from stoker.datasets.dense.boxes import CROWD, DIFFICULT, PLAIN
 from stoker.datasets.dense.formats.base import LabelFile
 from stoker.datasets.dense.shapes import Annotation, Shape, box_from, corners, recorded_size
+from stoker.datasets.groups import group_column, noted
 from stoker.datasets.names import split_named
 from stoker.datasets.sources.sheets import plain
 from stoker.datasets.sources.walk import is_image
@@ -43,12 +45,15 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile, classes: set[str]) -> Iterator[Annotation]:
     columns = _columns(file)
     assert columns
-    header = None
+    header, group = None, None
     for line, cells in file.sheet.records():
         if line == columns.line:
-            header = cells
+            header, group = cells, group_column(cells, file.group, [columns.image, columns.label])
+            if group is not None and not file.group:
+                file.sheet.notes.append(noted(cells[group]))
         elif line > columns.line and cells != header:
-            yield _annotation(dict(enumerate(cells)), columns, line)
+            by_place: dict[int | None, str] = dict(enumerate(cells))
+            yield replace(_annotation(by_place, columns, line), group=by_place.get(group) or None)
 
 
 def _annotation(cells: dict[int | None, str], columns: _Columns, line: int) -> Annotation:

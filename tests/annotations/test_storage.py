@@ -118,6 +118,13 @@ def test_a_new_version_keeps_its_splits(source, imported):
     assert splits_of(first).items() < splits_of(second).items()
 
 
+def test_a_folder_may_be_imported_for_another_task(source, imported):
+    for name in ("cats", "dogs"):
+        masked(source / name, np.array, "{}_mask.png", "{}.jpg")
+    masks = imported(source, imported(source), task="segmentation")
+    assert imported(source, masks).classes == ["cats", "dogs"]
+
+
 def test_copies_stay_in_one_split_and_leaks_are_reported(tmp_path, imported):
     for number in range(12):
         picture = Image.fromarray(photo(number, 8, 5)).resize((128, 80), Image.Resampling.BICUBIC)

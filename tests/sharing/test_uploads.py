@@ -16,6 +16,7 @@ from stoker.launch.launchers.local import LocalLauncher
 from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.server.uploads.folder import UploadFolder
 from stoker.spec.limits import UPLOAD_PART_BYTES
+from tests.annotations.writers import NAMES, boxed, coco, yolo
 from tests.system.scripts import COUNTER, assert_each_step_once
 
 
@@ -56,6 +57,13 @@ def test_a_file_that_changes_meanwhile_is_refused(member, shared_lab):
     file = shared_lab.write("changing", "before")
     with pytest.raises(StokerError, match="changed while"):
         upload(member, {"changing": file}, lambda *_: file.write_text("after it"))
+
+
+def test_labels_are_uploaded_with_their_images(afar, shared_lab):
+    boxed(shared_lab.work / "numbered", yolo)
+    file = boxed(shared_lab.work / "listed", coco) / "annotations/instances.json"
+    for dataset in (afar.data_add("numbered"), afar.data_add(str(file))):
+        assert (dataset["task"], dataset["classes"], dataset["skipped"]) == ("detection", NAMES, [])
 
 
 def test_images_arrive_as_a_dataset_and_a_change_makes_its_next_version(afar, shared_lab):

@@ -8,31 +8,28 @@ from typing import Self
 import numpy as np
 
 from stoker.datasets.catalog import Catalog
+from stoker.datasets.families import DEFAULT_FAMILY, family_name
 from stoker.datasets.images.pixels import Preparation, Square
 from stoker.datasets.names import SPLITS
 from stoker.datasets.packed import PackedDataset, images_file
-from stoker.datasets.version import INDEX, index_uri
+from stoker.datasets.version import INDEX, DatasetVersion, index_uri
 
 
-class Previous:
-    """Holds its files open, so it may be deleted while the import runs."""
+class FormerSplits:
+    """Where the images were in the previous version, whichever family's it is."""
 
-    def __init__(self, folder: Path, catalog: Catalog, cleanup: ExitStack) -> None:
-        dataset = PackedDataset(folder)
-        self.preparation = dataset.preparation
-        self.options = dataset.options
+    def __init__(self, dataset: DatasetVersion, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._shape = (self.preparation.size, self.preparation.size, self.preparation.channels)
-        self._files = {name: cleanup.enter_context(images_file(folder, name).open("rb")) for name in SPLITS}
-        self._starts = {
-            name: images_file(folder, name).stat().st_size - dataset.split(name).images.nbytes for name in SPLITS
-        }
         spec = catalog.spec
-        draw = (dataset.shares, self.options.get("seed") or 0, self.options.get("group"))
+        draw = (dataset.shares, dataset.options.get("seed") or 0, dataset.options.get("group"))
         self._same_draw = draw == (catalog.shares, spec.seed or 0, spec.group)
-        catalog.db.execute("ATTACH ? AS previous", (index_uri(folder),))
+        catalog.db.execute("ATTACH ? AS previous", (index_uri(dataset.folder),))
         # These serve only beside its pixels, which a version from before the columns does not lend.
-        traits = "has_marks, patient, height, width, copies" if self.preparation.rules > 1 else ", ".join(["NULL"] * 5)
+        traits = (
+            "has_marks, patient, height, width, copies"
+            if dataset.manifest["preparation"].get("rules", 1) > 1
+            else ", ".join(["NULL"] * 5)
+        )
         catalog.db.executescript(
             f"""CREATE TABLE former (id INTEGER PRIMARY KEY, path TEXT, stamp TEXT, split, position, digest BLOB,
                                     grey, blank, low, high, has_marks, patient, height, width, copies);
@@ -41,14 +38,6 @@ class Previous:
                DETACH previous;
                CREATE INDEX former_paths ON former (path);"""
         )
-
-    @classmethod
-    def open(cls, folder: Path | None, catalog: Catalog, cleanup: ExitStack) -> Self | None:
-        """None if there is none, or if it was removed while the import waited."""
-        return cls(folder, catalog, cleanup) if folder and (folder / INDEX).exists() else None
-
-    def unchanged(self) -> int:
-        return self._catalog.count("EXISTS (SELECT 1 FROM former WHERE path = images.path AND stamp = images.stamp)")
 
     def pin_by_path(self) -> None:
         if self._same_draw:
@@ -64,6 +53,30 @@ class Previous:
                    UPDATE images SET pinned = (SELECT split FROM former WHERE digest = images.digest)
                    WHERE pinned IS NULL AND NOT blank;"""
             )
+
+
+class Previous(FormerSplits):
+    """Holds its files open, so it may be deleted while the import runs."""
+
+    def __init__(self, folder: Path, catalog: Catalog, cleanup: ExitStack) -> None:
+        dataset = PackedDataset(folder)
+        self.preparation = dataset.preparation
+        self.options = dataset.options
+        super().__init__(dataset, catalog)
+        self._shape = (self.preparation.size, self.preparation.size, self.preparation.channels)
+        self._files = {name: cleanup.enter_context(images_file(folder, name).open("rb")) for name in SPLITS}
+        self._starts = {
+            name: images_file(folder, name).stat().st_size - dataset.split(name).images.nbytes for name in SPLITS
+        }
+
+    @classmethod
+    def open(cls, folder: Path | None, catalog: Catalog, cleanup: ExitStack) -> Self | None:
+        """None if there is none of this family, or if it was removed while the import waited."""
+        is_there = folder and (folder / INDEX).exists() and family_name(folder) == DEFAULT_FAMILY
+        return cls(folder, catalog, cleanup) if folder and is_there else None
+
+    def unchanged(self) -> int:
+        return self._catalog.count("EXISTS (SELECT 1 FROM former WHERE path = images.path AND stamp = images.stamp)")
 
     def lend_pixels(self, preparation: Preparation) -> None:
         keys = ("size", "resize", "page", "channel", "rules")

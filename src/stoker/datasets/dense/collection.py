@@ -59,9 +59,8 @@ class Collection:
         self.has_outlines = False
         self._flags: set[int] = set()
         self.db.executescript(_SCHEMA)
-        self.class_file = (
-            find_class_file(inventory, spec.labels) if reading.format in (None, yolo) or spec.labels else None
-        )
+        has_numbers = not reading.format or reading.format.NAME == yolo.NAME
+        self.class_file = find_class_file(inventory, spec.labels) if has_numbers or spec.labels else None
         if reading.format is None:
             self._gather_masks()
         elif reading.format.PER_IMAGE:
@@ -141,7 +140,7 @@ class Collection:
 
     def _gather_each(self, format: Format) -> None:
         inventory, table = self.inventory, pairs_table(format)
-        has_keypoints = format is yolo and "kpt_shape" in yolo_settings(inventory)[1]
+        has_keypoints = format.NAME == yolo.NAME and "kpt_shape" in yolo_settings(inventory)[1]
         names = self.class_file.by_number() if self.class_file else {}
         folders: set[str] = set()
         self.db.execute("CREATE TABLE doubtful (id INTEGER PRIMARY KEY, image)")
@@ -172,9 +171,9 @@ class Collection:
                     self._stray(row.path, "is a label file with no image")
             elif image and row.folder in folders:
                 self._damaged(row, image, f"it is not in {format.NAME} form")
-        if format is yolo and not names:
+        if format.NAME == yolo.NAME and not names:
             self.notes.append("The classes are named by their numbers. To name them, list them in classes.txt.")
-        elif format is yolo and (unnamed := sorted(self.used.keys() - set(names.values()))):
+        elif format.NAME == yolo.NAME and (unnamed := sorted(self.used.keys() - set(names.values()))):
             self.notes.append(f"The classes {some(unnamed)} have no name, and keep their numbers.")
 
     def _damaged(self, row: Row, image: int | None, reason: str) -> None:
@@ -270,7 +269,7 @@ class Collection:
                 self.inventory.count(f"{bare} AND NOT is_background(folder)"),
                 db.execute("SELECT count(*) FROM labelled").fetchone()[0],
             )
-            if count > labelled and format is not yolo:
+            if count > labelled and format.NAME != yolo.NAME:
                 skip("has no labels", "NOT is_background(folder)")
                 self.notes.append(
                     f"Most images have no labels, as if nobody had got to them yet, so {count:,} were skipped. "

@@ -97,7 +97,7 @@ class Decoder:
             )
         return classes.of_shapes(kind, collection, self._ignore, model, notes)
 
-    def store(self, chosen: classes.Classes, scaling: Scaling | None, previous: Scaling | None) -> Scaling:
+    def store(self, chosen: classes.Classes, scaling: Scaling | None) -> Scaling:
         """`scaling` is a model's. Without one, it is chosen to suit the images."""
         catalog, spec = self._catalog, self._catalog.spec
         first = scaling or Scaling(spec.size or 0, 3, "pad", spec.page, tuple(spec.channel) if spec.channel else None)
@@ -108,7 +108,7 @@ class Decoder:
         self._store(storer)
         if scaling:
             return scaling
-        storer = replace(storer, scaling=replace(storer.scaling, **choose_scales(catalog, previous)))
+        storer = replace(storer, scaling=replace(storer.scaling, **choose_scales(catalog, None)))
         self._store(storer)
         self._progress(self._total, self._total)
         return replace(storer.scaling, channels=3 if catalog.count("NOT grey") else 1)

@@ -18,11 +18,13 @@ from stoker.datasets.dense.listing import is_archive, may_have_labels, take_inve
 from stoker.datasets.dense.packed import DenseDataset
 from stoker.datasets.dense.recognition import Reading, recognise
 from stoker.datasets.dense.scaling import Scaling
-from stoker.datasets.families import Progress, Survey
+from stoker.datasets.families import Progress, Survey, open_dataset
 from stoker.datasets.findings import findings
+from stoker.datasets.images.patients import group_by_patient
+from stoker.datasets.previous import FormerSplits
 from stoker.datasets.sources.stores import store_for
 from stoker.datasets.splits import assign_splits
-from stoker.datasets.version import DATASET_FORMAT
+from stoker.datasets.version import DATASET_FORMAT, INDEX
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 from stoker.spec.dense import DenseKeys
@@ -72,10 +74,17 @@ def files(spec: DataSpec) -> Iterator[str]:
 
 def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
     with _catalogued(spec, scratch) as (folder, catalog, collection):
+        # It may have been removed while the import waited.
+        previous = open_dataset(previous_folder) if previous_folder and (previous_folder / INDEX).exists() else None
+        former = FormerSplits(previous, catalog) if previous and previous.input == "image" else None
         decoder = Decoder(folder, catalog, collection, cast(DenseKeys, spec), progress)
         decoder.look()
         classes = decoder.choose_classes(dense_targets()[_task(collection.reading)], None)
-        scaling = decoder.store(classes, None, None)
+        scaling = decoder.store(classes, None)
+        group_by_patient(catalog)
+        if former:
+            former.pin_by_path()
+            former.pin_by_pixels()
         writer.stratify(catalog)
         writer.mark_near_duplicates(catalog, folder, scaling.channels)
         assign_splits(catalog.db, catalog.shares, spec.path)
@@ -109,7 +118,7 @@ def read_labelled(
         catalog.db.execute("DELETE FROM images WHERE split != ?", (split if split in present else present[0],))
         decoder = Decoder(folder, catalog, collection, cast(DenseKeys, spec), progress)
         decoder.look()
-        decoder.store(decoder.choose_classes(type(target), target), scaling, None)
+        decoder.store(decoder.choose_classes(type(target), target), scaling)
         writer.pack(folder, catalog, collection, target, scaling, [], has_splits=rest == "train")
     return DenseDataset(folder)
 

@@ -58,7 +58,7 @@ class DenseTarget(Target):
         present = [place for place in np.unique(encoded).tolist() if place != none]
         table = np.full(max(len(other.names), IGNORE) + 1, none, encoded.dtype)
         table[present] = self.encode([other.names[place] for place in present])
-        return table[encoded]
+        return np.take(table, encoded)
 
     def blocks(self, counts: Counts) -> list[Block]:
         """`counts` are of each class's boxes or pixels."""

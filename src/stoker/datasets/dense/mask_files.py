@@ -86,7 +86,7 @@ def packed(colours: NDArray[Any]) -> NDArray[np.int32]:
 def unpacked(values: Any) -> NDArray[np.int32]:
     """[..., 3]."""
     values = np.asarray(values, np.int32)[..., None]
-    return np.where(values >= COLOUR, values >> np.array([16, 8, 0], np.int32) & 255, values)
+    return np.asarray(np.where(values >= COLOUR, values >> np.array([16, 8, 0], np.int32) & 255, values))
 
 
 def strips(height: int, width: int) -> Iterator[slice]:

@@ -58,7 +58,7 @@ def matches(format: Format, file: LabelFile) -> bool:
         return format.matches(file)
     except DAMAGED:
         # Reading it will say what is wrong.
-        return format is coco and '"file_name"' in file.head
+        return format.NAME == coco.NAME and '"file_name"' in file.head
 
 
 def recognise(inventory: Inventory, source: str, has_masks: bool | None) -> Reading | None:
@@ -102,7 +102,7 @@ def _findings(inventory: Inventory) -> Iterator[_Finding]:
         table = pairs_table(format)
         if format.PER_IMAGE and not is_named:
             paired[table] = paired[table] if table in paired else pair(inventory, table, these)
-            is_alone = format is labelme and not paired[table]
+            is_alone = format.NAME == labelme.NAME and not paired[table]
             rows = inventory.sample(
                 _SAMPLED_FILES,
                 f"{these} AND size > 2 AND {'true' if is_alone else f'id IN (SELECT file FROM {table})'}",
@@ -126,7 +126,7 @@ def _glance(
 ) -> Iterator[tuple[Row, Annotation]]:
     for row, file in inventory.label_files(files[:_SAMPLED_FILES]):
         try:
-            found = coco.glance(file) if format is coco and not names else format.read(file, set())
+            found = coco.glance(file) if format.NAME == coco.NAME and not names else format.read(file, set())
             yield from ((row, annotation) for annotation in islice(found, _SAMPLED_ANNOTATIONS * (20 if names else 1)))
         except DAMAGED:
             continue
@@ -163,7 +163,7 @@ def _are_class_folders(inventory: Inventory, source: str, masks: int, findings: 
         raise ask("masks", "segmentation")
     if not findings:
         return True
-    best, labelled, by_class = findings[0], set(), defaultdict(set)
+    best, labelled, by_class = findings[0], set(), defaultdict[str | None, set[str]](set)
     for row, annotation in _glance(inventory, best.format, best.files, names=True):
         image = find_named(inventory, row.stem if best.format.PER_IMAGE else annotation.image or "", row.path, None)
         if isinstance(image, Row):

@@ -11,6 +11,7 @@ from stoker.datasets.catalog import Catalog
 from stoker.datasets.families import Progress, Survey
 from stoker.datasets.images.decoder import Decoder
 from stoker.datasets.images.masks import MASK, find_masks
+from stoker.datasets.images.patients import group_by_patient
 from stoker.datasets.labels import read_labels, trainable_labels
 from stoker.datasets.names import counted
 from stoker.datasets.packed import PackedDataset
@@ -76,7 +77,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         decoder.decode(progress)
         catalog.labels.after_decoding(catalog)
         decoder.settle(progress)
-        _group_by_patient(catalog)
+        group_by_patient(catalog)
 
         if previous:
             previous.pin_by_pixels()
@@ -98,20 +99,3 @@ def _leave_out_masks(catalog: Catalog, source: Source) -> None:
             "To learn to draw them, import with task=segmentation."
         )
         catalog.require_learnable()
-
-
-def _group_by_patient(catalog: Catalog) -> None:
-    """DICOM files name their patient, unless anonymizing gave all of them, or all of a class, the same name."""
-    patients, strata = catalog.db.execute(
-        "SELECT count(DISTINCT patient), count(DISTINCT stratum) FROM images WHERE patient IS NOT NULL"
-    ).fetchone()
-    if not patients or catalog.spec.group or catalog.count("grouping IS NOT NULL"):
-        return
-    if patients > strata:
-        catalog.db.execute("UPDATE images SET grouping = patient")
-        catalog.notes.append(f"The files' PatientID names {patients:,} patients. Each one's images stay in one split.")
-    else:
-        catalog.notes.append(
-            f"The files' PatientID names only {counted(patients, 'patient')}, too few to keep apart, so one may be in "
-            "several splits. If the paths name the patients, give group."
-        )

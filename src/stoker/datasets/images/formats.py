@@ -93,7 +93,7 @@ def orientation_of(image: Image.Image) -> int:
     # Viewers show a photo whose EXIF block is damaged.
     with suppress(Exception):
         # A PNG's own method would decode it.
-        if (found := Image.Image.getexif(image).get(ExifTags.Base.Orientation)) in range(2, 9):
+        if (found := Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)) in range(2, 9):
             return int(found)
     return 1
 

@@ -46,12 +46,19 @@ class LabelFile:
 class Format(Protocol):
     """A module."""
 
-    NAME: str
-    SUFFIXES: tuple[str, ...]
-    # Whether each image has a file of its own, which is named after it.
-    PER_IMAGE: bool
-    # Whether a file lists the images that show no object too.
-    LISTS_IMAGES: bool
+    @property
+    def NAME(self) -> str: ...
+
+    @property
+    def SUFFIXES(self) -> tuple[str, ...]: ...
+
+    @property
+    def PER_IMAGE(self) -> bool:
+        """Whether each image has a file of its own, which is named after it."""
+
+    @property
+    def LISTS_IMAGES(self) -> bool:
+        """Whether a file lists the images that show no object too."""
 
     def matches(self, file: LabelFile) -> bool:
         """From a glance."""

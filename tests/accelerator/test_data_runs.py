@@ -7,6 +7,7 @@ from stoker.models.vision import audition
 from stoker.models.vision.trained import Trained
 from tests.accelerator.simulated import DEVICE
 from tests.tasks.discs import write_discs
+from tests.tasks.scenes import write_scenes
 from tests.training.helpers import records
 from tests.vision.test_audition import small_networks, write_wedges  # noqa: F401
 from tests.vision.test_classifier import EVERY_CHANGE, same
@@ -92,8 +93,9 @@ NETWORK = """
 """
 
 
-def test_regression_trains_resumes_and_predicts_without_reading_back(studio, tmp_path, waits):
-    settings, discs = {"epochs": 2, "batch_size": 8, "ema": 0.9}, write_discs(tmp_path, 50)
+@pytest.mark.parametrize("write", [write_discs, write_scenes])
+def test_other_tasks_train_resume_and_predict_without_reading_back(studio, tmp_path, waits, write):
+    settings, discs = {"epochs": 2, "batch_size": 8, "ema": 0.9}, write(tmp_path, 50)
     twin = studio.train(discs, **settings)
     assert [waits[step] for step in range(2, 6)] == [[]] * 4
     studio.attempt(run := studio.submit(discs, **settings), pause_at=3)

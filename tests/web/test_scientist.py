@@ -125,7 +125,6 @@ def test_from_a_table_of_numbers_to_a_model(page, shared_lab, complaints):
     choose(page, "Choose a folder", folder)
     for role, question, answer in [
         ("textbox", "Label column", "light"),
-        ("textbox", "Root", "pictures"),
         ("combobox", "Task", "regression"),
     ]:
         page.get_by_role(role, name=question).fill(answer)

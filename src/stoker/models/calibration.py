@@ -54,6 +54,10 @@ class Calibrator(Callback):
         if isinstance(outputs := trial.metrics.get(_METRIC), _Outputs):
             self._waiting = outputs.batches
 
+    def on_test(self, trial: Trial, checkpoint: Path) -> None:
+        """So that the run's own test scores are those of `stoker evaluate`."""
+        self._head.calibration = read_calibration(checkpoint)
+
     def state_dict(self) -> Calibration:
         return self.calibration
 

@@ -1,5 +1,6 @@
 """The half of a model that belongs to its task: what a network's outputs mean, and how they are learnt and judged."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
@@ -80,6 +81,10 @@ class Head(ABC):
     @abstractmethod
     def finish(self) -> nn.Module:
         """From outputs to what a user is given, as the last layer of an export."""
+
+    def export_entries(self) -> dict[str, str]:
+        """What an exported file says of its outputs, beside Stoker's own metadata."""
+        return {self.target.noun: json.dumps(self.target.names)}
 
     def tolerance(self) -> Any:
         """The unit in which two runtimes' results are compared: one number, or one for each output."""

@@ -164,10 +164,13 @@ class Loop:
         chosen = self.run.checkpoints.select("best")
         if damage := chosen.damage():
             self.run.notice(f"The best checkpoint is damaged ({damage}), so the last weights are tested instead.")
+            chosen = self.run.checkpoints.select("last")
         elif chosen.mark.step != self.step:
             self.saver.load_weights(chosen.path, self.saver.read(chosen.path))
         with self.stepper.evaluating():
             if self.data.test:
+                for callback in self.callbacks:
+                    callback.on_test(self.trial, chosen.path)
                 self._evaluate("test", self.data.test)
             seed_all(derive(self.run.seed, Use.STEP, self.step + 1), self.trial.device)
             for callback in () if self.process_group.rank else self.callbacks:

@@ -73,6 +73,14 @@ class Callback:
             folder: Files written into it become part of the checkpoint.
         """
 
+    def on_test(self, trial: "Trial", checkpoint: Path) -> None:
+        """Before the test, with the best weights in the model.
+
+        Args:
+            trial: The running trial.
+            checkpoint: The folder of those weights, with what `on_checkpoint` wrote into it.
+        """
+
     def on_end(self, trial: "Trial") -> None:
         """After the test, with the best weights in the model, which is in evaluation mode.
 

@@ -1,4 +1,4 @@
-import { Button, Modal, Select, Stack } from "@mantine/core";
+import { Button, Modal, Stack } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { useMutation } from "@tanstack/react-query";
 import { FileArchive, Folder, Server, SlidersHorizontal } from "lucide-react";
@@ -36,7 +36,6 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
       if (runs) throw new Refusal(422, "An import option takes one value. Write a list in brackets, as in [1,2,3].");
       const found = Array.isArray(given) ? await send(given, setShare).finally(() => setShare(null)) : given;
       setSource(found);
-      if (!found.path) return;
       const data: Record<string, unknown> = { ...(spec.data as object), path: found.path };
       for (const { key, shape } of fields) {
         const value = data[inData(key)];
@@ -94,18 +93,6 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
       {(shown.length > 0 || waiting) && (
         <Stack className="panel" align="flex-start">
           <Tiles width={260} w="100%">
-            {waiting?.tables?.[0] && (
-              <Select
-                label="Take the labels from"
-                allowDeselect={false}
-                data={[
-                  ...waiting.tables.map((label) => ({ label, value: `${waiting.folder}/${label}` })),
-                  { label: "The folders' names", value: waiting.folder ?? "" },
-                ]}
-                value={waiting.path}
-                onChange={(path) => setSource({ ...waiting, path })}
-              />
-            )}
             {shown.map((field) => (
               <Field
                 key={field.key}
@@ -117,7 +104,7 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
             ))}
           </Tiles>
           {waiting && (
-            <Button disabled={!waiting.path} onClick={() => add.mutate(waiting)}>
+            <Button onClick={() => add.mutate(waiting)}>
               {add.error ? "Import again" : "Import"}
             </Button>
           )}

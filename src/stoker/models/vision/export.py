@@ -1,6 +1,5 @@
 """A trained model as one file to take away."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -69,5 +68,4 @@ def _as_input(pixels: NDArray[np.uint8]) -> Tensor:
 
 
 def _metadata(trained: Trained) -> dict[str, str]:
-    target = trained.metadata.target
-    return {target.noun: json.dumps(target.names), METADATA_KEY: trained.metadata.dumps()}
+    return {**trained.head.export_entries(), METADATA_KEY: trained.metadata.dumps()}

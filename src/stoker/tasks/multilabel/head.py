@@ -1,5 +1,6 @@
 """A network's outputs as the evidence for each label, each judged on its own."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,6 +52,9 @@ class Head(head.Head):
     def finish(self) -> nn.Module:
         scale = self.calibration.get("scale", 1.0)
         return _Probabilities(scale, self._prior() * scale + self.calibration.get("shift", 0.0))
+
+    def export_entries(self) -> dict[str, str]:
+        return {**super().export_entries(), "thresholds": json.dumps(self.thresholds.tolist())}
 
     def chances(self, outputs: Tensor) -> NDArray[np.float64]:
         """What `finish` gives, with all the digits that a ranking needs."""

@@ -21,7 +21,7 @@ _MOST_VALUES, _LEAST_ROWS = 2**20, 2000
 def metrics_for(head: Head, device: torch.device) -> Mapping[str, Metric]:
     """What `Trial.build_metrics` returns in a run that has a `Calibrator`: the head's metrics, and its feed."""
     fits = type(head).calibrate is not Head.calibrate
-    return {**head.metrics(device), **({_METRIC: _Outputs()} if fits else {})}
+    return {**head.metrics(device), **({_METRIC: _Outputs(head)} if fits else {})}
 
 
 def read_calibration(checkpoint: Path) -> Calibration:
@@ -56,7 +56,8 @@ class Calibrator(Callback):
 
     def on_test(self, trial: Trial, checkpoint: Path) -> None:
         """So that the run's own test scores are those of `stoker evaluate`."""
-        self._head.calibration = read_calibration(checkpoint)
+        if isinstance(outputs := trial.metrics.get(_METRIC), _Outputs):
+            outputs.head.calibration = read_calibration(checkpoint)
 
     def state_dict(self) -> Calibration:
         return self.calibration
@@ -67,6 +68,10 @@ class Calibrator(Callback):
 
 class _Outputs:
     """A metric that reports nothing. As a metric, it sees each sample once and in order, however many ranks share."""
+
+    def __init__(self, head: Head) -> None:
+        # That of the other metrics.
+        self.head = head
 
     def reset(self) -> None:
         self.batches: list[tuple[Tensor, ...]] = []

@@ -42,16 +42,18 @@ class Head(head.Head):
         return losses
 
     def metrics(self, device: torch.device) -> Mapping[str, Metric]:
-        return {"scores": _Scores(self)}
+        return {name: _Score(self, figure) for name, figure in scores.FIGURES.items()}
 
     def calibrate(self, outputs: Tensor, truths: Tensor) -> head.Calibration:
-        logits, present = (outputs.double() + self._prior()).numpy(), truths.bool().numpy()
-        scale, shift = fit_scaling(logits, present)
-        return {"scale": scale, "shift": shift, "thresholds": choose_thresholds(scale * logits + shift, present)}
+        logits, prior, present = outputs.double().numpy(), self._prior().double().numpy(), truths.bool().numpy()
+        scale, shifts = fit_scaling(logits, prior, present)
+        thresholds = choose_thresholds(scale * logits + shifts, present)
+        return {"scale": scale, "shifts": shifts.tolist(), "thresholds": thresholds}
 
     def finish(self) -> nn.Module:
-        scale = self.calibration.get("scale", 1.0)
-        return _Probabilities(scale, self._prior() * scale + self.calibration.get("shift", 0.0))
+        if not self.calibration:
+            return _Probabilities(1.0, self._prior())
+        return _Probabilities(self.calibration["scale"], torch.tensor(self.calibration["shifts"]))
 
     def export_entries(self) -> dict[str, str]:
         return {**super().export_entries(), "thresholds": json.dumps(self.thresholds.tolist())}
@@ -93,11 +95,11 @@ class _Probabilities(nn.Module):
         return (outputs * self.scale + self.shifts).sigmoid()
 
 
-class _Scores:
-    """A metric that gives all the figures. AUC needs every output, and those stay on the device until the end."""
+class _Score:
+    """A metric. Its batches stay on the device until the end."""
 
-    def __init__(self, head: Head) -> None:
-        self._head = head
+    def __init__(self, head: Head, figure: scores.Score) -> None:
+        self._head, self._figure = head, figure
 
     def reset(self) -> None:
         self._batches: list[tuple[Tensor, ...]] = []
@@ -105,7 +107,7 @@ class _Scores:
     def update(self, *batch: Tensor) -> None:
         self._batches.append(batch)
 
-    def compute(self) -> dict[str, float]:
+    def compute(self) -> float | dict[str, float]:
         outputs, truths = (torch.cat(parts).cpu() for parts in zip(*self._batches, strict=True))
-        figures = scores.figures(self._head.chances(outputs), truths.bool().numpy(), self._head.thresholds)
-        return {name: value for name, value in figures.items() if value is not None}
+        value = self._figure(self._head.chances(outputs), truths.bool().numpy(), self._head.thresholds)
+        return {} if value is None else value

@@ -14,22 +14,30 @@ from stoker.tasks.multilabel.labels import Target
 
 Chances = NDArray[np.float64]
 Truths = NDArray[np.bool_]
+Score = Callable[[Chances, Truths, Chances], float | None]
 
 _MOST_MISTAKES = 50
 _Z_95 = 1.959964
 
 
-def figures(chances: Chances, truths: Truths, thresholds: Chances) -> dict[str, float | None]:
-    """Macro F1 is over the labels that occur or are given, and AUC over those that some inputs have and some lack."""
+def micro_f1(chances: Chances, truths: Truths, thresholds: Chances) -> float:
+    given = chances >= thresholds
+    return share(2 * (given & truths).sum(), given.sum() + truths.sum()) or 0.0
+
+
+def macro_f1(chances: Chances, truths: Truths, thresholds: Chances) -> float:
+    """Over the labels that occur or are given."""
     given = chances >= thresholds
     hits, named = (given & truths).sum(0), given.sum(0) + truths.sum(0)
-    return {
-        "micro_f1": share(2 * hits.sum(), named.sum()) or 0.0,
-        "macro_f1": float(np.mean(2 * hits[named > 0] / named[named > 0])) if named.any() else 0.0,
-        "auc": mean_auc(
-            {str(place): Ranking(*pair) for place, pair in enumerate(zip(chances.T, truths.T, strict=True))}
-        ),
-    }
+    return float(np.mean(2 * hits[named > 0] / named[named > 0])) if named.any() else 0.0
+
+
+def auc(chances: Chances, truths: Truths, thresholds: Chances) -> float | None:
+    """Over the labels that some inputs have and some lack."""
+    return mean_auc({str(place): Ranking(chances[:, place], truths[:, place]) for place in range(len(thresholds))})
+
+
+FIGURES: dict[str, Score] = {each.__name__: each for each in (micro_f1, macro_f1, auc)}
 
 
 class Tally:
@@ -57,7 +65,7 @@ class Tally:
         hits, seen, called = (given & truths).sum(0), truths.sum(0), given.sum(0)
         thresholds = dict(zip(names, self._thresholds.tolist(), strict=True))
         report: dict[str, Any] = {
-            **figures(chances, truths, self._thresholds),
+            **{name: figure(chances, truths, self._thresholds) for name, figure in FIGURES.items()},
             "micro_f1_interval": _interval(given, truths),
             "exact_match": float((given == truths).all(1).mean()),
             "baseline_f1": _baseline(truths),

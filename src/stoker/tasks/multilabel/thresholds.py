@@ -17,21 +17,27 @@ _SOFTNESS = 0.3
 _EVEN_TRUST = 30
 
 
-def fit_scaling(logits: Array, truths: NDArray[np.bool_]) -> tuple[float, float]:
-    """Platt's scale and shift, which all labels share. His softened targets keep them finite where nothing is wrong."""
+def fit_scaling(outputs: Array, prior: Array, truths: NDArray[np.bool_]) -> tuple[float, Array]:
+    """Platt's scaling, as a scale for all outputs and a shift for each label.
+
+    The shifts lie on a line through the labels' `prior` log odds, so rare labels need no examples of their own.
+    Softened targets keep the fit finite where no answer is wrong.
+    """
     positives, negatives = truths.sum(), (~truths).sum()
     targets = np.where(truths, (positives + 1) / (positives + 2), 1 / (negatives + 2))
 
-    def cost(parameters: Array) -> tuple[float, Array]:
-        scale, shift = np.exp(parameters[0]), parameters[1]
-        scaled = scale * logits + shift
-        errors = expit(scaled) - targets
-        # The squares hold both at no change while there is little to go by.
-        loss = (np.logaddexp(0, scaled) - targets * scaled).sum() + parameters @ parameters / 2
-        return loss, np.array([scale * (errors * logits).sum(), errors.sum()]) + parameters
+    def unpack(parameters: Array) -> tuple[float, Array]:
+        return float(np.exp(parameters[0])), (1 + parameters[1]) * prior + parameters[2]
 
-    fitted = minimize(cost, np.zeros(2), jac=True, method="L-BFGS-B", bounds=[(-4, 4), (-50, 50)]).x
-    return float(np.exp(fitted[0])), float(fitted[1])
+    def cost(parameters: Array) -> tuple[float, Array]:
+        scale, shifts = unpack(parameters)
+        logits = scale * outputs + shifts
+        errors = expit(logits) - targets
+        # The squares hold all three at no change while there is little to go by.
+        loss = (np.logaddexp(0, logits) - targets * logits).sum() + parameters @ parameters / 2
+        return loss, np.array([scale * (errors * outputs).sum(), errors.sum(0) @ prior, errors.sum()]) + parameters
+
+    return unpack(minimize(cost, np.zeros(3), jac=True, method="L-BFGS-B", bounds=[(-4, 4), (-4, 4), (-50, 50)]).x)
 
 
 def choose_thresholds(logits: Array, truths: NDArray[np.bool_]) -> list[float]:

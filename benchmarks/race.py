@@ -85,7 +85,7 @@ class Served:
         self._follower.communicate()
 
 
-def race(entries: Entries, warm_up: int, rounds: int, seconds: float) -> Results:
+def race(entries: Entries, warm_up: int, rounds: int, seconds: float, unit: str = "samples/s") -> Results:
     """Samples a second. `warm_up` is in steps, and `seconds` is each one's time in a round."""
     contenders: dict[str, Contender] = {}
     turns: dict[str, list[tuple[float, float]]] = {name: [] for name in entries}
@@ -106,7 +106,7 @@ def race(entries: Entries, warm_up: int, rounds: int, seconds: float) -> Results
             steps = np.array(contender.steps())
             _signal(contender, psutil.Process.suspend)
             rates[name] = [_rate(steps, each) for each in np.split(np.array(turns[name]), rounds)]
-    return report(rates, "samples/s")
+    return report(rates, unit)
 
 
 def alone(contender: Contender, warm_up: int, rounds: int, seconds: float) -> list[float]:

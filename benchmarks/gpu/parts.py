@@ -29,6 +29,7 @@ PARTS = {
     "sharing": Part("Two runs on one GPU", "serving:sharing"),
     "sync": Part("Waits for the GPU in an ordinary step", "training:sync"),
     "readings": Part("NVML's readings", "serving:readings"),
+    "generation": Part("Fine-tuning a language model", "generation:generation"),
     "peers": Part("Speed against other training loops", "speed:peers"),
 }
 

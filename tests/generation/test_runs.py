@@ -12,6 +12,7 @@ from stoker.models.generation import family
 from stoker.runtime.errors import StokerError
 from tests.generation.tiny import COLOURS, chat, make_tokenizer, save_model, write_rows
 from tests.generation.workshop import LEARNS
+from tests.training.taped import use_tapes
 
 PROMPTS = ["and sky", "tell me about coal again please", "now snow", "what of grass today"]
 SHORT = {"steps": 6, "batch_size": 8, "validate_every": "3 steps"}
@@ -106,6 +107,19 @@ def test_a_paused_run_ends_on_the_weights_of_one_that_was_not(workshop, colours,
     workshop.attempt(run, pause_at=2)
     workshop.attempt(run)
     torch.testing.assert_close(workshop.weights(run), workshop.weights(twin), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("settings", [{"activation_checkpointing": True}, {"lora": 0}], ids=["lora", "whole"])
+def test_steps_that_are_replayed_as_graphs_make_the_same_updates(workshop, base, colours, monkeypatch, settings):
+    settings = {"model": base(), "steps": 8, "batch_size": 8, "precision": "float32", **settings}
+    settings |= {"optimizer": {"name": "sgd", "lr": 0.1}, "validate_every": "4 steps"}
+    plain = workshop.weights(workshop.train(colours, **settings).run.id)
+    tapes = use_tapes(monkeypatch)
+    # As on a GPU, where a weight stays a tensor.
+    monkeypatch.setattr("stoker.training.stepper.as_weight", lambda weight: weight)
+    replayed = workshop.weights(workshop.train(colours, **settings).run.id)
+    assert sum(tape.replays for tape in tapes) >= 4
+    torch.testing.assert_close(replayed, plain, atol=1e-5, rtol=1e-4)
 
 
 def test_the_update_is_the_same_however_the_batch_is_cut(workshop, base, colours):

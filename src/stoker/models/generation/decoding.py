@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
+from torch.nn.attention import sdpa_kernel
 from transformers import GenerationConfig
 
 from stoker.models.generation.examples import shortened
 from stoker.models.generation.network import Network, context_of
+from stoker.models.generation.packing import ANY_SHAPE
 from stoker.models.generation.templates import Template
+from stoker.training.batches import to_device
 
 _MOST_PROMPTS, _MOST_TOKENS = 32, 16384
 
@@ -51,7 +54,8 @@ def write(network: Network, template: Template, prompts: Sequence[str], most_tok
         tokens = [rows[place][:1] * (length - len(rows[place])) + rows[place] for place in places]
         mask = [[column >= length - len(rows[place]) for column in range(length)] for place in places]
         inputs = {"input_ids": torch.tensor(tokens), "attention_mask": torch.tensor(mask).long()}
-        written = model.generate(**{key: each.to(network.device) for key, each in inputs.items()})[:, length:].tolist()
+        with sdpa_kernel(ANY_SHAPE):
+            written = model.generate(**to_device(inputs, network.device))[:, length:].tolist()
         for place, each in zip(places, written, strict=True):
             is_finished = not set(template.stops).isdisjoint(each)
             answers[place] = Answer(template.decode(each), is_finished, len(rows[place]) < len(whole[place]))

@@ -14,6 +14,7 @@ from stoker.datasets.names import shown
 from stoker.datasets.sources.sheets import Sheet, bad_line
 from stoker.datasets.text.files import SUFFIXES, is_document
 from stoker.datasets.text.inputs import Asked, read_inputs
+from stoker.models.evaluation import choose_split
 from stoker.models.generation import evaluation
 from stoker.models.generation.export import export_adapter, export_merged
 from stoker.models.generation.network import outline
@@ -54,12 +55,11 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         dataset = open_dataset(run.attempt.run.home.datasets / request["dataset"])
         if not isinstance(dataset, ChatDataset):
             raise StokerError(f"This model is for {TASK}, and that dataset is for {dataset.target.task}.")
-        split = split or next(each for each in ("test", "val", "train") if dataset.sizes[each])
+        split = choose_split(split, [each for each, size in dataset.sizes.items() if size], "example")
         chats, paths = list(dataset.contents(split)), dataset.paths(split)
     else:
         source = Source.read(DataSpec.parse(request["data"]))
-        given = {entry.split for entry in source.entries}
-        split = split or next((each for each in ("test", "val") if each in given), "all")
+        split = choose_split(split, {"all", *(entry.split for entry in source.entries)}, "example")
         entries = [entry for entry in source.entries if split in (entry.split, "all")]
         chats, paths = [entry.chat for entry in entries], [entry.path for entry in entries]
         skipped = [{"path": path, "reason": reason} for path, reason in source.skipped]

@@ -73,7 +73,7 @@ class Network:
     def is_static(self, longest: int) -> bool:
         """Whether a batch's shapes alone decide which kernels run. A mixture of experts reads its routing back."""
         has_experts = any("expert" in name for name, _ in self.model.named_parameters())
-        return self.packs and self.chunks and longest <= self._window and not (has_experts or self.recomputes)
+        return self.packs and self.chunks and longest <= self._window and not has_experts
 
     def collate(self, examples: Sequence[Example], *, coarse: bool = False) -> Batch:
         fits = self.packs and max(len(each.tokens) for each in examples) <= self._window

@@ -13,10 +13,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 ATTENTION = "stoker_packed"
+# All but cuDNN's, which builds a plan for each new shape.
+ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH, SDPBackend.OVERRIDEABLE]
 # Kernels are chosen, and on a CPU compiled, for each shape, so lengths are rounded up to have fewer.
 _TOKENS_STEP, _ROW_STEP = 16, 8
 # Shorter examples get rows of their own length once that saves this much padding.
@@ -140,7 +143,8 @@ def _attention(
         if query.is_cpu and query.dtype == torch.bfloat16 and rows.shape[1] <= _LONGEST_BY_PRODUCTS:
             output = _by_products(queries, keys, values, options.get("scaling"))
         else:
-            output, _ = sdpa_attention_forward(module, queries, keys, values, None, **options)
+            with sdpa_kernel(ANY_SHAPE):
+                output, _ = sdpa_attention_forward(module, queries, keys, values, None, **options)
         outputs.append(output.flatten(0, 1))
     return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, packing.back)[None], None
 

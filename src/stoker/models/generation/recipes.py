@@ -13,9 +13,7 @@ from stoker.models.generation.examples import Examples
 from stoker.models.generation.lora import blocks_of
 from stoker.models.generation.packing import packed
 from stoker.runtime.errors import StokerError
-from stoker.spec.defaults import precision_for
 from stoker.spec.run import Spec
-from stoker.spec.units import parse_bytes
 from stoker.training import devices
 
 RANK = 16
@@ -43,19 +41,12 @@ def room_on(device: torch.device, spec: Spec) -> float:
     if not devices.is_accelerator(device):
         workers = (spec.parallelism and spec.parallelism.workers) or 1
         return float(psutil.virtual_memory().total * _USABLE["cpu"] / workers)
-    shared = parse_bytes(spec.resources.gpu_memory) if spec.resources else None
-    return (shared or devices.total_memory(device) or math.inf) * _USABLE["gpu"]
+    return (devices.allowed_memory(device, spec.resources) or math.inf) * _USABLE["gpu"]
 
 
 def default_model(device: torch.device, spec: Spec) -> str:
     is_large = devices.is_accelerator(device) and room_on(device, spec) >= _LARGE_FROM_BYTES * _USABLE["gpu"]
     return LARGE_MODEL if is_large else SMALL_MODEL
-
-
-def default_precision(device: torch.device, capability: tuple[int, int] | None) -> str:
-    if devices.is_accelerator(device):
-        return precision_for(capability) if capability else "float32"
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
 @dataclass(frozen=True)
@@ -111,12 +102,12 @@ class Load:
         place = "the GPU" if self.kind == "gpu" else "this machine"
         raise StokerError(
             f"model: {self.name} needs {_size(self.fixed_bytes(self.rank))} before any example, and {place} has "
-            f"{_size(self.room)} to spare. What would fit: {self.what_would_fit(self.room)}."
+            f"{_size(self.room)} to spare. What would fit: {self.what_would_fit()}."
         )
 
-    def what_would_fit(self, room: float) -> str:
-        """With a fifth of `room` left for activations."""
-        room, options = 0.8 * room, []
+    def what_would_fit(self) -> str:
+        """With a fifth of the room left for activations."""
+        room, options = 0.8 * self.room, []
         if not self.rank and self.fixed_bytes(RANK) <= room:
             options.append(f"lora={RANK}, which needs {_size(self.fixed_bytes(RANK))}")
         if self.rank and self.bytes == 4 and self.fixed_bytes(self.rank) - 2 * self.parameters <= room:

@@ -1,6 +1,7 @@
 """The trial of a `data` run that fine-tunes a language model."""
 
 import gc
+import math
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from stoker.models.generation.lora import Adapter, linear_layers
 from stoker.models.generation.network import Network, outline
 from stoker.models.generation.packing import Batch, Example
 from stoker.models.generation.preparation import SPLITS, prepare
+from stoker.models.precision import default_precision
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import ModelSpec
 from stoker.training import devices
@@ -36,9 +38,10 @@ class GenerationTrial(Trial):
 
     def __init__(self) -> None:
         self.dataset = ChatDataset(self.run.attempt.run.home.datasets / str(self.run.record.dataset))
+        self._checkpointing: bool | None = self.spec.dump().get("activation_checkpointing")
         prepared = prepare(self.run, self.spec, self.dataset, recipes.default_model(self.device, self.spec))
         self.metadata, self.sets = prepared.metadata, prepared.sets
-        precision = self.spec.precision or recipes.default_precision(self.device, self.compute_capability)
+        precision = self.spec.precision or default_precision(self.spec, self.device, self.compute_capability, math.inf)
         base, self._precision = self.metadata.base, precision
         self._load = recipes.Load.of(base.name, outline(base), self.metadata.rank, precision, self.device, self.spec)
         # DeepSpeed shares the optimizer's state out among the ranks.
@@ -60,7 +63,9 @@ class GenerationTrial(Trial):
         rank = self.metadata.rank
         self._dtype = getattr(torch, self._precision) if rank else torch.float32
         self.network = network = Network.load(self.metadata.base, self._dtype, self.device)
-        if self.sets["train"].lengths.max() > self._load.tokens_at_once:
+        if self._checkpointing:
+            network.recompute()
+        elif self._checkpointing is None and self.sets["train"].lengths.max() > self._load.tokens_at_once:
             self.run.notice("The longest example would not fit in memory, so activations are checkpointed.")
             network.recompute()
         if not network.packs:
@@ -98,7 +103,7 @@ class GenerationTrial(Trial):
             self.model.attach(self._dtype)
 
     def reduce_memory(self) -> None:
-        if not self.network.recomputes:
+        if self._checkpointing is None and not self.network.recomputes:
             self.run.notice("One example does not fit in GPU memory. Going on with activation checkpointing.")
             self.network.recompute()
             return
@@ -107,8 +112,9 @@ class GenerationTrial(Trial):
             pass
         shorter = f"model.max_length={length}; " if length >= 8 else ""
         raise StokerError(
-            f"Out of GPU memory with one example of up to {longest:,} tokens at a time, even with activation "
-            f"checkpointing. What would fit: {shorter}{self._load.what_would_fit(self._load.room)}."
+            f"Out of GPU memory with one example of up to {longest:,} tokens at a time, "
+            f"{'even with' if self.network.recomputes else 'without'} activation checkpointing. "
+            f"What would fit: {shorter}{self._load.what_would_fit()}."
         )
 
     def state_dict(self) -> Any:

@@ -18,3 +18,5 @@ def _off_is_zero(value: Any) -> Any:
 class RunKeys(Section):
     lora: Annotated[Whole, Field(ge=0, le=1024), BeforeValidator(_off_is_zero)] | None = None
     """For generation: the rank of the LoRA adapter. 0 trains all weights. Default: 16."""
+    activation_checkpointing: bool | None = None
+    """For generation: compute activations again going backward, to save memory. Default: when nothing else fits."""

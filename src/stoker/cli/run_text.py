@@ -34,7 +34,7 @@ def progress(run: RunView) -> str:
 def headline(run: RunView, most: int) -> str:
     own = [name for name in run["summary"] if not name.startswith(("cpu/", "gpu/", "speed/", "train/lr"))]
     usual = ("train/loss", "val/loss", f"val/{run['score']}", f"test/{run['score']}")
-    names = [name for name in usual if name in own][-most:] or own[:most]
+    names = [name for name in dict.fromkeys(usual) if name in own][-most:] or own[:most]
     return "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in names)
 
 

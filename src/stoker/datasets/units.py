@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stoker.datasets.names import SPLITS
 from stoker.runtime.files import sync
@@ -45,7 +45,12 @@ def write_units(db: sqlite3.Connection, folder: Path) -> None:
     np.minimum.at(first_side, rows["unit"][matters], side[matters])
     rows["leaked"] = matters & (first_side[rows["unit"]] < side)
     rows = rows[np.concatenate([np.flatnonzero(side == place) for place in sides.values()])]
-    np.savez(folder / _FILE, rows=rows, strata=np.array(list(strata), str))
+    save_units(folder, rows, list(strata))
+
+
+def save_units(folder: Path, rows: ArrayLike, strata: list[str]) -> None:
+    """Each row holds an input's unit, stratum and turn, and whether it has leaked."""
+    np.savez(folder / _FILE, rows=np.array(rows, _ROW), strata=np.array(strata, str))
     sync(folder / _FILE)
 
 

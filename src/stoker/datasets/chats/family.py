@@ -3,18 +3,21 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
+from itertools import compress
 from pathlib import Path
 
 from stoker.datasets.chats.dataset import ChatDataset
 from stoker.datasets.chats.shapes import Chat
 from stoker.datasets.chats.source import Entry, Source, files_of, is_for_generation
 from stoker.datasets.families import Progress, Survey, family_name
+from stoker.datasets.names import SPLITS
 from stoker.datasets.sources.entries import Place
 from stoker.datasets.sources.sheets import HEAD
 from stoker.datasets.sources.stores import store_for
 from stoker.datasets.splits import shares_for
 from stoker.datasets.text.extra import require_text_extra
 from stoker.datasets.text.store import Row, write_version
+from stoker.datasets.units import save_units
 from stoker.datasets.version import DATASET_FORMAT
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
@@ -25,7 +28,6 @@ Dataset = ChatDataset
 _KEYS = {"path", "task", "val", "test", "seed", "group", "encoding", "val_list", "test_list"}
 # Unless the spec gives a share. Each example has many tokens to score, and costs half a training step's worth.
 _MOST_HELD_OUT = {"val": 250, "test": 1000}
-_SPLITS = ("train", "val", "test")
 
 
 def recognises(spec: DataSpec) -> bool:
@@ -50,26 +52,31 @@ def survey(spec: DataSpec) -> Survey:
 def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
     source = Source.read(spec)
     entries, shares = source.entries, _shares(spec, {each.split for each in source.entries})
-    splits = _deal(spec, entries, shares, _splits_before(spec, previous_folder))
+    keys = _unit_keys(spec, entries)
+    splits = _deal(spec, entries, keys, shares, _splits_before(spec, previous_folder))
     if "train" not in splits:
         raise StokerError(f"No example in {spec.path} is left to train on. Check its training file.")
     copies = defaultdict(list)
     for entry in entries:
         copies[_digest(entry.chat)].append(entry.path)
-    sizes = Counter(splits)
+    sizes, trained = Counter(splits), {key for key, split in zip(keys, splits, strict=True) if split == "train"}
+    leaked = [split != "train" and key in trained for key, split in zip(keys, splits, strict=True)]
     manifest = {
         "family": FAMILY,
         "task": TASK,
         "form": source.form,
         "options": spec.dump(),
         "shares": shares,
-        "counts": {split: {"": sizes[split]} if sizes[split] else {} for split in _SPLITS},
-        "notes": source.notes + _leaks(entries, splits),
+        "counts": {split: {"": sizes[split]} if sizes[split] else {} for split in SPLITS},
+        "notes": source.notes + _leak_notes(Counter(compress(splits, leaked))),
     }
     rows = (Row(split, entry.path, "", "", entry.chat) for entry, split in zip(entries, splits, strict=True))
     write_version(
         folder := scratch / "version", manifest, rows, source.skipped, [each for each in copies.values() if each[1:]]
     )
+    numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
+    in_order = sorted(range(len(entries)), key=lambda place: SPLITS.index(splits[place]))
+    save_units(folder, [(numbers[keys[place]], 0, numbers[keys[place]], leaked[place]) for place in in_order], [""])
     progress(len(entries), len(entries))
     return folder
 
@@ -78,17 +85,25 @@ def _shares(spec: DataSpec, given: set[str | None]) -> dict[str, float]:
     return shares_for(spec, [Place(split, "") for split in given])
 
 
-def _deal(spec: DataSpec, entries: list[Entry], shares: dict[str, float], before: dict[bytes, str]) -> list[str]:
-    """Each entry's split. A group, or else all that ask the same, goes to one side, and stays where it was `before`."""
+def _unit_keys(spec: DataSpec, entries: list[Entry]) -> list[bytes]:
+    """The same for entries that belong on one side: those of a group, or else all that ask the same."""
+    keys = [_digest(entry.group or _asked(entry.chat)) for entry in entries]
+    if not spec.group and 2 * max(Counter(keys).values()) > len(keys):
+        # Most ask the same, as for a poem, so it is the answers that tell them apart.
+        keys = [_digest(entry.chat) for entry in entries]
+    # The seed decides the order in which they are dealt.
+    return [_digest([spec.seed or 0, key.hex()]) for key in keys]
+
+
+def _deal(
+    spec: DataSpec, entries: list[Entry], keys: list[bytes], shares: dict[str, float], before: dict[bytes, str]
+) -> list[str]:
+    """Each entry's split. A unit stays where it was `before`."""
     splits = [entry.split or "train" for entry in entries]
     free = [place for place, split in enumerate(splits) if split == "train"]
-    keys = [_digest(entries[place].group or _asked(entries[place].chat)) for place in free]
-    if not spec.group and 2 * max(Counter(keys).values(), default=0) > len(keys):
-        # Most ask the same, as for a poem, so it is the answers that tell them apart.
-        keys = [_digest(entries[place].chat) for place in free]
     units = defaultdict(list)
-    for key, place in zip(keys, free, strict=True):
-        units[key].append(place)
+    for place in free:
+        units[keys[place]].append(place)
     wanted = {}
     for split in ("test", "val"):
         count = round(shares[split] * len(free)) or int(shares[split] > 0 and len(free) > 2)
@@ -98,7 +113,7 @@ def _deal(spec: DataSpec, entries: list[Entry], shares: dict[str, float], before
     def earlier(key: bytes) -> str | None:
         return max((before.get(_digest(entries[place].chat), "") for place in units[key]), default="") or None
 
-    for key in sorted(units, key=lambda key: (not earlier(key), _digest([spec.seed or 0, key.hex()]))):
+    for key in sorted(units, key=lambda key: (not earlier(key), key)):
         size = len(units[key])
         split = earlier(key) or next((each for each, count in wanted.items() if 2 * count >= size), "train")
         if split != "train" and shares[split] and size < spare:
@@ -115,15 +130,11 @@ def _splits_before(spec: DataSpec, folder: Path | None) -> dict[bytes, str]:
     previous = ChatDataset(folder)
     if any(previous.options.get(key) != getattr(spec, key) for key in ("val", "test", "seed", "group")):
         return {}
-    return {_digest(chat): split for split in _SPLITS for chat in previous.contents(split)}
+    return {_digest(chat): split for split in SPLITS for chat in previous.contents(split)}
 
 
-def _leaks(entries: list[Entry], splits: list[str]) -> list[str]:
-    """In the splits that the source brings, which stay as they are."""
-    trained = {_digest(_asked(entry.chat)) for entry, split in zip(entries, splits, strict=True) if split == "train"}
-    leaked = Counter(
-        each.split for each in entries if each.split in _SPLITS[1:] and _digest(_asked(each.chat)) in trained
-    )
+def _leak_notes(leaked: Counter[str]) -> list[str]:
+    """Only the splits that a source brings can have any, and they stay as they are."""
     return [
         f"{count:,} of the {split} examples also occur{'s' * (count == 1)} in train, which flatters the {split} scores."
         for split, count in leaked.items()

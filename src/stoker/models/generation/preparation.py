@@ -8,6 +8,7 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from stoker.datasets.chats.dataset import ChatDataset
+from stoker.datasets.names import SPLITS
 from stoker.models.generation.examples import Examples, encode, losses
 from stoker.models.generation.metadata import Metadata
 from stoker.models.generation.network import context_of, outline
@@ -21,7 +22,6 @@ from stoker.spec.base import SpecError
 from stoker.spec.model import ModelSpec
 from stoker.spec.run import Spec
 
-SPLITS = ("train", "val", "test")
 _FOLDER = "tokens"
 _ARRAYS = ("tokens", "learnt", "lengths")
 _IDLE_KEYS = ("augment", "ema", "compile")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from stoker.datasets.chats.dataset import ChatDataset
+from stoker.datasets.names import SPLITS
 from stoker.models.generation import recipes
 from stoker.models.generation.decoding import write
 from stoker.models.generation.evaluation import posed
@@ -20,7 +21,7 @@ from stoker.models.generation.examples import encode
 from stoker.models.generation.lora import Adapter, linear_layers
 from stoker.models.generation.network import Network, outline
 from stoker.models.generation.packing import Batch, Example
-from stoker.models.generation.preparation import SPLITS, prepare
+from stoker.models.generation.preparation import prepare
 from stoker.models.precision import default_precision
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import ModelSpec

@@ -12,14 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-# The hub's library reads these when it is first imported.
+# The hub's library reads this when it is first imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 # Transformers would fetch kernels from the hub and run them unasked. They are remote code too, and of no fixed version.
 os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 import huggingface_hub as hub
 from huggingface_hub import errors
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.runtime.errors import StokerError
@@ -143,6 +143,7 @@ def _commit(name: str, revision: str | None) -> str:
 
 
 def _fetch(name: str, commit: str, *patterns: str) -> Path:
+    disable_progress_bars()
     with _explained(name):
         return Path(str(hub.snapshot_download(name, revision=commit, allow_patterns=list(patterns), token=_token())))
 

@@ -7,7 +7,9 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, dcmread, uid
-from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pixel_array
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+from pydicom.pixels.utils import pixel_array
 
 from stoker.datasets.images.pictures import (
     Picture,
@@ -68,7 +70,7 @@ def _measured(file: Dataset, frame: int, stored: NDArray[Any]) -> NDArray[Any]:
     if not np.array_equal(rescaled, values):
         values = rescaled
     elif bits <= 8 and stored.dtype.kind == "u":
-        return (values * (255 // (2**bits - 1))).astype(np.uint8)
+        return np.asarray(values * (255 // (2**bits - 1)), np.uint8)
     elif file.get("Modality") in _RADIOGRAPHS and bits <= 16:
         values = values * 2.0 ** (16 - bits)
     if not isinstance(padding := file.get("PixelPaddingValue"), int):

@@ -54,7 +54,8 @@ class Preparation:
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> Self:
         fields: dict[str, Any] = {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
-        return cls(**{"rules": 1} | fields)
+        fields.setdefault("rules", 1)
+        return cls(**fields)
 
     def prepare(self, file: ImageFile) -> NDArray[np.uint8]:
         """[size, size, channels]. Raises UnreadableImage, also for a depth that the model would misread."""

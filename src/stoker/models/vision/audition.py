@@ -186,7 +186,7 @@ def _left_out_fit(features: Tensor, targets: Tensor) -> Tensor:
     centred, mean = features.double() - features.double().mean(0), targets.mean(0)
     strengths, directions = torch.linalg.eigh(centred.T @ centred)
     components = centred @ directions
-    fits = []
+    fits: list[Tensor] = []
     for penalty in _PENALTIES * strengths.sum().clamp(min=1e-30):
         weighted = components / (strengths + penalty)
         leverage = (weighted * components).sum(1, keepdim=True)

@@ -54,7 +54,7 @@ class FrozenBackbone:
         filled = []
         for samples in sets:
             if samples.features is None:
-                parts = []
+                parts: list[Tensor] = []
                 for pixels, _ in samples.in_order(self._batch_size):
                     if time.monotonic() - told > _PROGRESS_SECONDS:
                         told = time.monotonic()

@@ -16,17 +16,23 @@ FAMILIARITY_KEY = "familiarity"
 LEAST_INPUTS = 8
 # The whitening matrix grows with the square of this.
 _MOST_FEATURES = 1024
-_MARGIN = 1.1
+_FROZEN_MARGIN, _TRAINED_MARGIN = 1.2, 1.1
 
 
-class _Gaussian(NamedTuple):
+class _Region(NamedTuple):
+    """Where familiar inputs lie in one view."""
+
     mean: Tensor
-    # It is scaled so that the limit is at a distance of 1.
+    # It gives the median training input a distance of 1.
     whitening: Tensor
+    # Its product with a familiar input is near 1, and with a stranger less. It is zero for trained features.
+    common: Tensor
+    limit: Tensor
 
-    def distance(self, features: Tensor) -> Tensor:
-        distance: Tensor = ((features[:, :_MOST_FEATURES] - self.mean) @ self.whitening.float()).norm(dim=1)
-        return distance
+    def holds(self, view: Tensor) -> Tensor:
+        features = view[:, :_MOST_FEATURES]
+        distances: Tensor = ((features - self.mean) @ self.whitening.float()).norm(dim=1)
+        return distances - features @ self.common <= self.limit
 
 
 @dataclass(frozen=True)
@@ -37,15 +43,15 @@ class Familiarity:
         frozen: Whether training left the features alone, so that this holds for every checkpoint of its run.
     """
 
-    gaussians: list[_Gaussian]
+    regions: list[_Region]
     frozen: bool
 
     @classmethod
     def fit(cls, views: Sequence[Tensor], is_held_out: Tensor, *, frozen: bool) -> Self:
-        """Set the limits so that 1 or 2 in 100 new inputs of the same kind lie beyond them.
+        """Set the limits so that about 1 in 100 new inputs of the same kind lie beyond them.
 
         Args:
-            views: Of at least `LEAST_INPUTS` training and validation inputs.
+            views: Of at least `LEAST_INPUTS` training and validation inputs. Frozen features are of unit length.
             is_held_out: Which of those the network was not trained on.
             frozen: As the attribute.
         """
@@ -53,37 +59,53 @@ class Familiarity:
 
     def unfamiliar(self, views: Sequence[Tensor]) -> list[bool]:
         """For each input."""
-        near = [each.distance(view) <= 1 for each, view in zip(self.gaussians, views, strict=True)]
+        near = [each.holds(view) for each, view in zip(self.regions, views, strict=True)]
         return (~torch.stack(near).all(0)).tolist()
 
     def dumps(self) -> str:
-        parts = {
-            f"{at}.{name}": part for at, each in enumerate(self.gaussians) for name, part in each._asdict().items()
-        }
+        parts = {f"{at}.{name}": part for at, each in enumerate(self.regions) for name, part in each._asdict().items()}
         return json.dumps({"frozen": self.frozen, "tensors": b64encode(save(parts)).decode()})
 
     @classmethod
     def loads(cls, text: str) -> Self:
         stored = json.loads(text)
         parts = load(b64decode(stored["tensors"]))
-        gaussians = [_Gaussian(parts[f"{at}.mean"], parts[f"{at}.whitening"]) for at in range(len(parts) // 2)]
-        return cls(gaussians, stored["frozen"])
+        regions = [
+            _Region(*(parts[f"{at}.{name}"] for name in _Region._fields))
+            for at in range(len(parts) // len(_Region._fields))
+        ]
+        return cls(regions, stored["frozen"])
 
 
-def _fit(features: Tensor, is_held_out: Tensor, frozen: bool) -> _Gaussian:
+def _fit(features: Tensor, is_held_out: Tensor, frozen: bool) -> _Region:
+    # Pretrained features differ by their subject. Trained ones give a stranger away where familiar inputs never vary.
+    whitening, distances = _whitening(features, shrinkage=0.2 if frozen else 0.01)
+    if frozen:
+        common, missed = _common(features)
+        scores = distances + missed
+        # The last 2% of a set of photos are commonly strays, which would carry a quantile out to the strangers.
+        limit = max(_FROZEN_MARGIN * scores.quantile(0.95), scores.quantile(0.98)) - 1
+    else:
+        common = torch.zeros_like(features[0])
+        # A network draws what it was trained on closer together than anything new.
+        limit = _TRAINED_MARGIN * max(each.quantile(0.99) for each in (distances, distances[is_held_out]) if len(each))
+    return _Region(features.mean(0).float(), whitening.bfloat16().contiguous(), common.float(), limit.float() + 1e-2)
+
+
+def _whitening(features: Tensor, shrinkage: float) -> tuple[Tensor, Tensor]:
+    """And each input's distance from all the others, by the Sherman-Morrison formula."""
     centred, count = features - features.mean(0), len(features)
     spreads, axes = torch.linalg.eigh(centred.T @ centred)
-    # Pretrained features differ by their subject. Trained ones give a stranger away where familiar inputs never vary.
-    floor = (0.2 if frozen else 0.01) * spreads.mean() + 1e-8 * count
-    whitening = axes / (spreads + floor).sqrt()
-    # Each input's distance from all the others, by the Sherman-Morrison formula.
+    whitening = axes / (spreads + shrinkage * spreads.mean() + 1e-8 * count).sqrt()
     leverage = (centred @ whitening).square().sum(1) * count / (count - 1)
     distances = (leverage * count / (count - 1) / (1 - leverage)).sqrt()
-    if frozen:
-        # The last 2% of a set of photos are commonly strays, which would carry a quantile out to the strangers.
-        limit = max(_MARGIN * distances.quantile(0.95), distances.quantile(0.98))
-    else:
-        # A network draws what it was trained on closer together than anything new.
-        limit = _MARGIN * max(each.quantile(0.99) for each in (distances, distances[is_held_out]) if len(each))
-    scaled = whitening / limit.clamp(min=1e-3 / count**0.5)
-    return _Gaussian(features.mean(0).float(), scaled.bfloat16().contiguous())
+    unit = distances.median().clamp(min=1e-3)
+    return whitening / unit, distances / unit
+
+
+def _common(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights of a ridge regression that answers 1 for all, and by how much it misses each input if left out."""
+    penalty = max(1, len(features) / 500) * torch.eye(features.shape[1], dtype=features.dtype)
+    solved = torch.linalg.solve(features.T @ features + penalty, features.T)
+    weights = solved.sum(1)
+    return weights, (1 - features @ weights) / (1 - (features * solved.T).sum(1))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from stoker.api.blocks import Block
 from stoker.api.runs import CodeView, State, VariablesView
 
 
@@ -47,7 +48,29 @@ class MemberView(TypedDict):
     rank: int
 
 
+class Spread(TypedDict):
+    mean: float
+    # The sample standard deviation, which one value does not have.
+    std: float | None
+    values: list[float]
+
+
+class CrossValidation(TypedDict):
+    # The value of each other key that varies.
+    settings: dict[str, Any]
+    total: int
+    # Those that have finished, with their runs and the number of inputs that each held out.
+    folds: list[int]
+    runs: list[str]
+    images: list[int | None]
+    # The figures on the held-out inputs.
+    metrics: dict[str, Spread]
+
+
 class SweepDetail(SweepView):
+    # Both are empty without `data.folds`.
+    cross_validation: list[CrossValidation]
+    blocks: list[Block]
     members: list[MemberView]
     # Each key's share in the differences between scores; 0 where the runs show no effect. Empty if they show none.
     importance: dict[str, float]

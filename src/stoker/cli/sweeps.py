@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stoker.cli import run_text
+from stoker.cli.blocks import print_blocks
 from stoker.cli.output import STATE_STYLES, ago, answer, json_option, number, out, plain, print_json, result, say, table
 from stoker.client import Client
+from stoker.client.connection import segment
+from stoker.runtime.errors import StokerError
 from stoker.runtime.redaction import HIDDEN
 from stoker.runtime.variables import looks_secret
+from stoker.tasks.registry import part
 
 if TYPE_CHECKING:
     from stoker.api.sweeps import MemberView, SweepDetail, SweepView
@@ -70,6 +75,30 @@ def extend(sweep: str, more: Sequence[str], as_json: bool) -> None:
     answer(extended, f"Sweep {extended['id']} now has {extended['total']} runs in all.", as_json)
 
 
+@app.command("held-out")
+@click.argument("sweep", help="The id or name of a sweep that was started with data.folds.")
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="Write a .csv or .json file.")
+@json_option
+def held_out(sweep: str, output: Path | None, as_json: bool) -> None:
+    """Give each input's answer in a cross-validation, from the fold that held it out."""
+    client = Client()
+    if output:
+        if (kind := output.suffix.lower()[1:]) not in ("csv", "json") or output.is_dir():
+            raise StokerError(f"--output: expected a file name that ends in .csv or .json, but found {output}.")
+        client.download(f"/sweeps/{segment(sweep)}/held-out", output, params={"format": kind})
+        answer({"file": str(output)}, f"Wrote {output}.", as_json)
+    elif as_json:
+        print_json(client.held_out(sweep))
+    else:
+        answers = client.held_out(sweep)
+        shown = [part(each["task"], "answers").shown(each) for each in answers]
+        rows = (
+            [each["path"], each["fold"], each["truth"], *cells.values()]
+            for each, cells in zip(answers, shown, strict=True)
+        )
+        out.print(table(["INPUT", "FOLD", "TRUTH", *map(str.upper, shown[0])], rows))
+
+
 def best(sweep: SweepView) -> str:
     return f"best {sweep['metric']} {number(sweep['best_score'])} ({sweep['best']})" if sweep["best"] else ""
 
@@ -109,7 +138,10 @@ def print_sweep(sweep: SweepDetail) -> None:
         say(f"These are the best {_LISTED} of {len(members)}. --json has them all.", "dim")
     if sweep["unused"]:
         result(run_text.unused(sweep["unused"]), "yellow")
-    if len(sweep["importance"]) > 1:
+    if sweep["blocks"]:
+        print_blocks(sweep["blocks"])
+        say(f"`stoker held-out {sweep['id']} -o answers.csv` writes every held-out answer.", "dim")
+    elif len(sweep["importance"]) > 1:
         shown = ", ".join(f"{key} {share:.0%}" for key, share in sweep["importance"].items() if share)
         result(
             f"What mattered: {shown}." + " These runs show no effect of the rest." * (0 in sweep["importance"].values())

@@ -75,7 +75,7 @@ class RunCalls(Connection):
             submission["code"] = send_code(self, placer, root, parsed, is_shared=is_shared)
             if is_shared and "data" not in values:
                 submission["environment"] |= {name: os.environ[name] for name in SEARCH_PATHS if name in os.environ}
-        queued: Detail = self.call("POST", "/sweeps" if "search" in values else "/runs", json=submission)
+        queued: Detail = self.call("POST", "/sweeps" if parsed.is_sweep else "/runs", json=submission)
         return queued
 
     def run(self, command: str | Sequence[str], /, **overrides: Any) -> Detail:
@@ -293,6 +293,21 @@ class RunCalls(Connection):
         extension = {"choices": choices or {}} | ({"runs": runs} if runs is not None else {})
         view: SweepView = self.call("POST", f"/sweeps/{segment(sweep)}/extension", json=extension)
         return view
+
+    def held_out(self, sweep: str) -> list[dict[str, Any]]:
+        """Give each input's answer in a cross-validation. `show` has the mean and spread, as `cross_validation`.
+
+        Args:
+            sweep: The id or name of one that was started with `data.folds`.
+
+        Returns:
+            What `predict` gives, with the `truth`, the `fold` that held the input out, and that fold's `run`.
+
+        Raises:
+            ConflictError: If no fold has finished.
+        """
+        answers: list[dict[str, Any]] = self.call("GET", f"/sweeps/{segment(sweep)}/held-out")
+        return answers
 
     def _steer(self, run: str, action: str) -> View:
         view: View = self._run_or_sweep("POST", run, f"/actions/{action}")

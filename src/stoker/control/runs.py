@@ -14,6 +14,7 @@ from stoker.runtime import disk
 from stoker.runtime.errors import ConflictError, StokerError
 from stoker.runtime.files import sync
 from stoker.runtime.folders import RunFolder, RunRecord
+from stoker.runtime.folds import fold_id
 from stoker.spec.resources import ResourcesSpec
 from stoker.spec.run import Spec
 from stoker.store import usage
@@ -24,7 +25,8 @@ def add(edit: Edit, staged: RunFolder, spec: Spec, *, name: str, user: str, data
     """Queue a run whose inputs are in the folder `staged`, which is moved into place."""
     for folder in (staged.code, staged.output):
         folder.mkdir(exist_ok=True)
-    staged.write_record(RunRecord(name, spec.dump(), edit.now, dataset))
+    learnt_from = dataset and fold_id(dataset, spec.data.held_out if spec.data else None)
+    staged.write_record(RunRecord(name, spec.dump(), edit.now, learnt_from))
     details = {"name": name, "kind": spec.kind, "user": user, "spec": spec.dump(), "dataset": dataset}
     run = RunRow(id=staged.id, priority=spec.priority or 0, created=edit.now, **details)
     edit.session.add(run)

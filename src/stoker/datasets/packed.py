@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stoker.datasets.folds import Rows
 from stoker.datasets.images.pixels import Preparation
 from stoker.datasets.names import SPLITS
-from stoker.datasets.version import DatasetVersion, query
+from stoker.datasets.version import MANIFEST, DatasetVersion, query
 from stoker.runtime.errors import StokerError
 
 
@@ -34,6 +34,8 @@ class Split:
     def __init__(self, folder: Path, name: str) -> None:
         self.name = name
         self._folder = folder
+        # A version that is removed and imported again has the same folder, and may have other splits.
+        self.identity = str(images_file(folder, name).absolute()), (folder / MANIFEST).stat().st_mtime_ns
         try:
             self.images: NDArray[np.uint8] = np.load(images_file(folder, name), mmap_mode="r")
             self.labels: NDArray[Any] = np.load(labels_file(folder, name))

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import cached_property
 from itertools import groupby
@@ -71,20 +71,23 @@ class DatasetVersion:
             self.counts = {split: self._count(rows) for split, rows in self.rows.items()}
 
     def _count(self, rows: Rows) -> dict[str, int]:
-        units, names = read_units(self.folder), list(self.manifest["counts"]["train"])
+        units, names = (
+            read_units(self.folder),
+            list({name: 0 for each in self.manifest["counts"].values() for name in each}),
+        )
         assert units
         found = Counter(units.strata[units.stratum[rows]].tolist())
         return {name: found[name] if len(names) > 1 else len(rows) for name in names}
 
-    def picked(self, split: str, read: Callable[[str], Iterable[T]]) -> list[T]:
+    def picked(self, split: str, read: Callable[[str], Iterable[T]]) -> Iterator[T]:
         """What `read` gives for each input of a stored split, for the inputs of `split`, which may be a fold's.
 
         :meta private:
         """
         if not self.fold:
-            return list(read(split))
+            return iter(read(split))
         everything = [each for stored in SPLITS for each in read(stored)]
-        return [everything[row] for row in self.rows[split].tolist()]
+        return (everything[row] for row in self.rows[split].tolist())
 
     def leaked(self, split: str) -> list[int]:
         """Find the inputs of a split that are no fair test, which only a source's own splits have.

@@ -17,6 +17,7 @@ from stoker.models.calibration import Calibrator, read_calibration
 from stoker.models.evaluation import evaluate_split
 from stoker.models.familiarity import FAMILIARITY_KEY, Familiarity
 from stoker.models.head import Head
+from stoker.models.held_out import write_held_out
 from stoker.models.probe import Probe
 from stoker.models.verdict import announce
 from stoker.runtime.errors import NotFoundError
@@ -78,8 +79,15 @@ class Review(Calibrator):
             return
         outputs = torch.cat([each.outputs for each in probe.batches(probe.infer, split)])
         if outputs.isfinite().all():
-            batches = [(outputs, probe.truths(split))]
-            announce(trial.run, evaluate_split(head, probe.dataset, split, batches, probe.paths(split)))
+            truths, paths, texts = probe.truths(split), probe.paths(split), probe.texts(split)
+            announce(trial.run, evaluation := evaluate_split(head, probe.dataset, split, [(outputs, truths)], paths))
+            if probe.dataset.fold:
+                answers = (
+                    {"path": path, **({"text": texts[at]} if texts else {}), "truth": head.target.caption(truths[at])}
+                    | {"task": head.target.task, **head.answer(outputs[at])}
+                    for at, path in enumerate(paths)
+                )
+                write_held_out(trial.run.attempt.run, evaluation, answers)
 
     def _find_label_errors(self, trial: Trial) -> None:
         probe, names = self._probe, self._head.target.names

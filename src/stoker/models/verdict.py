@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from stoker.runtime.folds import Fold
 from stoker.runtime.run import Run
 
 # With fewer, the 95% interval of a score is commonly 20 points wide.
@@ -11,27 +12,30 @@ _FEW = 200
 _MOST_NAMED = 5
 
 
-def with_verdict(evaluation: Mapping[str, Any], noun: str = "image") -> dict[str, Any]:
+def with_verdict(evaluation: Mapping[str, Any], noun: str = "image", fold: Fold | None = None) -> dict[str, Any]:
     """Complete an evaluation with the warnings that hold for any task, and with the `verdict`.
 
     Args:
         evaluation: Its `split`, the number of `images`, its `blocks`, whose first figure is the headline, and any
             `warnings` of the task's own.
         noun: What one input is called.
+        fold: Which of a cross-validation's it is, if any.
     """
     split, count = evaluation["split"], evaluation["images"]
     inputs = f"{count:,} {split} {noun}{'s' * (count != 1)}".replace(" all ", " ")
     warnings, advice = list(evaluation.get("warnings", ())), f"data.folds=5 tests on every {noun} in turn."
+    if fold:
+        advice = f"the mean of all {fold.total} folds is in `stoker show SWEEP`."
     if split in ("all", "train"):
         warnings.append(f"Any of these {noun}s that the model was trained on make it look better than it is.")
-    if count < _TOO_FEW and split != "train":
+    if count < _TOO_FEW and split != "train" and not fold:
         warnings.append(f"There are too few {noun}s to trust the score: only {inputs}. Add more; {advice}")
     figure = next(block["figures"][0] for block in evaluation["blocks"] if block["kind"] == "figures")
     note = f" ({figure['note']})" if figure["note"] else ""
     verdict = f"{figure['label']} is {figure['value']} on {inputs}{note}."
     if split == "val":
         verdict += " They also chose the checkpoint, so new ones may score lower."
-    if _TOO_FEW <= count < _FEW and split in ("val", "test"):
+    if (fold or _TOO_FEW <= count < _FEW) and split in ("val", "test"):
         verdict += f" For a tighter estimate, {advice}"
     return {**evaluation, "verdict": verdict, "warnings": warnings}
 

@@ -41,6 +41,7 @@ class Home:
         self.cluster_inbox = self.runs / ".inbox"
         # Beside the datasets, since a run on any machine of a cluster may read one.
         self.uploads = self.datasets / "uploads"
+        self.features = self.datasets / ".features"
         self.database = self.path / "stoker.db"
         self.config = self.path / "config.yaml"
         self.certificate = self.path / "certificate.pem"
@@ -88,6 +89,7 @@ class RunRecord:
     name: str
     spec: dict[str, Any]
     created: float
+    # The id of a version, or of one of its folds.
     dataset: str | None = None
 
 
@@ -119,6 +121,9 @@ class RunFolder:
         self.output = path / "output"
         # What a data run found out beside its weights.
         self.review = path / "review"
+        # Of a fold of a cross-validation.
+        self.held_out_answers = self.review / "held-out.jsonl"
+        self.held_out_figures = self.review / "held-out.json"
         self.warm_start = path / "warm-start"
         self.inputs = path / "inputs"
         self.checkpoints = path / "checkpoints"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from stoker.runtime.folds import Fold
 from stoker.spec.base import Count, KeyProblem, Number, Section, Whole
 from stoker.spec.task_keys import with_task_keys
 from stoker.tasks.registry import TASKS
@@ -35,10 +36,14 @@ class DataSpec(Section):
     """The share of images set aside for validation."""
     test: Share | None = None
     """The share of images set aside for the final test."""
+    folds: Annotated[Whole, Field(ge=2, le=100)] | None = None
+    """Cross-validate: this many runs as one sweep, which tests on every input once and gives the mean and spread."""
+    fold: Count | None = None
+    """Run only this one of the folds, counted from 1."""
     seed: Annotated[Whole, Field(ge=0)] | None = None
     """Another seed draws other splits."""
     group: Text | None = None
-    """Keeps a patient's or a site's images in one split: a regular expression on the path, or a column's name."""
+    """Keeps a patient's or a site's images in one split: a regular expression on the path, a column, or none."""
     page: Count | None = None
     """The page to take from a multi-page TIFF or DICOM file, counted from 1."""
     channel: list[Count] | None = None
@@ -69,6 +74,10 @@ class DataSpec(Section):
         """Whether it names files, and not a dataset that is imported already."""
         return self.path.startswith(("/", "s3://"))
 
+    @property
+    def held_out(self) -> Fold | None:
+        return Fold(self.fold, self.folds) if self.fold and self.folds else None
+
     @field_validator("channel", mode="before")
     @classmethod
     def _one_channel(cls, value: Any) -> Any:
@@ -78,6 +87,10 @@ class DataSpec(Section):
     def _check(self) -> Self:
         if (self.val or 0) + (self.test or 0) >= 1:
             raise KeyProblem("test", f"val ({self.val}) and test ({self.test}) leave nothing to train on. Lower one.")
+        if self.fold and self.fold > (self.folds or 0):
+            raise KeyProblem("fold", f"needs data.folds of {max(2, self.fold)} or more")
+        if self.folds and self.test:
+            raise KeyProblem("test", "has no effect with folds, each of which is the test split in turn. Remove it")
         if self.channel is not None and len(self.channel) not in (1, 3):
             raise KeyProblem("channel", f"expected one channel or three, such as [3,2,1], but found {self.channel}")
         if self.intensity is not None and not (len(self.intensity) == 2 and self.intensity[0] < self.intensity[1]):

@@ -139,6 +139,10 @@ class Spec(Section):
         return "data" if self.data else "trial" if self.trial else "command"
 
     @property
+    def is_sweep(self) -> bool:
+        return bool(self.search or (self.data and self.data.folds and not self.data.fold))
+
+    @property
     def parallelism(self) -> ParallelSpec | None:
         """`parallel` with every choice made. None for a run of one plain process."""
         workers = (self.resources and (self.resources.gpu_count or self.resources.machines)) or 1

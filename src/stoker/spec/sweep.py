@@ -10,6 +10,7 @@ from stoker.spec.text import Choices, apply_overrides
 from stoker.spec.units import parse_interval
 
 DEFAULT_RUNS = 20
+FOLD_KEY = "data.fold"
 # Where ASHA judges a run, as shares of its length.
 RUNGS = (1 / 16, 1 / 4)
 
@@ -48,7 +49,7 @@ def _comma_lists(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, 
 
 def names_an_input(key: str) -> bool:
     """Such a key's values are checked and prepared at submission, so they must be known then."""
-    return key in _NAME_INPUTS or key.startswith("data.")
+    return key in _NAME_INPUTS or (key.startswith("data.") and key != FOLD_KEY)
 
 
 def member_spec(base: Mapping[str, Any], point: Point) -> Spec:
@@ -57,6 +58,7 @@ def member_spec(base: Mapping[str, Any], point: Point) -> Spec:
 
 def settle(spec: Spec) -> Spec:
     """Make the search's defaults explicit, and refuse one that holds a run which could not start."""
+    spec = _with_folds(spec)
     assert spec.search
     base, params = spec.dump(), spec.params or {}
     space = {
@@ -78,6 +80,21 @@ def settle(spec: Spec) -> Spec:
     for point in sample_points(search):
         _require_valid(base, point)
     return Spec.parse({**base, **_judging(spec, search), "search": search})
+
+
+def _with_folds(spec: Spec) -> Spec:
+    """A cross-validation is a grid over the folds, and over whatever else varies."""
+    search = spec.search.dump() if spec.search else {"space": {}}
+    if "data.folds" in search["space"]:
+        raise SpecError.at("data.folds", "takes one number, such as 5.")
+    if not (spec.data and spec.data.folds) or spec.data.fold:
+        return spec
+    has_range = not all(isinstance(each, list) for each in search["space"].values())
+    method = search.get("method", "tpe" if has_range or "runs" in search else "grid")
+    if method != "grid" or search.get("early_stop") == "asha":
+        raise SpecError.at("data.folds", "every fold must run to its end, so a search must be a grid, without asha.")
+    search["space"].setdefault(FOLD_KEY, list(range(1, spec.data.folds + 1)))
+    return Spec.parse({**spec.dump(), "search": search})
 
 
 def sample_points(search: SearchSpec) -> Iterator[Point]:

@@ -4,6 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from stoker.runtime.errors import NotFoundError, StokerError, did_you_mean
+from stoker.runtime.folds import parse_fold_id
 from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow, SweepRow
 
 _SHORTEST_PREFIX = 3
@@ -58,10 +59,10 @@ def find_trained(session: Session, reference: str) -> RunRow:
 
 
 def find_dataset(session: Session, reference: str) -> DatasetRow:
-    """`NAME` for the version that was added last, `NAME@VERSION`, or an id."""
+    """`NAME` for the version that was added last, `NAME@VERSION`, or the id of a version or a fold."""
     rows = session.scalars(select(DatasetRow).order_by(DatasetRow.added.desc())).all()
     for row in rows:
-        if reference in (row.name, f"{row.name}@{row.version}", row.id):
+        if reference in (row.name, f"{row.name}@{row.version}") or parse_fold_id(reference)[0] == row.id:
             return row
     hint = did_you_mean(reference, (row.name for row in rows)) or " Check the path, or see `stoker data ls`."
     raise NotFoundError(f"There is no folder, file or dataset named {reference!r}.{hint}")

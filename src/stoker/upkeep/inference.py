@@ -15,6 +15,7 @@ from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.exits import Exit
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import AttemptFolder, Flag, RunFolder
+from stoker.runtime.folds import parse_fold_id
 from stoker.store.mirror import DAMAGE
 from stoker.store.tables import AttemptRow, DatasetRow, RunRow
 
@@ -35,7 +36,7 @@ def new_run(folder: RunFolder) -> RunRow:
         reason=_WAITS,
         priority=spec.get("priority") or 0,
         spec=spec,
-        dataset=record.dataset,
+        dataset=record.dataset and parse_fold_id(record.dataset)[0],
         standalone=not folder.submission_file.exists(),
         parent=folder.parent,
         created=record.created,

@@ -106,7 +106,7 @@ export function RunForm({ all, start }: { all: FormField[]; start: Start }) {
     ((runsCode || key !== "env") &&
       (key.startsWith("model.")
         ? kind === "data" || key === "model.name"
-        : !isImported || !/^data\.(?!path)/.test(key)));
+        : !isImported || !/^data\.(?!path|folds)/.test(key)));
   const form: Form = {
     kind,
     typed,

@@ -1,10 +1,11 @@
 import { Button, Group, Pagination, Progress, Stack, Text, Title } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { Copy } from "lucide-react";
+import { Copy, Download } from "lucide-react";
 import { useState } from "react";
 import { Link, useNavigate, useParams } from "react-router";
-import { answer, api, type Schemas } from "../api/client";
+import { address, answer, api, type Schemas } from "../api/client";
 import { useRuns } from "../api/queries";
+import { Blocks } from "../blocks/Blocks";
 import { Curves } from "../charts/Curves";
 import { Legend } from "../charts/Legend";
 import { DeleteButton } from "../components/DeleteButton";
@@ -59,6 +60,7 @@ function SweepView({ sweep }: Of) {
     >
       {sweep.reason && <Note tone={sweep.state}>{sweep.reason}</Note>}
       <Unused of={sweep} />
+      {sweep.blocks.length > 0 && <Blocks of={sweep.blocks} source={{ dataset: "", split: "test" }} />}
       <Panel>
         <Figures
           of={[
@@ -177,6 +179,13 @@ function withoutEnv(spec: Of["sweep"]["spec"]) {
   return { ...spec, env: undefined, search: { ...search, space } };
 }
 
+/** The list of folds follows from `data.folds`, which a clone may change. */
+function withoutFolds(spec: Of["sweep"]["spec"]) {
+  const search = spec.search as { space: Record<string, unknown> };
+  const others = Object.entries(search.space).filter(([key]) => key !== "data.fold");
+  return { ...spec, search: others.length ? { ...search, space: Object.fromEntries(others) } : undefined };
+}
+
 function Actions({ sweep }: Of) {
   const navigate = useNavigate();
   const path = { sweep: sweep.id };
@@ -187,7 +196,7 @@ function Actions({ sweep }: Of) {
   });
   const clone = useMutation({
     mutationFn: async () => {
-      const { fields } = await askDraft({ spec: controls(sweep) ? sweep.spec : withoutEnv(sweep.spec) });
+      const { fields } = await askDraft({ spec: withoutFolds(controls(sweep) ? sweep.spec : withoutEnv(sweep.spec)) });
       return startFrom(new URLSearchParams({ ...fields, clone: sweep.runs[0] ?? "" }).toString());
     },
     // Not by the address, which would leave the environment's secrets in the browser's history.
@@ -199,6 +208,16 @@ function Actions({ sweep }: Of) {
   };
   return (
     <>
+      {sweep.cross_validation.length > 0 && (
+        <Button
+          variant="default"
+          component="a"
+          href={`${address(["sweeps", sweep.id, "held-out"])}?format=csv`}
+          leftSection={<Download size={14} />}
+        >
+          Held-out answers
+        </Button>
+      )}
       {(sweep.code ? runsCode : trains) && (
         <Button variant="default" leftSection={<Copy size={14} />} onClick={() => clone.mutate()}>
           Clone

@@ -70,7 +70,9 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         "counts": {split: {"": sizes[split]} if sizes[split] else {} for split in SPLITS},
         "notes": source.notes + _leak_notes(Counter(compress(splits, leaked))),
     }
-    rows = (Row(split, entry.path, "", "", entry.chat) for entry, split in zip(entries, splits, strict=True))
+    rows = (
+        Row(split, entry.path, "", "", entry.chat, key) for entry, split, key in zip(entries, splits, keys, strict=True)
+    )
     write_version(
         folder := scratch / "version", manifest, rows, source.skipped, [each for each in copies.values() if each[1:]]
     )

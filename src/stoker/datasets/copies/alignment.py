@@ -30,7 +30,7 @@ def _refined(fixed: Planes, moving: Planes, warps: Planes, steps: int) -> tuple[
     count, side = len(fixed), fixed.shape[-1]
     middle, places = _middle(fixed), _places(side)
     scale = middle.std((1, 2, 3))[:, None] + 0.01
-    slopes = [_middle(each).reshape(count, 1, -1) * (side / 2) for each in np.gradient(fixed, axis=(2, 3))]
+    slopes = [_middle(np.gradient(fixed, 2 / side, axis=axis)).reshape(count, 1, -1) for axis in (2, 3)]
     jacobian = np.concatenate([each * places for each in slopes], 1) / scale[..., None]
     inverse = np.linalg.inv(jacobian @ jacobian.swapaxes(1, 2) + np.eye(6, dtype=np.float32))
     wanted = _standard(middle)

@@ -92,7 +92,7 @@ def _toned(dark: Planes, bright: Planes) -> Planes:
 def _fine_detail(first: Planes, second: Planes) -> tuple[Planes, ...]:
     """In small windows: each picture's variance, and their covariance. Smooth slopes and edges count for little."""
     one, other = (np.diff(np.diff(luma(each), axis=1), axis=2) / 2 for each in (first, second))
-    products = (one * one, other * other, one * other)
+    products = np.stack([one * one, other * other, one * other], dtype=np.float32)
     return tuple(blurred(each, 1.5, max(1, each.shape[-1] // 4)).reshape(len(each), -1) for each in products)
 
 

@@ -85,7 +85,8 @@ def _untried(pairs: Pairs, places: Rows, tried: set[int]) -> Rows:
     keys, firsts = np.unique(keys, return_index=True)
     fresh = np.array([key not in tried for key in keys.tolist()], bool)
     tried.update(keys.tolist())
-    return places[firsts[fresh]]
+    untried: Rows = places[firsts[fresh]]
+    return untried
 
 
 def _joined(sets: Rows, links: Iterator[tuple[int, int]]) -> Rows:

@@ -57,7 +57,8 @@ class DenseSplit:
     def __init__(self, folder: Path, name: str, channels: int, rows: Rows | None = None) -> None:
         self.name = name
         # A fold's, among all the stored splits.
-        self._stored, self._rows = ([name], slice(None)) if rows is None else (list(SPLITS), rows)
+        self._rows: Rows | slice = slice(None) if rows is None else rows
+        self._stored = [name] if rows is None else list(SPLITS)
         self._folder = folder
         self._channels = channels
         try:
@@ -73,13 +74,15 @@ class DenseSplit:
     @cached_property
     def paths(self) -> list[str]:
         """Each image's path in the source."""
-        sql = "SELECT path FROM images WHERE split = ? ORDER BY position"
-        paths = [path for split in self._stored for (path,) in query(self._folder, sql, split)]
-        return list(np.array(paths, object)[self._rows])
+        return self._column("SELECT path FROM images WHERE split = ? ORDER BY position")
+
+    def _column(self, sql: str) -> list[str]:
+        cells = [cell for split in self._stored for (cell,) in query(self._folder, sql, split)]
+        return list(np.array(cells, object)[self._rows])
 
     def contents(self) -> Iterator[dict[int, int]]:
         """For each image, how many boxes or pixels it has of each of its classes."""
-        for (amounts,) in query(self._folder, "SELECT amounts FROM contents WHERE split = ? ORDER BY rowid", self.name):
+        for amounts in self._column("SELECT amounts FROM contents WHERE split = ? ORDER BY rowid"):
             yield {int(place): amount for place, amount in json.loads(amounts).items()}
 
     def shape(self, index: int, level: int = 0) -> tuple[int, int]:

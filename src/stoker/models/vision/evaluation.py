@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -15,8 +16,9 @@ from stoker.datasets.labels import read_labels
 from stoker.datasets.names import shown
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.sources.kinds import open_source
-from stoker.models.evaluation import choose_split, evaluate_split, summarize
+from stoker.models.evaluation import choose_split, evaluate_outputs, evaluate_split
 from stoker.models.verdict import with_verdict
+from stoker.models.vision.leaks import seen_before
 from stoker.models.vision.prediction import score_files
 from stoker.models.vision.trained import Trained
 from stoker.runtime.errors import StokerError
@@ -25,8 +27,17 @@ from stoker.spec.data import DataSpec
 _FETCH_AT_ONCE = 64
 
 
-def evaluate_dataset(trained: Trained, dataset: PackedDataset, split: str | None, progress: Progress) -> dict[str, Any]:
-    """In the batches that validation used, so the scores are the same to the last bit."""
+def evaluate_dataset(
+    trained: Trained,
+    dataset: PackedDataset,
+    split: str | None,
+    progress: Progress,
+    learnt_from: PackedDataset | None = None,
+) -> dict[str, Any]:
+    """In the batches that validation used, so the scores are the same to the last bit.
+
+    `learnt_from` is the model's own dataset, if that is another. It is searched for copies of these images.
+    """
     target = trained.metadata.target
     if dataset.target.task != target.task:
         raise StokerError(f"The model's task is {target.task}, and this dataset's is {dataset.target.task}.")
@@ -46,14 +57,20 @@ def evaluate_dataset(trained: Trained, dataset: PackedDataset, split: str | None
             yield trained.outputs(images.images[start : start + size]), truths[start : start + size]
             progress(min(start + size, len(images)), len(images))
 
-    return evaluate_split(trained.head, dataset, images.name, batches(), images.paths)
+    leaked = seen_before(learnt_from, images.images, len(images)) if learnt_from else None
+    return evaluate_split(trained.head, dataset, images.name, batches(), images.paths, leaked)
 
 
 def evaluate_source(
-    trained: Trained, spec: DataSpec, split: str | None, progress: Progress, scratch: Path
+    trained: Trained,
+    spec: DataSpec,
+    split: str | None,
+    progress: Progress,
+    scratch: Path,
+    learnt_from: PackedDataset | None = None,
 ) -> dict[str, Any]:
     """Nothing is imported: the files are prepared by the model's own rule, as `predict` prepares them."""
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, tempfile.TemporaryFile(dir=scratch) as prepared:
         target = trained.metadata.target
         source = open_source(spec, Path(folder), target.names)
         entries = list(source.entries())
@@ -74,14 +91,24 @@ def evaluate_source(
             for group in groups
             for pair in zip(group, source.fetch([entry.file.location for entry in group]), strict=True)
         )
-        tally, paths = trained.head.tally(), []
-        for done, (entry, outcome) in enumerate(score_files(trained, files, trained.outputs), 1):
+
+        def outputs(pixels: NDArray[np.uint8]) -> Tensor:
+            if learnt_from:
+                prepared.write(pixels.tobytes())
+            return trained.outputs(pixels)
+
+        batches, paths = [], []
+        for done, (entry, outcome) in enumerate(score_files(trained, files, outputs), 1):
             if isinstance(outcome, str):
                 skipped.append({"path": shown(entry.file.path), "reason": outcome})
             else:
-                tally.add(outcome[None], truths[entry.shelf][None])
+                batches.append((outcome[None], truths[entry.shelf][None]))
                 paths.append(shown(entry.file.path))
             progress(done, len(entries))
+        prepared.seek(0)
+        size, channels = trained.metadata.preparation.size, trained.metadata.preparation.channels
+        images = (np.frombuffer(prepared.read(size * size * channels), np.uint8).reshape(size, size, -1) for _ in paths)
+        leaked = seen_before(learnt_from, images, len(paths), scratch) if learnt_from else []
     if not paths:
         raise StokerError(f"No image in {spec.path} could be read. {skipped[0]['path']}: {skipped[0]['reason']}.")
-    return with_verdict({**summarize(trained.head, name, tally, paths), "skipped": skipped})
+    return with_verdict({**evaluate_outputs(trained.head, name, batches, paths, leaked), "skipped": skipped})

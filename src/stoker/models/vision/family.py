@@ -46,10 +46,14 @@ def check(folder: RunFolder) -> dict[str, Any]:
 
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     trained.head.threshold = request.get("threshold")
+    own = request.get("learnt_from")
+    other = _dataset(run, {"dataset": own}) if own and own != request["dataset"] else None
     if request["dataset"]:
-        report = evaluate_dataset(trained, _dataset(run, request), request["split"], progress)
+        report = evaluate_dataset(trained, _dataset(run, request), request["split"], progress, other)
     else:
-        report = evaluate_source(trained, DataSpec.parse(request["data"]), request["split"], progress, run.output)
+        report = evaluate_source(
+            trained, DataSpec.parse(request["data"]), request["split"], progress, run.output, other
+        )
     return {"step": trained.step, "dataset": request["dataset"], **report}
 
 

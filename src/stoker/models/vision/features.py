@@ -3,10 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
+from stoker.datasets.packed import FoldSplit, Split
+from stoker.models.feature_store import FeatureStore, digest_of
 from stoker.models.vision.inputs import full_precision
 from stoker.models.vision.samples import Samples
 from stoker.runtime.run import Run
@@ -48,22 +51,44 @@ class FrozenBackbone:
     def fill(self, sets: Sequence[Samples]) -> list[Tensor]:
         """Give features to the sets that have none, and return those of each.
 
-        Images go through in their stored order, so every attempt of a run gets the same bits.
+        All folds share one pass in the precision of training, since each image is trained on in most of them.
         """
-        total, done, told = sum(map(len, sets)), 0, 0.0
-        filled = []
+        filled, of_all = [], None
         for samples in sets:
-            if samples.features is None:
-                parts: list[Tensor] = []
-                for pixels, _ in samples.in_order(self._batch_size):
-                    if time.monotonic() - told > _PROGRESS_SECONDS:
-                        told = time.monotonic()
-                        self._run.event("phase", name=f"features {(done + sum(map(len, parts))) / total:.0%}")
-                    parts.append(self.features(pixels, is_scored=samples.split.name != "train"))
-                samples.features = torch.cat(parts)
-            done += len(samples)
+            if samples.features is None and isinstance(split := samples.split, FoldSplit):
+                if of_all is None:
+                    of_all = torch.cat([self._of_split(each, is_scored=False) for each in split.stored if len(each)])
+                samples.features = of_all[torch.from_numpy(split.rows)]
+            elif samples.features is None:
+                samples.features = self._of_split(samples.split, is_scored=samples.split.name != "train")
             filled.append(samples.features)
         return filled
+
+    def _of_split(self, split: Split, *, is_scored: bool) -> Tensor:
+        """Images go through in their stored order, so every attempt of every run gets the same bits."""
+        samples = Samples(split)
+
+        def compute() -> Tensor:
+            parts, told = list[Tensor](), 0.0
+            for pixels, _ in samples.in_order(self._batch_size):
+                if time.monotonic() - told > _PROGRESS_SECONDS:
+                    told = time.monotonic()
+                    done = len(parts) * self._batch_size / len(samples)
+                    self._run.event("phase", name=f"features of {split.name} {done:.0%}")
+                parts.append(self.features(pixels, is_scored=is_scored))
+            return torch.cat(parts)
+
+        # One image's features stand for all that has no name here: the input's scale, the precision, a user's code.
+        witness = digest_of(iter([self.features(next(samples.in_order(1))[0], is_scored=is_scored)]))
+        platform = (torch.__version__, devices.name(self._device), torch.get_num_threads(), self._batch_size)
+        key = repr((split.identity, self._weights, witness, is_scored, platform))
+        return FeatureStore(self._run.attempt.run.home.features, self._run.should_stop).get(key, compute)
+
+    @cached_property
+    def _weights(self) -> str:
+        of_head = set(map(id, self._head.parameters()))
+        tensors = (*self._model.parameters(), *self._model.buffers())
+        return digest_of(each for each in tensors if not each.requires_grad and id(each) not in of_head)
 
     def features(self, pixels: Tensor, *, is_scored: bool = False) -> Tensor:
         """On the CPU. As many images go through at a time as the device has room for."""

@@ -5,6 +5,7 @@ from sqlalchemy import select
 
 from stoker.api.datasets import DatasetDetail, DatasetRequest, DatasetView
 from stoker.control import datasets
+from stoker.runtime.errors import StokerError
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.datasets.source import Source
 from stoker.server.datasets.views import dataset_detail, dataset_view
@@ -24,7 +25,9 @@ def list_datasets(control: Controlling, session: Reading) -> list[DatasetView]:
 @router.post("", status_code=201)
 def add_dataset(request: DatasetRequest, control: Controlling, person: Asker) -> DatasetDetail:
     """Answers at once. While `job` is set, the import is still going on."""
-    source = Source.look_at(control.home, person, DataSpec.parse(request["data"]))
+    if (spec := DataSpec.parse(request["data"])).folds:
+        raise StokerError("folds: belongs to a run, not to an import. Give it as in `stoker train NAME data.folds=5`.")
+    source = Source.look_at(control.home, person, spec)
     with control.edit() as edit:
         row = source.register(edit, request.get("name"))
     return dataset_detail(control, row)

@@ -29,13 +29,17 @@ class Source:
     person: Person
     # None for a dataset that is named, and so is there already.
     found: Survey | None
+    # The keys that belong to a run and not to the import.
+    of_the_run: dict[str, int | None]
 
     @classmethod
     def look_at(cls, home: Home, person: Person, spec: DataSpec) -> "Source":
+        of_the_run = {"folds": spec.folds, "fold": spec.fold}
+        spec = spec.model_copy(update=dict.fromkeys(of_the_run))
         if not spec.is_source:
-            return cls(spec, person, None)
+            return cls(spec, person, None, of_the_run)
         with confined(person.bounds(home)):
-            return cls(spec, person, survey(spec))
+            return cls(spec, person, survey(spec), of_the_run)
 
     def register(self, edit: Edit, name: str | None = None) -> DatasetRow:
         if self.found:
@@ -61,7 +65,7 @@ class Source:
         searched = spec.search.space if spec.search else ()
         require_taken({*spec.dump(), *searched}, "RunKeys", task)
         require_suited([*dotted(spec.dump()), *searched], self._input(edit, dataset))
-        return spec.model_copy(update={"data": self.spec.model_copy(update={"task": task})})
+        return spec.model_copy(update={"data": self.spec.model_copy(update={"task": task, **self.of_the_run})})
 
     def _input(self, edit: Edit, dataset: DatasetRow) -> Input:
         if self.found:

@@ -64,7 +64,7 @@ def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _foresee(spec: Spec, answer: Draft) -> None:
-    if spec.search and (search := settle(spec).search):
+    if spec.is_sweep and (search := settle(spec).search):
         answer["runs"] = search.runs or search.grid_size()
     if spec.kind == "command":
         return

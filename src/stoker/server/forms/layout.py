@@ -10,7 +10,7 @@ _GROUPS = {
     "For this task": (),
     "Learning-rate schedule": ("schedule",),
     "Augmentation": ("augment",),
-    "Validation and checkpoints": ("validate_every", "checkpoint_every", "keep_checkpoints", "best"),
+    "Validation and checkpoints": ("validate_every", "checkpoint_every", "keep_checkpoints", "best", "data.folds"),
     "GPUs and speed": ("resources", "precision", "compile", "loader_workers", "deterministic"),
     "Parallel strategy": ("parallel",),
     "Sweep": ("search",),
@@ -29,6 +29,7 @@ _LABELS = {
     "data.path": "Dataset",
     "data.val": "Validation share",
     "data.test": "Test share",
+    "data.folds": "Cross-validation folds",
     "best.metric": "Best by",
     "resources.gpus": "GPUs",
     "resources.gpu_memory": "GPU memory",
@@ -42,7 +43,7 @@ _LABELS = {
 # Keys whose absence turns something off, where for others it leaves the choice to Stoker.
 _OFF_BY_DEFAULT = re.compile(
     r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.gpu_memory|tensorboard"
-    r"|trial|command"
+    r"|data\.folds?|trial|command"
 )
 
 
@@ -57,7 +58,7 @@ def placeholder_of(key: str) -> str:
 def group_of(key: str, is_of_a_task: bool) -> str | None:
     if key in _UNGROUPED:
         return None
-    named = (group for group, sections in _GROUPS.items() if key.partition(".")[0] in sections)
+    named = (group for name in (key, key.partition(".")[0]) for group, names in _GROUPS.items() if name in names)
     return next(named, "For this task" if is_of_a_task else "Other")
 
 

@@ -107,7 +107,13 @@ def start_evaluation(request: EvaluationRequest, control: Controlling, person: A
                 f"{idle[0]}: has no effect here, since images are prepared as the model's were. Remove it."
             )
         dataset = None if is_source else _imported(edit, model, data)
-        images = {"dataset": dataset, "data": data and data.dump(), "split": request.get("split")}
+        asked = model.learnt_from if dataset and dataset == model.dataset else dataset
+        images = {
+            "dataset": asked,
+            "learnt_from": model.learnt_from,
+            "data": data and data.dump(),
+            "split": request.get("split"),
+        }
         work = {
             "model": model.dump(),
             **images,

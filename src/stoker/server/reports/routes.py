@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from stoker.datasets.families import open_dataset
 from stoker.runtime.errors import StokerError
+from stoker.runtime.folds import parse_fold_id
 from stoker.server.context import Controlling, Reading
 from stoker.server.datasets.views import dataset_detail
 from stoker.server.jobs.results import job_result
@@ -29,7 +30,7 @@ def get_report(job: str, control: Controlling, session: Reading) -> Response:
     """One HTML file with the evaluation, and with its run's data, settings and curves."""
     evaluation, row = job_result(control.home, session, job, "evaluate"), find_job(session, job)
     run = find_run(session, row.run) if row.run else None
-    if not run or evaluation["dataset"] != run.dataset:
+    if not run or parse_fold_id(evaluation["dataset"] or "")[0] != run.dataset:
         raise StokerError("A report is of a run, on the dataset that it was trained with. Name the run.")
     dataset = find_dataset(session, evaluation["dataset"])
     reader = series.Reader(session, run.id)
@@ -37,7 +38,7 @@ def get_report(job: str, control: Controlling, session: Reading) -> Response:
     text = report(
         run_detail(control, session, run, time.time()),
         dataset_detail(control, dataset),
-        open_dataset(control.home.datasets / dataset.id),
+        open_dataset(control.home.datasets / evaluation["dataset"]),
         evaluation,
         [each for each in curves if each.x],
     )

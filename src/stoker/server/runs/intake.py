@@ -40,8 +40,8 @@ def submit(control: Control, person: Person, submission: Submission) -> RunRow:
             person.require_owner(known.user, f"Run {run_id}")
             return known
     spec = Spec.parse(submission["spec"])
-    if spec.search:
-        raise SpecError.at("search", "makes this a sweep. Submit it to /api/sweeps.")
+    if spec.is_sweep:
+        raise SpecError.at("search" if spec.search else "data.folds", "makes this a sweep. Submit it to /api/sweeps.")
     permissions.check_submission(person, submission, spec)
     source = Source.look_at(control.home, person, spec.data) if spec.data else None
     with staged_folder(control.home, run_id) as folder:

@@ -32,7 +32,7 @@ def submit_sweep(control: Control, person: Person, submission: Submission) -> Sw
             person.require_owner(known.user, f"Sweep {sweep_id}")
             return known
     spec = Spec.parse(submission["spec"])
-    if spec.search is None:
+    if not spec.is_sweep:
         raise SpecError.at("search", "a sweep needs something to vary. Submit a single run to /api/runs.")
     spec = settle(spec.model_copy(update={"seed": new_seed() if spec.seed is None else spec.seed}))
     assert spec.search

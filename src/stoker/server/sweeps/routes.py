@@ -1,19 +1,22 @@
 """Submitting, reading and steering sweeps."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import APIRouter
+from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
 from stoker.api.runs import Submission
 from stoker.api.sweeps import Extension, SweepDetail, SweepView
 from stoker.control import sweeps
 from stoker.control.edit import Edit
+from stoker.control.members import members_of
 from stoker.server.context import Asker, Controlling, Reading
+from stoker.server.json_stream import in_blocks, json_list
 from stoker.server.people.permissions import check_again
 from stoker.server.people.person import Person
-from stoker.server.sweeps import intake
+from stoker.server.sweeps import folds, intake
 from stoker.server.sweeps.views import sweep_detail, sweep_view
 from stoker.store.find import find_sweep
 from stoker.store.tables import SweepRow
@@ -46,6 +49,19 @@ def submit_sweep(submission: Submission, control: Controlling, person: Asker) ->
 @router.get("/{sweep}")
 def get_sweep(sweep: str, control: Controlling, session: Reading) -> SweepDetail:
     return sweep_detail(control, session, find_sweep(session, sweep))
+
+
+@router.get("/{sweep}/held-out", response_model=list[dict[str, Any]])
+def list_held_out_answers(
+    sweep: str, control: Controlling, session: Reading, format: Literal["json", "csv"] = "json"
+) -> StreamingResponse:
+    """Of a cross-validation: each input's `truth`, and its answer from the `run` whose `fold` held it out."""
+    row = find_sweep(session, sweep)
+    answers = folds.held_out_answers(control.home, row, members_of(session, row.id))
+    if format == "json":
+        return StreamingResponse(in_blocks(json_list([each] for each in answers)), media_type="application/json")
+    headers = {"Content-Disposition": f'attachment; filename="held-out-{row.id}.csv"'}
+    return StreamingResponse(in_blocks(folds.as_csv(answers)), media_type="text/csv", headers=headers)
 
 
 @router.delete("/{sweep}")

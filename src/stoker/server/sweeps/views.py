@@ -14,6 +14,7 @@ from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
 from stoker.server.people.person import shown_point, shown_spec
 from stoker.server.runs.views import variables_view
+from stoker.server.sweeps import folds
 from stoker.spec.search import SearchSpec
 from stoker.store.find import best_run
 from stoker.store.tables import AttemptRow, SweepRow
@@ -70,8 +71,13 @@ def sweep_detail(control: Control, session: Session, sweep: SweepRow) -> SweepDe
     ]
     running = [run for _, run in members if run and run.state == "running"]
     stopping = (is_stopping(control.home, run, session.get_one(AttemptRow, (run.id, run.attempts))) for run in running)
+    results = folds.cross_validations(control.home, sweep, members)
+    for result in results:
+        result["settings"] = shown_point(result["settings"], sweep.user)
     return {
         **sweep_view(session, sweep, members),
+        "cross_validation": results,
+        "blocks": folds.blocks(results),
         "members": views,
         "importance": _importance(sweep, members),
         "stopping": sweep.state != "running" and any(stopping),

@@ -1,0 +1,92 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import ImageOps
+
+from stoker.models import feature_store
+from stoker.models.feature_store import FeatureStore
+from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
+from stoker.models.vision.features import FrozenBackbone
+from stoker.runtime.folds import Fold, fold_id
+from stoker.runtime.journal import read_journal
+from stoker.spec.data import DataSpec
+from tests.datasets.samples import write
+from tests.datasets.test_near_duplicates import photo, saved
+from tests.vision.studio import write_shapes
+
+
+def quietly(*_):
+    pass
+
+
+def test_train_and_evaluate_tell_of_a_leak_and_score_without_it(studio, tmp_path):
+    source = tmp_path / "source"
+    for number in range(30):
+        write(source / f"train/{number % 2}/{number}.png", np.asarray(photo(number, (32, 32))))
+    for number in range(24, 36):
+        copy = np.asarray(saved(ImageOps.mirror(photo(number, (32, 32))), 90))
+        write(source / f"test/{number % 2}/{number}.png", copy)
+        if number >= 30:
+            write(tmp_path / f"new/{number % 2}/{number}.png", copy)
+    run = studio.train(source, steps=10).run
+    trained, dataset = studio.trained(run.id), studio.dataset(source)
+
+    def on_folder(folder):
+        return evaluate_source(trained, DataSpec(path=str(folder)), None, quietly, tmp_path, dataset)
+
+    new = on_folder(tmp_path / "new")
+    assert (new["leaked"], new["without_leaks"]) == (0, None) and "leak" not in str(new["warnings"])
+    for evaluation in (evaluate_dataset(trained, dataset, None, quietly), on_folder(source / "test")):
+        assert "leak: 6 of the 12 images" in evaluation["warnings"][0]
+        assert (evaluation["without_leaks"]["images"], evaluation["without_leaks"]["accuracy"]) == (6, new["accuracy"])
+        assert evaluation["without_leaks"]["auc"] == pytest.approx(new["auc"])
+    (verdict,) = (record for record, _ in read_journal(run.attempt.journal, 0) if record["kind"] == "verdict")
+    assert verdict["warnings"][0] == evaluation["warnings"][0]
+
+
+def test_folds_and_later_runs_share_one_pass_and_end_as_if_they_had_made_their_own(studio, tmp_path, monkeypatch):
+    source, passed = write_shapes(tmp_path / "shapes"), []
+    starts = [studio.train(source, steps=2, seed=seed).run.id for seed in (1, 2)]
+    features = FrozenBackbone.features
+
+    def counted(self, pixels, **options):
+        passed.append(len(pixels))
+        return features(self, pixels, **options)
+
+    monkeypatch.setattr(FrozenBackbone, "features", counted)
+
+    def train(fold, start=starts[0]):
+        passed.clear()
+        folder = studio.home.run(studio.submit(source, steps=4, model={"name": f"run:{start}", "freeze": True}))
+        record = folder.read_record()
+        folder.write_record(replace(record, dataset=fold_id(record.dataset, Fold(fold, 3))))
+        studio.attempt(folder.id)
+        return sum(count for count in passed if count > 1), studio.weights(folder.id)
+
+    assert train(1)[0] == 60
+    computed, from_disk = train(2)
+    assert computed == 0 and train(2, starts[1])[0] == 60
+    shutil.rmtree(studio.home.features)
+    computed, afresh = train(2)
+    assert computed == 60 and all(torch.equal(afresh[name], from_disk[name]) for name in afresh)
+
+
+def test_the_store_stays_within_its_limit_and_distrusts_a_damaged_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_store, "MOST_BYTES", 10_000)
+    store, computed = FeatureStore(tmp_path, quietly), []
+
+    def get(key, size=1000):
+        return store.get(key, lambda: computed.append(key) or torch.arange(float(size)))
+
+    for key in "abab":
+        get(key)
+    get("large", 5000)
+    assert computed == ["a", "b", "large"] and len(list(tmp_path.iterdir())) == 2
+    get("c")
+    assert len(list(tmp_path.iterdir())) == 2
+    for file in tmp_path.iterdir():
+        file.write_bytes(file.read_bytes()[:-1] + b"!")
+    assert torch.equal(get("c"), torch.arange(1000.0)) and computed[-2:] == ["c", "c"]

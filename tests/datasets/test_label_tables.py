@@ -142,7 +142,7 @@ def test_an_archive_shows_its_task_and_takes_a_table_from_beside_it(source, tmp_
 def test_a_names_file_in_an_archive(source, tmp_path, imported):
     expected = lay_out(source, "{n}.png")
     table(source / "train.txt", "{n}.png", header=(), label=lambda n: [n % 3], delimiter=" ")
-    write(source / "labels.txt", "\n".join(KINDS).encode())
+    write(source / "labels.txt", "".join(f"{2 - at} {kind}\n" for at, kind in enumerate(reversed(KINDS))).encode())
     assert labels_of(imported(shutil.make_archive(tmp_path / "set", "zip", source))) == expected
 
 

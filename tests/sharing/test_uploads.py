@@ -87,6 +87,14 @@ def test_a_list_arrives_with_the_images_that_it_names(afar, shared_lab):
     assert sum(count for split in added["counts"].values() for count in split.values()) == 12
 
 
+def test_a_table_above_a_folder_arrives_with_it(afar, shared_lab):
+    paths = sorted(shared_lab.images("survey/images", classes=[""]).iterdir())
+    rows = "".join(f"{path.stem},{('oak', 'ash', 'oak|ash')[place % 3]}\n" for place, path in enumerate(paths))
+    shared_lab.write("survey/trees.csv", f"id,labels\n{rows}")
+    added = afar.data_add("survey/images", name="trees")
+    assert (added["task"], added["classes"], added["skipped"]) == ("multilabel", ["ash", "oak"], [])
+
+
 def test_mistakes_are_told_in_the_senders_own_paths(afar, shared_lab):
     with pytest.raises(NotFoundError, match="write server:/not/here"):
         afar.data_add("/not/here")

@@ -55,6 +55,7 @@ def marks(yes, no):
         (NAMES, marks(1.0, -1.0)),
         (NAMES, marks("TRUE", "FALSE")),
         (NAMES, marks("x", "")),
+        ([*NAMES, "Remarks"], lambda names: [*marks("1.000e+00", "0.000e+00")(names), "seen"]),
     ],
 )
 def test_every_form_gives_the_same_labels(table, imported, header, cells):
@@ -104,5 +105,6 @@ def test_what_does_not_fit_the_task_is_named(table, refusal):
     one_hot = [marks(1, 0)(names) for names in SETS]
     assert "line 2: expected one class, but found none" in refusal(table(NAMES, one_hot), task="classification")
     one_hot[3][1] = 2
-    assert "line 5: expected 0 or 1" in refusal(table(NAMES, one_hot), task="multilabel")
+    for options in ({}, {"task": "multilabel"}):
+        assert "line 5: expected 0 or 1" in refusal(table(NAMES, one_hot), **options)
     assert "nothing to learn" in refusal(table(["label"], [["a|b"]] * 9), task="multilabel")

@@ -28,7 +28,7 @@ class Split:
     Attributes:
         name: train, val or test.
         images: `uint8`, shaped `[images, size, size, channels]`. It is mapped from the disk, and read-only.
-        labels: For each image, its place in `classes`, or for regression its numbers.
+        labels: For each image, its place in `classes`; or a 0 or 1 for each of them; or for regression its numbers.
     """
 
     def __init__(self, folder: Path, name: str) -> None:

@@ -51,7 +51,7 @@ class DataSpec(Section):
     intensity: list[Number] | None = None
     """The values of 16-bit and floating-point images that become black and white. By default they are measured."""
     labels: Text | None = None
-    """A file that names a list's classes, one on each line. The default is labels.txt beside the list."""
+    """A folder's table of labels, or a file that names a list's classes. By default both are looked for."""
     text_column: Text | Annotated[list[Text], Field(min_length=1, max_length=2)] | None = None
     """The column of a table that holds the texts, or two for pairs. By default they are recognised."""
     label_column: Text | Annotated[list[Text], Field(min_length=1)] | None = None

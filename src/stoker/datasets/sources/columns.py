@@ -19,6 +19,7 @@ LABEL_NAMES = (
 _SPLIT_NAMES = ("split", "set", "subset", "partition", "dataset", "usage")
 # Columns that say which input a row is. They are labels only if nothing else is.
 _NO_LABEL_NAMES = ("group", "id", "imageid", "fileid", "sampleid", "row", "index", "idx", "unnamed:0")
+_REMARKS = re.compile(r"(note|remark|comment|description|caption|url|licen[cs]e)s?")
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}$€£¥ .,]*\d")
 
 
@@ -94,6 +95,7 @@ def choose_columns(
         return Columns(known, split, group, True, notes)
 
     left = [at for at in free if len(free) == 1 or at not in named(*_NO_LABEL_NAMES)]
+    left = [at for at in left if not _REMARKS.fullmatch(headings[at])] or left
     is_one_hot = len(left) > 1 and all(at in flags for at in left)
     # Several columns go together only if they all hold numbers.
     are_numbers = all(_NUMERIC.match(cell) or NO_VALUE.fullmatch(cell) for at in left for cell in cells(at)[:1])

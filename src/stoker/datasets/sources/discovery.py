@@ -43,11 +43,11 @@ def read_folder(spec: DataSpec, files: Files, columns: Sequence[str] = ()) -> Tr
     tree, search = Tree(files, spec.path), _Search(spec, files, columns)
     if spec.labels and (listings := search.read([label_sheet(spec.labels, spec)])):
         return search.source(listings)
-    inside = list(_sheets(spec, files, spec.path))
-    # Most class folders hold no table, and then they are listed only once.
-    if not inside and tree.plainly_has_classes():
+    listings = search.read(_sheets(spec, files, spec.path))
+    # Most class folders hold no table, and then their names are never all in memory.
+    if not listings and not search.problems and tree.plainly_has_classes():
         return tree
-    listings, classes = search.read(inside), tree.classes()
+    classes = tree.classes()
     if not classes or are_batches(set(classes.values())):
         listings = listings or list(filter(_is_meant, search.read(_sheets_beside(spec))))
         search.raise_problem(named_only=bool(listings or classes or tree.named_classes))
@@ -84,7 +84,7 @@ class _Search:
             try:
                 split = self._split_of(sheet.location)
                 listing = Listing(sheet, self._spec, self._lookup, self._columns, split, is_found=True)
-                if not _is_answers(listing.table) and any(file for _, file in listing.rows):
+                if not _is_answers(listing.table) and any(file for _, file in listing.rows) and not _is_key(listing):
                     listing.require_found()
                     listings.append(listing)
             except NoLabelTable:
@@ -184,7 +184,13 @@ def _one_each(listings: list[Listing], spec: DataSpec) -> list[Listing]:
     chosen: list[Listing] = []
     claims: defaultdict[str | None, dict[str, tuple[str, Listing]]] = defaultdict(dict)
     is_split = all(each.split for each in listings)
-    for listing in sorted(listings, key=_rank):
+    longest = max(len(each.rows) for each in listings)
+
+    def rank(listing: Listing) -> tuple[bool, ...]:
+        """A sample of a table does not stand in for it."""
+        return 2 * len(listing.rows) < longest, *_rank(listing)[0]
+
+    for listing in sorted(listings, key=lambda each: (rank(each), -len(each.rows))):
         claimed = claims[listing.split if is_split else None]
         own = {file.path: row.label for row, file in listing.rows if file}
         shared = [path for path in own if path in claimed]
@@ -193,7 +199,7 @@ def _one_each(listings: list[Listing], spec: DataSpec) -> list[Listing]:
             claimed.update({path: (label, listing) for path, label in own.items()})
             continue
         rival = claimed[shared[0]][1]
-        if _rank(rival)[0] == _rank(listing)[0] and any(claimed[path][0] != own[path] for path in shared):
+        if rank(rival) == rank(listing) and any(claimed[path][0] != own[path] for path in shared):
             names = some(each.location.removeprefix(f"{spec.path}/") for each in (rival, listing))
             raise StokerError(
                 f"In {spec.path}, {names} give the same images different labels. "
@@ -219,6 +225,15 @@ def _says_labels(sheet: Sheet) -> bool:
             sheet.location
         )
     return _is_named_for_labels(sheet.location)
+
+
+def _is_key(listing: Listing) -> bool:
+    """A table of the classes' numbers and names seems to label the files 0.jpg and 1.jpg."""
+    rows = [row for row, _ in listing.rows]
+    is_numbered = all(row.path.isdecimal() and row.label[:1].isalpha() for row in rows)
+    return (
+        is_numbered and len({row.label for row in rows}) == len(rows) and "|" not in "".join(row.label for row in rows)
+    )
 
 
 def _is_answers(table: Table) -> bool:

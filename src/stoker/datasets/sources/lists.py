@@ -37,8 +37,8 @@ class Lists:
         self._spec, self._files, self._listings, self._unlisted = spec, files, listings, unlisted
         self.tables = [listing.location for listing in listings]
         self.first_use: dict[str, tuple[str, int]] = {}
-        self.notes = [note for listing in listings for note in listing.table.notes]
         first = listings[0].table
+        self.notes = [*first.columns.notes, *(note for listing in listings for note in listing.table.notes)]
         self.columns: list[str] | None = first.label_names
         self.delimiter = first.delimiter
         self.names_file = Sheet(spec.labels, spec.encoding) if spec.labels and spec.labels not in self.tables else None

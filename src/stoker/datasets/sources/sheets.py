@@ -24,6 +24,7 @@ DELIMITERS = "\t;,|"
 LONGEST_LINE = 10_000_000
 # The rows from which a table's form is told.
 HEAD = 100
+_MOST_FOR_KEYS = 10_000
 
 csv.field_size_limit(LONGEST_LINE)
 
@@ -103,7 +104,7 @@ class Sheet:
         """Every row that is not blank, titles and header too. Lists and objects in a cell are given as JSON."""
         rows: Iterable[tuple[int, Iterable[Any]]]
         if self.has_keys:
-            keys = dict.fromkeys(key for _, each in self.objects() for key in each)
+            keys = dict.fromkeys(key for _, each in islice(self.objects(), _MOST_FOR_KEYS) for key in each)
             rows = chain([(0, keys)], ((line, map(each.get, keys)) for line, each in self.objects()))
         else:
             rows = self.split(self.lines(), self.delimiter) if self.is_delimited else enumerate(self._worksheet, 1)
@@ -223,11 +224,12 @@ class Sheet:
     def _json(self) -> Iterator[tuple[int, Any]]:
         start = 1
         try:
-            if self.location.lower().endswith(".json"):
-                with self._open() as file:
-                    if (text := file.read().decode(self.encoding, "replace").lstrip("\ufeff")).lstrip()[:1] == "[":
-                        yield from enumerate(json.loads(text), 1)
-                        return
+            with self._open() as file:
+                if file.read(64).decode(self.encoding, "ignore").lstrip("\ufeff \t\r\n").startswith("["):
+                    file.seek(0)
+                    text = file.read().decode(self.encoding, "replace").lstrip("\ufeff")
+                    yield from enumerate(json.loads(text), 1)
+                    return
             for start, line in self.lines():
                 if line.strip():
                     yield start, json.loads(line.rstrip())

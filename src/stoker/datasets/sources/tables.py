@@ -80,7 +80,7 @@ class Table:
         self.label_names = [self.header[at] for at in self.columns.labels if self.header]
         # A first row with a mistyped suffix looks like a title too, so titles are not passed over in silence.
         titles = [" ".join(row.cells).strip()[:80] for row in above if row != header and row.line < self._start]
-        self.notes = [*sheet.notes, *self.columns.notes]
+        self.notes = list(sheet.notes)
         if titles:
             self.notes.append(f"Took {some(titles)} for a title in {self.location}.")
 

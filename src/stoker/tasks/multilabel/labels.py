@@ -82,6 +82,8 @@ class Labels(labels.Labels):
             return False
         reading = read_sets(found)
         sizes = set(map(len, reading.sets.values()))
+        if len(found.source.columns) > 1 and reading.form != "columns":
+            _refuse_other_marks(found, 0.95)
         if reading.is_sure is None:
             example = next(label for label, names in reading.sets.items() if len(names) > 1)
             raise StokerError(
@@ -97,7 +99,7 @@ class Labels(labels.Labels):
         if len(set(order)) < len(order):
             raise StokerError(f"Two columns of {self._path} have one name: {some(order)}. Rename one.")
         if len(found.source.columns or ()) > 1 and reading.form != "columns":
-            _refuse_other_marks(found)
+            _refuse_other_marks(found, 0.5)
         if found.source.names_file:
             uses = {
                 name: where for label, where in reversed(found.source.first_use.items()) for name in sets.get(label, ())
@@ -158,11 +160,15 @@ def _names(label: str) -> list[str]:
     return label.split(BETWEEN_COLUMNS) if label else []
 
 
-def _refuse_other_marks(found: Found) -> None:
-    """Columns of names go together. Among columns of 0 and 1, anything else would become a label called '2'."""
-    cells = {label: label.split(BETWEEN_COLUMNS) for label in found.counted()}
-    if 2 * sum(cell in ("0", "1") for each in cells.values() for cell in each) > sum(map(len, cells.values())):
-        label, cell = next((label, cell) for label, each in cells.items() for cell in each if cell not in ("0", "1"))
-        raise found.refusal(
-            label, f"expected 0 or 1 in each of {some(found.source.columns or ())}, but found '{cell}'."
-        )
+def _refuse_other_marks(found: Found, most: float) -> None:
+    """If more than the share `most` of the cells are 0 or 1, the others are slips, and no labels or measurements."""
+    cells = Counter[tuple[str, str]]()
+    for label, count in found.counted().items():
+        for cell in label.split(BETWEEN_COLUMNS):
+            cells[label, cell] += count
+    filled = sum(count for (_, cell), count in cells.items() if cell)
+    odd = [(label, cell) for label, cell in cells if cell not in ("0", "1")]
+    if odd and sum(count for (_, cell), count in cells.items() if cell in ("0", "1")) > most * filled:
+        label, cell = odd[0]
+        problem = f"expected 0 or 1 in each of {some(found.source.columns or ())}, but found {cell!r}."
+        raise found.refusal(label, f"{problem} Mend it, or name the columns to learn with label_column=[A,B].")

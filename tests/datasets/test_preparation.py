@@ -167,7 +167,8 @@ def test_masks_beside_photos_are_left_out_and_named(source, imported, photo, mas
         write(folder / photo.format(number), noise(number, (32, 32, 3)))
         drawn = np.roll(DISC, number) * np.uint8(255)
         write(folder / mask.format(number), encoded(drawn, "JPEG" if mask.endswith("jpg") else "PNG"))
-    dataset = imported(source)
+    # Folders of masks are recognised as segmentation.
+    dataset = imported(source, task="classification" if "/" in mask else None)
     assert set(splits_of(dataset)) == {f"{'ab'[number % 2]}/{photo.format(number)}" for number in range(8)}
     assert [each["reason"] for each in dataset.skipped] == [MASK] * 8
     assert noted(dataset, "Left out 8 masks")

@@ -204,6 +204,18 @@ def test_tables_that_disagree_or_are_broken_are_not_passed_over(source, imported
     assert "labels_a.csv, line 14: found 3 cells" in refusal(source)
 
 
+def test_labels_as_one_json_object(source, imported):
+    expected = lay_out(source, "{n}.png")
+    write(source / "labels.json", json.dumps(expected, indent=1).encode())
+    assert labels_of(imported(source)) == expected
+
+
+def test_a_table_of_species_overrules_folders_of_sites(source, imported):
+    expected = lay_out(source, "pond {half}/{n}.png")
+    table(source / "survey.csv", "{n}.png", header=("photo", "Species"))
+    assert labels_of(imported(source)) == expected
+
+
 def test_a_class_is_taken_by_its_name_rather_than_its_number(source, imported):
     expected = lay_out(source, "{n}.png")
     table(source / "a.csv", "{n}.png", header=("file", "label", "label_name"), label=lambda n: [n % 3, KINDS[n % 3]])
@@ -211,7 +223,15 @@ def test_a_class_is_taken_by_its_name_rather_than_its_number(source, imported):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["{kind}.{n}.png", "a/train/{kind}_{n}.png", "{kind} ({n}).png", "{n:03}-{kind}.png"]
+    "pattern",
+    [
+        "{kind}.{n}.png",
+        "a/train/{kind}_{n}.png",
+        "{kind} ({n}).png",
+        "{n:03}-{kind}.png",
+        "{kind}_f{n}e_a.png",
+        "IMG_{n}_{kind}.png",
+    ],
 )
 def test_classes_in_file_names(source, imported, pattern):
     expected = lay_out(source, pattern)

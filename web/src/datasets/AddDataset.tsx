@@ -103,11 +103,7 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
               />
             ))}
           </Tiles>
-          {waiting && (
-            <Button onClick={() => add.mutate(waiting)}>
-              {add.error ? "Import again" : "Import"}
-            </Button>
-          )}
+          {waiting && <Button onClick={() => add.mutate(waiting)}>{add.error ? "Import again" : "Import"}</Button>}
         </Stack>
       )}
       <Modal opened={isBrowsing} onClose={browser.close} title="Data on the server" size="lg">

@@ -1,6 +1,7 @@
 """Which columns of a table hold the labels, the split and the group."""
 
 import csv
+import posixpath
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -19,6 +20,8 @@ LABEL_NAMES = (
 _SPLIT_NAMES = ("split", "set", "subset", "partition", "dataset", "usage")
 # Columns that say which input a row is. They are labels only if nothing else is.
 _NO_LABEL_NAMES = ("group", "id", "imageid", "fileid", "sampleid", "row", "index", "idx", "unnamed:0")
+# A lone column under such a heading, or in a file of such a name, plainly holds labels.
+_KINDS = re.compile(r"label|class|species|genus|breed|diagnosis|disease|finding|grade|tags|groundtruth")
 _REMARKS = re.compile(r"(note|remark|comment|description|caption|url|licen[cs]e)s?")
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}$€£¥ .,]*\d")
 
@@ -101,7 +104,10 @@ def choose_columns(
     are_numbers = all(_NUMERIC.match(cell) or NO_VALUE.fullmatch(cell) for at in left for cell in cells(at)[:1])
     if left and not known and (len(left) == 1 or is_one_hot or are_numbers):
         taken = f"column{'s' * (len(left) > 1)} {some(header[at] for at in left)}"
-        return Columns(left, split, group, is_one_hot, [f"Took the labels from the {taken} of {location}.", *notes])
+        is_said = len(left) == 1 and bool(_KINDS.search(f"{headings[left[0]]} {plain(posixpath.basename(location))}"))
+        return Columns(
+            left, split, group, is_one_hot or is_said, [f"Took the labels from the {taken} of {location}.", *notes]
+        )
     raise StokerError(
         f"{location} has the columns {some(filter(None, header))}. Name the one that holds the class with "
         "label_column=NAME, or those that hold labels or numbers to predict with label_column=[A,B]."

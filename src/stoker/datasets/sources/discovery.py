@@ -32,7 +32,7 @@ _MOSTLY = 0.8
 
 
 def is_table(name: str) -> bool:
-    return name.lower().endswith(TABLE_SUFFIXES)
+    return name.lower().endswith(TABLE_SUFFIXES) or posixpath.basename(name).lower() == "labels.json"
 
 
 def read_folder(spec: DataSpec, files: Files, columns: Sequence[str] = ()) -> Tree | Lists:

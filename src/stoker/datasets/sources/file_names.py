@@ -5,8 +5,13 @@ from collections import Counter
 
 from stoker.datasets.names import composed, split_named
 
-# Words before a number, or after one: `cat.0`, `great_dane_12`, `cat (3)`, `cat12`, `007_cat`.
-_FORMS = re.compile(r"(?P<before>[^\W\d_]\D*?)[\W_]*\d[\d\W_]*|\d[\d\W_]*(?P<after>[^\W\d_]\D*)")
+_WORDS = r"[^\W\d_]+(?:[\W_]+[^\W\d_]+)*"
+# The words before a name's first number or code, or else after its last: `great_dane_12`, `cat12`, `IMG_7_cat`.
+# In `cat_b1234`, the `b` belongs to a hexadecimal code.
+_FORMS = [
+    re.compile(rf"({_WORDS})(?:[\W_]+[^\W_]*\d.*|(?:(?<![a-f])|(?<=[a-z]{{3}}))\d+[\W_]*)", re.IGNORECASE),
+    re.compile(rf".*\d[\W_]+({_WORDS})"),
+]
 # What cameras and scanners call a file, and what names a person or a place rather than a class.
 _NO_CLASS = re.compile(
     r"(img|image|dsc[a-z]?|dji|pxl|pict?|picture|gopr|mvimg|photo|foto|frame|scan|slice|screenshot|untitled|whatsapp"
@@ -19,9 +24,9 @@ _LEAST_IN_A_CLASS = 3
 
 def class_in_name(name: str) -> str:
     """Empty if the name has none."""
-    match = _FORMS.fullmatch(composed(name).rpartition(".")[0])
-    words = (match["before"] or match["after"]) if match else ""
-    return "" if _NO_CLASS.fullmatch(words) or split_named(words) else words
+    stem = composed(name).rpartition(".")[0]
+    found = (match[1] for form in _FORMS if (match := form.fullmatch(stem)))
+    return next((words for words in found if not _NO_CLASS.fullmatch(words) and not split_named(words)), "")
 
 
 def are_classes(names: Counter[str]) -> bool:

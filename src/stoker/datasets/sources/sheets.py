@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 from stoker.datasets.names import some
 from stoker.datasets.sources.encodings import ANSI, encoding_note, guess_encoding
 from stoker.datasets.sources.stores import store_for
+from stoker.datasets.sources.walk import is_image
 from stoker.runtime.errors import NotFoundError, StokerError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -230,6 +231,9 @@ class Sheet:
                     text = file.read().decode(self.encoding, "replace").lstrip("\ufeff")
                     yield from enumerate(json.loads(text), 1)
                     return
+                if self.location.lower().endswith(".json") and (labels := _labels_by_file(file)):
+                    yield from enumerate(({"file": name, "label": label} for name, label in labels.items()), 1)
+                    return
             for start, line in self.lines():
                 if line.strip():
                     yield start, json.loads(line.rstrip())
@@ -271,6 +275,15 @@ class Sheet:
             for row in rows[top + 1 : bottom + 1]:
                 row[column : column + 1] = rows[top][column : column + 1]
         return rows
+
+
+def _labels_by_file(file: BinaryIO) -> dict[str, Any]:
+    """Empty unless the file is one JSON object, whose keys name images."""
+    file.seek(0)
+    with suppress(ValueError):
+        if isinstance(whole := json.load(file), dict) and all(map(is_image, whole)):
+            return whole
+    return {}
 
 
 def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:

@@ -160,7 +160,7 @@ class Table:
         if len(free) > 1:
             problem = "cannot tell which column is the class. Add a header row, such as 'path,label'."
             raise bad_line(self.location, self._start, problem)
-        return Columns(free, split, None, True, [])
+        return Columns(free, split, None, self.has_suffixes, [])
 
     def _label(self, line: int, cells: tuple[str, ...]) -> str:
         for cell in cells:

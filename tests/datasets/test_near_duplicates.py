@@ -51,6 +51,13 @@ def scan(random):
     return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
 
 
+def spot(random):
+    """Many lie at the same place, and differ only in brightness and noise."""
+    image, (x, y) = Image.new("L", (32, 32), 40), random.integers(10, 22, 2)
+    ImageDraw.Draw(image).ellipse([x - 8, y - 8, x + 8, y + 8], int(random.integers(100, 160)))
+    return Image.fromarray((np.asarray(image) + random.normal(0, 3, (32, 32))).astype(np.uint8))
+
+
 def invoice(number):
     page = Image.new("L", (200, 200), "white")
     ImageDraw.Draw(page).text(
@@ -88,7 +95,7 @@ def test_copies_are_found_among_thousands():
     assert (sets[5000:] == np.arange(200)).sum() >= 198
 
 
-@pytest.mark.parametrize("kind", ["digits", "large digits", "scans", "invoices", "colours"])
+@pytest.mark.parametrize("kind", ["digits", "large digits", "scans", "spots", "invoices", "colours"])
 def test_look_alikes_are_not_joined(kind):
     random = np.random.default_rng(0)
     digits = [Image.fromarray((digit * 15).astype(np.uint8)) for digit in load_digits().images]
@@ -97,6 +104,7 @@ def test_look_alikes_are_not_joined(kind):
         "digits": lambda: digits,
         "large digits": lambda: [digit.resize((64, 64), Image.BICUBIC) for digit in digits[:500]],
         "scans": lambda: [scan(random) for _ in range(80)],
+        "spots": lambda: [spot(random) for _ in range(200)],
         "invoices": lambda: [invoice(number) for number in range(1, 40)],
         "colours": lambda: [
             (shades * tint).astype(np.uint8) for tint in ((1, 0.3, 0.3), (0.2, 0.8, 0.2), (0.3, 0.4, 1))

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+# Numbers of an evaluation that were chosen, not measured.
+_SETTINGS = ("temperature", "threshold")
+
 
 def with_leaks(evaluation: Mapping[str, Any], leaked: int, rest: Mapping[str, Any] | None, noun: str) -> dict[str, Any]:
     """Add the warning, the number `leaked`, and the figures `without_leaks`.
@@ -37,4 +40,5 @@ def with_leaks(evaluation: Mapping[str, Any], leaked: int, rest: Mapping[str, An
 
 def figures_of(evaluation: Mapping[str, Any]) -> dict[str, float]:
     """The number of `images`, and each figure that is one number."""
-    return {name: value for name, value in evaluation.items() if isinstance(value, float) or name == "images"}
+    numbers = {name: value for name, value in evaluation.items() if isinstance(value, float) or name == "images"}
+    return {name: value for name, value in numbers.items() if name not in _SETTINGS}

@@ -39,9 +39,9 @@ def are_copies(first: Planes, second: Planes, crowd: Planes) -> Flags:
     distance, peak, usual, is_plausible = _difference(first, second)
     stand_out = is_plausible & (distance <= SHARE_OF_CROWD * crowd) & (peak <= 4 * crowd)
     faint = is_plausible & ~stand_out & (distance <= NEAR) & (peak <= np.minimum(0.5, 5 * usual + 0.02))
-    if faint.any():
-        faint[faint] = ~_have_own_noise(first[faint], second[faint])
     copies: Flags = stand_out | faint
+    if copies.any():
+        copies[copies] = _own_noise(first[copies], second[copies]) <= np.where(stand_out[copies], 0.25, 0.15)
     return copies
 
 
@@ -96,9 +96,9 @@ def _fine_detail(first: Planes, second: Planes) -> tuple[Planes, ...]:
     return tuple(blurred(each, 1.5, max(1, each.shape[-1] // 4)).reshape(len(each), -1) for each in products)
 
 
-def _have_own_noise(first: Planes, second: Planes) -> Flags:
-    """Whether the pictures are about as grainy as each other in many places, with different grain."""
+def _own_noise(first: Planes, second: Planes) -> Planes:
+    """The share of places at which the pictures are about as grainy as each other, with different grain."""
     one, other, both = _fine_detail(first, second)
     own = np.minimum(one, other) - both > 0.35 * np.maximum(one, other) + 0.2
-    flags: Flags = own.mean(1) > 0.15
-    return flags
+    share: Planes = own.mean(1, dtype=np.float32)
+    return share

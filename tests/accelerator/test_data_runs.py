@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -81,6 +83,7 @@ def test_frozen_features_are_computed_in_as_many_parts_as_it_takes(studio, shape
     first = studio.train(shapes, code={"net.py": NETWORK}, model="net.py:build", steps=1).run.id
     settings = {"model": {"name": f"run:{first}", "freeze": True}, "steps": 2, "precision": "float32"}
     roomy = studio.train(shapes, **settings)
+    shutil.rmtree(studio.home.features)
     gpu.largest_tensor = 20_000
     assert studio.train(shapes, **settings).scores == pytest.approx(roomy.scores, rel=1e-4)
 

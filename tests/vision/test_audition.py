@@ -74,7 +74,8 @@ def test_features_that_suffice_are_computed_once_and_kept(studio, tmp_path, monk
     write_wedges(tmp_path, ("red", "blue"), mirrored=False)
     whole, broken = studio.train(tmp_path, epochs=3), studio.submit(tmp_path, epochs=3)
     assert whole.trial.spec.model.freeze is True
-    assert whole.trial.origin.model.seen <= 100 + 2
+    # Two examine the network, and one for each split names its features on disk.
+    assert whole.trial.origin.model.seen <= 100 + 2 + 3
     studio.attempt(broken, pause_at=4)
     studio.attempt(broken)
     assert same(studio.weights(broken), studio.weights(whole.run.id))

@@ -74,6 +74,11 @@ def test_folds_and_later_runs_share_one_pass_and_end_as_if_they_had_made_their_o
     assert computed == 60 and all(torch.equal(afresh[name], from_disk[name]) for name in afresh)
 
 
+def test_features_that_cannot_be_kept_are_still_given(tmp_path):
+    (tmp_path / "file").touch()
+    assert FeatureStore(tmp_path / "file/features", quietly).get("key", lambda: torch.ones(2)).tolist() == [1, 1]
+
+
 def test_the_store_stays_within_its_limit_and_distrusts_a_damaged_file(tmp_path, monkeypatch):
     monkeypatch.setattr(feature_store, "MOST_BYTES", 10_000)
     store, computed = FeatureStore(tmp_path, quietly), []

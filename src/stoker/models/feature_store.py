@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -34,10 +34,12 @@ class FeatureStore:
     def get(self, key: str, compute: Callable[[], Tensor]) -> Tensor:
         """`key` must hold all that the bits of `compute`'s result depend on."""
         file = self._folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.features"
-        with self._locked(file.with_suffix(".lock")):
+        with ExitStack() as held:
+            # A run also goes on where the folder is full or read-only.
+            with suppress(OSError):
+                held.enter_context(self._locked(file.with_suffix(".lock")))
             if (features := _read(file)) is None:
                 features = compute()
-                # A run needs no room for them.
                 with suppress(OSError):
                     self._write(file, features)
         return features

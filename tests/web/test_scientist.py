@@ -84,6 +84,16 @@ def test_the_whole_job(page, shared_lab):
     page.get_by_role("dialog").get_by_alt_text("misfiled.png").click()
     expect(page.get_by_alt_text(f"Grad-CAM for {MARKUP}")).to_be_visible()
     expect(page.get_by_role("table", name="Each class").get_by_role("row", name="dark")).to_contain_text("83.3%")
+    expect(page.get_by_text("too few images")).to_be_visible()
+    expect(page.get_by_role("img", name="ROC curves")).to_be_visible()
+    page.get_by_role("slider", name="Threshold").press("Home")
+    moved = page.get_by_role("table", name="Sensitivity and specificity").get_by_role("row", name="dark")
+    expect(moved.get_by_role("cell")).to_have_text(["dark", "0", "100.0%", "0.0%", "54.5%"])
+    suspects = page.locator("section", has=page.get_by_role("heading", name="Likely label errors"))
+    expect(suspects.get_by_role("img").first).to_have_attribute("alt", "test/dark/misfiled.png")
+    with page.expect_download() as report:
+        page.get_by_role("link", name="Download the report").click()
+    assert "Methods" in report.value.path().read_text()
 
     drop = page.evaluate_handle(
         """bytes => {

@@ -16,7 +16,7 @@ FAMILIARITY_KEY = "familiarity"
 LEAST_INPUTS = 8
 # The whitening matrix grows with the square of this.
 _MOST_FEATURES = 1024
-_FROZEN_MARGIN, _TRAINED_MARGIN = 1.2, 1.1
+_FROZEN_MARGIN, _TRAINED_MARGIN = 1.2, 1.05
 
 
 class _Region(NamedTuple):
@@ -88,7 +88,8 @@ def _fit(features: Tensor, is_held_out: Tensor, frozen: bool) -> _Region:
     else:
         common = torch.zeros_like(features[0])
         # A network draws what it was trained on closer together than anything new.
-        limit = _TRAINED_MARGIN * max(each.quantile(0.99) for each in (distances, distances[is_held_out]) if len(each))
+        unseen = distances[is_held_out] if is_held_out.any() else distances
+        limit = _TRAINED_MARGIN * max(distances.quantile(0.99), unseen.quantile(0.98))
     return _Region(features.mean(0).float(), whitening.bfloat16().contiguous(), common.float(), limit.float() + 1e-2)
 
 

@@ -98,7 +98,7 @@ def evaluate_source(
             return trained.outputs(pixels)
 
         batches, paths = [], []
-        for done, (entry, outcome) in enumerate(score_files(trained, files, outputs), 1):
+        for done, (entry, outcome) in enumerate(score_files(trained, files, trained.metadata.preparation, outputs), 1):
             if isinstance(outcome, str):
                 skipped.append({"path": shown(entry.file.path), "reason": outcome})
             else:

@@ -94,7 +94,7 @@ def answer(trained: Trained, question: dict[str, Any]) -> Any:
     if question["kind"] == "predict":
         return next(prediction.predict(trained, [(name, content)]))
     try:
-        pixels = trained.metadata.preparation.prepare(content)
+        pixels = trained.in_colour.prepare(content)
     except UnreadableImage as error:
         raise StokerError(f"{name} cannot be read as an image: {error}. Give another file.") from None
     return {"path": name, "step": trained.step, **inspect_image(trained, pixels, question["label"])}

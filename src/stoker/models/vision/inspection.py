@@ -33,6 +33,7 @@ def inspect_image(trained: Trained, pixels: NDArray[np.uint8], label: str | None
             f"Name one of its {target.noun}, or none for its own answer."
         )
     answer = trained.answers(pixels[None])[0]
+    pixels = trained.metadata.preparation.finish(pixels)
     ranking = trained.head.ranking(answer)
     label = ranking[0]["name"] if label is None else label
     scores, outputs = _trace(trained, pixels)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from stoker.datasets.images.formats import ImageFile
-from stoker.datasets.images.pixels import UnreadableImage
+from stoker.datasets.images.pixels import Preparation, UnreadableImage
 from stoker.models.vision.trained import Trained
 from stoker.tasks.registry import part
 
@@ -20,13 +20,16 @@ _LARGEST_BATCH = 64
 
 
 def score_files(
-    trained: Trained, files: Iterable[tuple[Key, ImageFile]], score: Callable[[NDArray[np.uint8]], Iterable[Score]]
+    trained: Trained,
+    files: Iterable[tuple[Key, ImageFile]],
+    preparation: Preparation,
+    score: Callable[[NDArray[np.uint8]], Iterable[Score]],
 ) -> Iterator[tuple[Key, Score | str]]:
     """For each file in order: its part of what `score` makes of a batch, or why it cannot be read."""
 
     def prepare(file: ImageFile) -> NDArray[np.uint8] | str:
         try:
-            return trained.metadata.preparation.prepare(file)
+            return preparation.prepare(file)
         except UnreadableImage as error:
             return str(error)
 
@@ -43,7 +46,7 @@ def score_files(
 def predict(trained: Trained, files: Iterable[tuple[str, ImageFile]]) -> Iterator[dict[str, Any]]:
     """One unreadable file does not cost the others their answers: it gets an `error` instead."""
     task = trained.metadata.target.task
-    for path, outcome in score_files(trained, files, trained.answers):
+    for path, outcome in score_files(trained, files, trained.in_colour, trained.answers):
         if isinstance(outcome, str):
             yield {"path": path, "task": task, **part(task, "answers").NO_ANSWER, "error": outcome}
         else:

@@ -25,7 +25,7 @@ _DISTANCES = (1, 2, 4)
 def infer(network: nn.Module, inputs: Tensor, pixels: Tensor, *, frozen: bool) -> Inference:
     """`inputs` are the stored `pixels` as the network takes them.
 
-    A trained network's last features hold little but its classes, so its views also have what the convolutions saw
+    A trained network's last features hold little but its classes, so a second view has what the convolutions saw
     and how rough the image is.
     """
     textures: list[Tensor] = []
@@ -38,9 +38,19 @@ def infer(network: nn.Module, inputs: Tensor, pixels: Tensor, *, frozen: bool) -
         for layer in convolutions[:: -(-len(convolutions) // _MOST_CONVOLUTIONS) or 1]:
             hooks.enter_context(layer.register_forward_hook(note_texture))
         outputs, features = _with_features(network, inputs)
+    if frozen:
+        return Inference(outputs, features, _frozen_views(network, features))
     # A network may also put patches or tiles through a convolution, as a batch of their own.
-    views = [torch.cat([*(each.cpu() for each in textures if len(each) == len(inputs)), normalize(features)], 1)]
-    return Inference(outputs, features, views if frozen else [*views, _roughness(pixels.to(inputs.device))])
+    looks = [*(each for each in textures if len(each) == len(inputs)), _roughness(pixels.to(inputs.device)) / 4]
+    return Inference(outputs, features, [normalize(features), torch.cat(looks, 1).cpu()])
+
+
+def _frozen_views(network: nn.Module, features: Tensor) -> list[Tensor]:
+    """They need no more than the features, which are cached."""
+    is_convolutional = sum(isinstance(each, nn.Conv2d) for each in network.modules()) > 1
+    # There a few strong channels hide that noise or a blank leaves all the others silent.
+    roots = [normalize(features.sign() * features.abs().sqrt())] if is_convolutional else []
+    return [normalize(features), *roots]
 
 
 def _with_features(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,7 +75,7 @@ def _roughness(pixels: Tensor) -> Tensor:
     """How much pixels differ from those nearby. Noise differs as much at any distance, and a blank at none."""
     images = to_unit(pixels)
     steps = [(images - images.roll(distance, side)).abs().mean((1, 2, 3)) for distance in _DISTANCES for side in (2, 3)]
-    return (torch.stack(steps, 1) + 1 / 255).log().cpu()
+    return (torch.stack(steps, 1) + 1 / 255).log()
 
 
 class ImageProbe(Probe):
@@ -110,7 +120,7 @@ class TrialProbe(ImageProbe):
         features, _ = self._sets[split].__getitems__(positions)
         with full_precision(self._trial.device):
             outputs = self._network.get_submodule(self._trial.origin.anatomy.heads[0])(features.to(self._trial.device))
-        return Inference(outputs.cpu(), features.cpu(), [normalize(features.cpu())])
+        return Inference(outputs.cpu(), features.cpu(), _frozen_views(self._network, features.cpu()))
 
     def features(self, split: str, positions: list[int]) -> Tensor:
         stored, _ = self._sets[split].__getitems__(positions)

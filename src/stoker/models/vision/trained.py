@@ -1,5 +1,6 @@
 """A trained model, ready to answer."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -23,11 +24,16 @@ from stoker.models.vision.saved import Saved, read_checkpoint, read_file
 from stoker.runtime.errors import StokerError
 from stoker.training.devices import CPU
 
+# The mean gap between a pixel's channels, of 255, that compression or a scanner may give a grey image.
+_MOST_TINT = 8
+
 
 class Trained:
     def __init__(self, saved: Saved, source: Path, step: int | None = None, device: torch.device = CPU) -> None:
         self.metadata = saved.require_metadata()
         self.head = Head.of(self.metadata.target, self.metadata.calibration)
+        # It keeps the colour that a model of grey images drops, for `answers` to see.
+        self.in_colour = replace(self.metadata.preparation, channels=3)
         self.source, self.step, self.device = source, step, device
         self._layout = layout_for(self.metadata.network)
         self.model = networks.build(self.metadata.network, len(self.metadata.target.names), saved.code)
@@ -64,12 +70,18 @@ class Trained:
         return self._inputs(torch.tensor(pixels))
 
     def answers(self, pixels: NDArray[np.uint8]) -> list[dict[str, Any]]:
-        """For each image, the task's answer and whether the image is `unfamiliar`, which is None if unknown."""
-        known, stored = self.familiarity, torch.tensor(pixels)
+        """For each image from `in_colour`, the task's answer and whether it is `unfamiliar`, or None if unknown."""
+        preparation = self.metadata.preparation
+        known, stored = self.familiarity, torch.tensor(np.stack([preparation.finish(each) for each in pixels]))
         outputs, _, views = infer(self.model, self._inputs(stored), stored, frozen=not known or known.frozen)
         marks = known.unfamiliar(views) if known else [None] * len(pixels)
+        # A model takes grey only if all its dataset was. Made grey and padded, a small photo can pass for anything.
+        has_colour = (
+            np.ptp(pixels, axis=3).mean((1, 2)) > _MOST_TINT if preparation.channels == 1 else [False] * len(pixels)
+        )
         return [
-            {**self.head.answer(row), "unfamiliar": mark} for row, mark in zip(_finite(outputs), marks, strict=True)
+            {**self.head.answer(row), "unfamiliar": bool(is_new) or mark}
+            for row, is_new, mark in zip(_finite(outputs), has_colour, marks, strict=True)
         ]
 
     def outputs(self, pixels: NDArray[np.uint8]) -> Tensor:

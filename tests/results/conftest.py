@@ -1,0 +1,1 @@
+from tests.vision.conftest import _studio, shapes, studio  # noqa: F401

@@ -17,6 +17,8 @@ _MORE_IS_BETTER = {
     "precision",
     "recall",
     "iou",
+    "ap",
+    "ap50",
     "dice",
     "bleu",
     "psnr",

@@ -66,6 +66,8 @@ class Spec(Section):
     """Passes over the training set."""
     steps: Count | None = None
     """Optimizer updates, instead of epochs."""
+    budget: DurationText | None = None
+    """About how long a data run may train, instead of epochs or steps. It also bears on the choice of model."""
     batch_size: Count | None = None
     """Samples in one update."""
     accumulate: Count | None = None
@@ -217,6 +219,8 @@ class Spec(Section):
             raise KeyProblem("compile", "compiled kernels may vary, which deterministic forbids. Remove one of them")
         if self.epochs and self.steps:
             raise KeyProblem("steps", "give epochs or steps, not both")
+        if self.budget and not self.data:
+            raise KeyProblem("budget", f"only a data run can be planned by time. Give a {self.kind} a time_limit")
         if self.accumulate and self.batch_size and self.accumulate > self.batch_size:
             raise KeyProblem(
                 "accumulate", f"a batch of {self.batch_size} cannot be cut into {self.accumulate} micro-batches"

@@ -36,6 +36,8 @@ _TAKEN_AS_TYPED = {
     "data.label_column",
     "data.text_column",
 }
+# Each of these replaces the others.
+_LENGTHS = {"epochs", "steps", "budget"}
 # The key that a section's short form sets, as `optimizer=sgd` sets `optimizer.name`.
 _SHORT_FOR = {
     "data": "path",
@@ -238,7 +240,7 @@ def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
     result = deepcopy(dict(values))
     short = {key: value for key, value in overrides.items() if key in _SHORT_FOR and _is_words(value)}
     for dotted in sorted((key for key in overrides if key not in short), key=lambda key: key.count(".")):
-        if (other := {"epochs": "steps", "steps": "epochs"}.get(dotted)) and other not in overrides:
+        for other in _LENGTHS - overrides.keys() if dotted in _LENGTHS else ():
             result.pop(other, None)
         _set(result, dotted, deepcopy(overrides[dotted]))
     for key, value in short.items():

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import torch
 
 from stoker.datasets.packed import PackedDataset
+from stoker.models import budget
 from stoker.models.head import Head
 from stoker.models.precision import default_precision
 from stoker.models.vision.anatomy import Anatomy
@@ -21,6 +22,9 @@ SMALL_BACKBONE = "resnet18.a1_in1k"
 # What is trained: every weight from random, every weight from a trained start, or only the last layer.
 Regime = Literal["scratch", "tune", "head"]
 
+# Multiplications for one image, best first.
+_BACKBONE_COSTS = {BACKBONE: 4.6e9, SMALL_BACKBONE: 1.8e9}
+_LEAST_BUDGET_FOR_AUDITION = 60
 _MOST_VALIDATIONS = 10
 # A batch grows with the GPUs only while it leaves this many.
 _LEAST_STEPS_AN_EPOCH = 8
@@ -46,6 +50,8 @@ class Workload:
     measures: bool = False
     # Whether frozen features were found not to suffice.
     is_hard: bool = False
+    # The spec's, in seconds.
+    budget: float | None = None
 
     @classmethod
     def of(cls, dataset: PackedDataset, device: torch.device, capability: tuple[int, int] | None = None) -> Self:
@@ -57,6 +63,15 @@ class Workload:
     def on_gpu(self) -> bool:
         return devices.is_accelerator(self.device)
 
+    @property
+    def precision(self) -> str:
+        """Near enough for an estimate."""
+        return "bfloat16" if self.on_gpu or torch.cpu._is_avx512_bf16_supported() else "float32"
+
+    @property
+    def affords_audition(self) -> bool:
+        return not self.budget or self.budget >= _LEAST_BUDGET_FOR_AUDITION
+
 
 def choose_model(asked: ModelSpec, work: Workload) -> ModelSpec:
     """`model: auto`."""
@@ -67,7 +82,12 @@ def choose_model(asked: ModelSpec, work: Workload) -> ModelSpec:
         return asked.model_copy(update={"name": "convnet" if work.size <= 64 else "resnet18", "weights": "none"})
     # One epoch of the whole backbone costs three times a whole frozen run, and few images would only spoil it.
     freeze = (on_cpu or work.images < 2000) if asked.freeze is None else asked.freeze
-    return asked.model_copy(update={"name": BACKBONE, "weights": "pretrained", "freeze": freeze})
+    for name, cost in _BACKBONE_COSTS.items():
+        # Frozen features are computed once. Tuning is of no use in less than two epochs.
+        needs = budget.forward_seconds(work.images * cost * (1.5 if freeze else 6), work.device, work.precision)
+        if not work.budget or needs < work.budget or (name == SMALL_BACKBONE and (asked.weights or asked.freeze)):
+            return asked.model_copy(update={"name": name, "weights": "pretrained", "freeze": freeze})
+    return asked.model_copy(update={"name": "convnet", "weights": "none", "size": asked.size or min(work.size, 48)})
 
 
 def challengers(work: Workload) -> list[ModelSpec]:
@@ -91,18 +111,31 @@ def recipe(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict
     batch_size = spec.batch_size or max(_batch_size(spec, work), spec.accumulate or 1)
     is_cached = regime == "head" and anatomy.ends_in_head and not (spec.augment and spec.augment.changes_images)
     epochs = _epochs(work, regime, batch_size, is_cached)
-    steps = spec.steps or (spec.epochs or epochs) * math.ceil(work.images / batch_size)
+    per_epoch, precision = (
+        math.ceil(work.images / batch_size),
+        default_precision(spec, work.device, work.capability, anatomy.cost),
+    )
+    length: dict[str, Any] = {"epochs": epochs}
+    if not is_cached:
+        # On kept features, a step costs next to nothing and more of them gain nothing.
+        a_step = budget.step_seconds(
+            spec, anatomy.cost * batch_size, anatomy.depth, work.device, spec.precision or precision
+        )
+        length = budget.within_budget(spec, length, a_step, epochs * per_epoch)
+    elif work.budget:
+        length = {"steps": epochs * per_epoch}
+    steps = spec.steps or (spec.epochs and spec.epochs * per_epoch) or length.get("steps", epochs * per_epoch)
     # Otherwise the data is on the GPU, or a batch is one read from a memory map that a worker would only copy again.
     must_load_ahead = work.on_gpu and not is_cached and work.nbytes > room_for_data(spec, work.device)
     may_compile = work.on_gpu and not (is_cached or spec.deterministic or spec.parallelism)
     chosen = {
-        "epochs": epochs,
+        **length,
         "batch_size": batch_size,
         "optimizer": _optimizer(spec, work, regime, anatomy),
         "schedule": DATA_RUN_SCHEDULE,
         "augment": _augment(work, regime),
         "ema": 0.0,
-        "precision": default_precision(spec, work.device, work.capability, anatomy.cost),
+        "precision": precision,
         "compile": may_compile and _repays_compiling(anatomy, batch_size, steps),
         "loader_workers": 2 if must_load_ahead else 0,
     }

@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 
 from stoker.datasets.packed import PackedDataset
 from stoker.models.average import Averaged, FollowWeights
+from stoker.models.budget import seconds_of
 from stoker.models.calibration import metrics_for
 from stoker.models.families import METADATA_FILE
 from stoker.models.head import Head
@@ -53,6 +54,7 @@ class ImageTrial(Trial):
         self.head = Head.of(dataset.target)
         self.sets = {name: Samples(dataset.split(name)) for name in ("train", "val", "test")}
         self.work = recipes.Workload.of(dataset, self.device, self.compute_capability)
+        self.work = replace(self.work, budget=seconds_of(self.spec))
         asked = self.spec.model or ModelSpec()
         if self.run.restored:
             self.origin = origin.resume(asked, dataset, folder, self.run.restored)
@@ -60,7 +62,7 @@ class ImageTrial(Trial):
             self.origin = origin.begin(asked, dataset, self.work, folder)
         self._normalize = Normalize(self.origin.network).to(self.device)
         # Once the choice is recorded, the spec names its model: for the other ranks, and for every later attempt.
-        if not asked.dump() and self.origin.spec.freeze is True:
+        if not asked.dump() and self.origin.spec.freeze is True and self.work.affords_audition:
             self._audition()
         if self.origin.report:
             self.run.notice(self.origin.report)

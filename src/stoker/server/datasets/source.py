@@ -64,6 +64,9 @@ class Source:
         task = self._task(edit, dataset)
         searched = spec.search.space if spec.search else ()
         require_taken({*spec.dump(), *searched}, "RunKeys", task)
+        # Not the spec's own check, since a run's settings hold both a budget and the steps that it came to.
+        if "budget" in (keys := {*spec.dump(), *searched}) and (both := sorted(keys & {"epochs", "steps"})):
+            raise StokerError(f"budget: give it or {both[0]}, not both.")
         require_suited([*dotted(spec.dump()), *searched], self._input(edit, dataset))
         return spec.model_copy(update={"data": self.spec.model_copy(update={"task": task, **self.of_the_run})})
 

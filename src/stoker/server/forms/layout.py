@@ -5,7 +5,7 @@ import re
 # By key or section, in the form's order.
 _GROUPS = {
     "Model": ("model",),
-    "Length, batch and seed": ("epochs", "steps", "batch_size", "accumulate", "seed", "shuffle"),
+    "Length, batch and seed": ("budget", "epochs", "steps", "batch_size", "accumulate", "seed", "shuffle"),
     "Optimizer": ("optimizer", "clip_grad_norm", "ema"),
     "For this task": (),
     "Learning-rate schedule": ("schedule",),
@@ -43,7 +43,7 @@ _LABELS = {
 # Keys whose absence turns something off, where for others it leaves the choice to Stoker.
 _OFF_BY_DEFAULT = re.compile(
     r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.gpu_memory|tensorboard"
-    r"|data\.folds?|trial|command"
+    r"|budget|data\.folds?|trial|command"
 )
 
 

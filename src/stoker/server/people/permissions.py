@@ -17,7 +17,7 @@ from stoker.spec.task_keys import takers
 # unless it is a task's.
 _WITHOUT_CODE = {
     *("name", "data", "model", "epochs", "steps", "batch_size", "accumulate", "seed", "shuffle", "deterministic"),
-    *("precision", "loader_workers", "optimizer", "clip_grad_norm", "schedule", "augment"),
+    *("budget", "precision", "loader_workers", "optimizer", "clip_grad_norm", "schedule", "augment"),
     *takers("RunKeys"),
     *("ema", "compile", "validate_every", "checkpoint_every", "keep_checkpoints", "best", "search"),
     *("resources", "parallel", "priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"),

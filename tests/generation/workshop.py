@@ -23,6 +23,8 @@ LEARNS = {
 
 
 class Workshop(Studio):
+    family = family
+
     def dataset(self, data, previous=None):
         spec = Spec.parse({"data": data if isinstance(data, dict) else str(data)}).data
         folder = self.home.datasets / survey(spec).id
@@ -31,7 +33,7 @@ class Workshop(Studio):
         return open_dataset(folder)
 
     def trained(self, run_id, which="best"):
-        return family.open_model(self.home.run(run_id).checkpoints, which)
+        return self.family.open_model(self.home.run(run_id).checkpoints, which)
 
     def events(self, run_id, kind):
         journals = sorted(self.home.run(run_id).path.glob("attempts/*/journal"))
@@ -45,7 +47,7 @@ class Workshop(Studio):
         folder = self.home.job(new_id())
         folder.output.mkdir(parents=True)
         run = SimpleNamespace(output=folder.output, attempt=folder.attempt(1))
-        return getattr(family, kind)(self.trained(run_id), run, request, lambda *_: None), folder.output
+        return getattr(self.family, kind)(self.trained(run_id), run, request, lambda *_: None), folder.output
 
     def evaluate(self, run_id, **request):
         own = self.home.run(run_id).read_record().dataset

@@ -65,7 +65,7 @@ def _write_csv(answers: Iterable[Prediction], file: TextIO) -> int:
             break
     in_full = part(ahead[-1]["task"], "answers").in_full
     columns = [name for name, _ in in_full(ahead[-1])]
-    named = [key for key in ("path", "text", "pair") if key in ahead[-1]]
+    named = [key for key in ("path", "text", "pair") if key == "path" or key in ahead[-1]]
     table, rows = csv.writer(file), 0
     last = ["error", *(["unfamiliar"] if "unfamiliar" in ahead[-1] else [])]
     table.writerow(map(as_text, [*named, *columns, *last]))

@@ -113,12 +113,16 @@ def _own_paths(data: DataSpec) -> list[str]:
 def _files_of(data: DataSpec) -> Iterator[str]:
     """Those that an import would read, besides the ones that the spec names."""
     from stoker.datasets.dense import family as dense
+    from stoker.datasets.families import family_for
     from stoker.datasets.sources.kinds import files_of
+    from stoker.datasets.text.source import text_files
 
     if not data.path.startswith("/"):
         return
     if Path(data.path).is_file() and (labels := Path(data.path).with_name("labels.txt")).is_file():
         yield str(labels)
     is_all_here = len(_own_paths(data)) == sum(bool(getattr(data, key)) for key in DataSpec.PATH_KEYS)
-    if is_all_here:
+    if is_all_here and family_for(data).Dataset.input == "text":
+        yield from text_files(data)
+    elif is_all_here:
         yield from dense.files(data) if dense.recognises(data) else files_of(data)

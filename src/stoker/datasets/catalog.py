@@ -61,6 +61,7 @@ class Catalog:
         return int(self.db.execute(f"SELECT count(*) FROM images WHERE {condition}").fetchone()[0])
 
     def fill(self, source: Source) -> None:
+        self.noun = source.noun
         shelves: Counter[Shelf] = Counter()
         numbers: dict[Shelf, int] = {}
         pattern = re.compile(self.spec.group or "") if self.spec.group not in (None, NO_GROUP) else None
@@ -100,7 +101,11 @@ class Catalog:
         """How many images each label has to train on. Refuses a dataset from which the task can learn nothing."""
         trainable = dict(self.db.execute("SELECT label, sum(free) FROM images GROUP BY label"))
         skipped, path, reason = self.db.execute("SELECT count(*), min(path), reason FROM skipped").fetchone()
-        hint = f"Skipped {counted(skipped, 'file')}, such as {path}: {reason}." if skipped else ""
+        hint = (
+            f"Skipped {counted(skipped, 'file' if self.noun == 'image' else self.noun)}, such as {path}: {reason}."
+            if skipped
+            else ""
+        )
         self.labels.require_learnable(trainable, hint)
         return trainable
 
@@ -132,7 +137,9 @@ class Catalog:
                 r"Give a regular expression for the part that names the group, such as 'patient\d+', or a CSV column."
             )
         if loose:
-            self.notes.append(f"Found no group for {counted(loose, 'image')}, such as '{example}'. Each stands alone.")
+            self.notes.append(
+                f"Found no group for {counted(loose, self.noun)}, such as '{example}'. Each stands alone."
+            )
 
 
 def _group_in(pattern: re.Pattern[str] | None, path: str) -> str | None:

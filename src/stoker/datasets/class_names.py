@@ -48,7 +48,7 @@ def name_classes(
             f"is a heading, remove that. Otherwise remove its last line, '{unused[0]}'."
         )
     if unused:
-        notes.append(f"{posixpath.basename(location)} also names {some(unused)}, which no image has.")
+        notes.append(f"{posixpath.basename(location)} also names {some(unused)}, which no {found.source.noun} has.")
     return names, order
 
 

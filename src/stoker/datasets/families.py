@@ -18,6 +18,7 @@ Progress = Callable[[int, int], None]
 _FAMILIES = {
     "generation": "stoker.datasets.chats.family",
     "dense": "stoker.datasets.dense.family",
+    "text": "stoker.datasets.text.family",
     "vision": "stoker.datasets.images.family",
 }
 # That of a dataset or a model that names none.

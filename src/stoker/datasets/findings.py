@@ -11,7 +11,7 @@ def findings(catalog: Catalog) -> Iterator[str]:
         if any(by_stratum.values()):
             continue
         if catalog.shares[split]:
-            yield f"There are too few images or groups for a {split} split."
+            yield f"There are too few {catalog.noun}s or groups for a {split} split."
         elif getattr(catalog.spec, split) is None:
             yield f"There is no {split} split. To take one from train, set {split}=0.1."
     sets, images = catalog.db.execute("SELECT count(DISTINCT copies), count(copies) FROM images").fetchone()
@@ -39,4 +39,4 @@ def overlaps(catalog: Catalog, same: str, different: str, consequence: str) -> I
         if same == "copies":
             yield f"Found near-duplicates of {counted(count, 'image')} {consequence.format(pair)}"
             return
-        yield f"Found {counted(count, 'image' if same == 'digest' else 'group')} {consequence.format(pair)}"
+        yield f"Found {counted(count, catalog.noun if same == 'digest' else 'group')} {consequence.format(pair)}"

@@ -145,7 +145,8 @@ def read_labels(spec: DataSpec, source: Source, shelves: Counter[Shelf], task: s
     kind: type[Labels] = part(task, "labels").Labels
     # Among several columns, the task knows what an empty cell means.
     for label in source.first_use if not kind.may_be_empty and len(source.columns or ()) <= 1 else ():
-        if NO_VALUE.fullmatch(label):
+        # Texts may well be sorted into `N/A` or `null`, and `nan` is a language.
+        if not label or (source.noun == "image" and NO_VALUE.fullmatch(label)):
             problem = f"this {source.noun} has no class or value{label and f' (found {label!r})'}."
             raise found.refusal(label, f"{problem} Add one or remove the line, or for no label set task=multilabel.")
     return kind(found)

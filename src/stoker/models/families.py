@@ -21,6 +21,7 @@ from stoker.training.trial import Trial
 METADATA_KEY = "stoker"
 _FAMILIES = {
     "generation": "stoker.models.generation.family",
+    "text": "stoker.models.text.family",
     "vision": "stoker.models.vision.family",
 }
 _EXPORTS = {

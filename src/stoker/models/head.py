@@ -39,6 +39,8 @@ class Head(ABC):
     measures: ClassVar[bool] = False
     # Whether a stored label is the place of one name. A run then looks for wrong labels.
     names_one_class: ClassVar[bool] = False
+    # What Transformers calls the task, in an exported model's config.
+    problem_type: ClassVar[str]
     target: Target
 
     @staticmethod
@@ -85,6 +87,10 @@ class Head(ABC):
     def export_entries(self) -> dict[str, str]:
         """What an exported file says of its outputs, beside Stoker's own metadata."""
         return {self.target.noun: json.dumps(self.target.names)}
+
+    def rescaling(self) -> tuple[Tensor, Tensor]:
+        """For each output, the factor and then the shift that `finish` applies before any softmax or sigmoid."""
+        return torch.ones(len(self.target.names)), torch.zeros(len(self.target.names))
 
     def tolerance(self) -> Any:
         """The unit in which two runtimes' results are compared: one number, or one for each output."""

@@ -98,8 +98,8 @@ class Tree:
         if left:
             folder = shown("/".join(left[0][:-1] if self.named_classes else left[0]))
             self.notes.append(
-                f"Left out {counted(sum(shelves[shelf] for shelf in left), 'image')} with no labels, in '{folder}'. "
-                "`stoker predict` answers for such images."
+                f"Left out {counted(sum(shelves[shelf] for shelf in left), self.noun)} with no labels, in '{folder}'. "
+                f"`stoker predict` answers for such {self.noun}s."
             )
         return places
 

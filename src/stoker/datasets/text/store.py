@@ -3,14 +3,15 @@
 import hashlib
 import json
 import sqlite3
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from stoker.api.datasets import TextExample, TextPage, TextPart
+from stoker.datasets.sources.cells import BETWEEN_COLUMNS
 from stoker.datasets.units import write_units
 from stoker.datasets.version import DATASET_FORMAT, INDEX, MANIFEST, DatasetVersion, index_uri, query
 from stoker.runtime.files import sync, write_json
@@ -18,9 +19,8 @@ from stoker.runtime.files import sync, write_json
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
-CREATE TABLE texts (split, position, turn, path TEXT, stratum TEXT, label TEXT, content TEXT);
-CREATE UNIQUE INDEX places ON texts (split, position);
-CREATE INDEX turns ON texts (split, turn, stratum, position);
+CREATE TABLE texts (split, path TEXT, stratum TEXT, label TEXT, content TEXT);
+CREATE INDEX splits ON texts (split);
 CREATE TABLE skipped (path TEXT, reason TEXT);
 CREATE TABLE duplicates (first, path TEXT);
 """
@@ -50,20 +50,17 @@ def write_version(
     firsts: dict[Hashable, int] = {}
 
     def numbered() -> Iterator[tuple[Any, ...]]:
-        positions, turns = Counter[str](), Counter[tuple[str, str]]()
         for split, path, stratum, label, content, unit in rows:
             number = len(members) + 1
             first = number if unit is None else firsts.setdefault(unit, number)
             lot = hashlib.sha256(json.dumps([manifest["options"].get("seed") or 0, content]).encode()).digest()[:8]
             members.append((number, first, stratum, split, label[:100], lot))
-            yield split, positions[split], turns[split, stratum], path, stratum, label, json.dumps(content)
-            positions[split] += 1
-            turns[split, stratum] += 1
+            yield split, path, stratum, label, json.dumps(content)
 
     folder.mkdir(exist_ok=True)
     with closing(sqlite3.connect(folder / INDEX)) as index:
         index.executescript(_SCHEMA)
-        index.executemany("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?, ?)", numbered())
+        index.executemany("INSERT INTO texts VALUES (?, ?, ?, ?, ?)", numbered())
         index.executemany("INSERT INTO skipped VALUES (?, ?)", skipped)
         copies = ((first, path) for first, paths in enumerate(duplicates) for path in paths)
         index.executemany("INSERT INTO duplicates VALUES (?, ?)", copies)
@@ -97,47 +94,31 @@ class TextVersion(DatasetVersion):
         return label
 
     def examples(
-        self, split: str, *, stratum: str | None = None, indices: Sequence[int] = (), offset: int = 0, limit: int = 60
+        self, split: str, *, label: str | None = None, indices: Sequence[int] = (), offset: int = 0, limit: int = 60
     ) -> TextPage:
-        """Those at `indices`, or of one stratum, or else all, with the strata taking turns."""
-        if self.fold:
-            return self._examples_of_fold(split, stratum, indices, slice(offset, offset + limit))
+        """Those at `indices`, or those that have a label, or else all, with the strata taking turns."""
+        rows = list(self._column("rowid", split))
         if indices:
-            chosen, values = "JOIN json_each(?) ON value = position WHERE split = ?", [json.dumps(indices), split]
-        elif stratum is not None:
-            chosen, values = "WHERE stratum = ? AND split = ?", [stratum, split]
+            places = [index for index in indices if 0 <= index < len(rows)]
+        elif label is not None:
+            places = [place for place, own in enumerate(self.labels(split)) if label in own.split(BETWEEN_COLUMNS)]
         else:
-            chosen, values = "WHERE split = ?", [split]
-        order = "key" if indices else "turn, stratum"
-        ((total,),) = query(self.folder, f"SELECT count(*) FROM texts {chosen}", *values)
-        sql = f"SELECT position, texts.path, label, content FROM texts {chosen} ORDER BY {order} LIMIT ? OFFSET ?"
+            counters = defaultdict[str, Iterator[int]](count)
+            turns = [next(counters[stratum]) for stratum in self._column("stratum", split)]
+            places = sorted(range(len(rows)), key=turns.__getitem__)
+        shown = places[offset:][:limit]
+        sql = "SELECT texts.path, label, content FROM json_each(?) JOIN texts ON texts.rowid = value ORDER BY key"
+        found = query(self.folder, sql, json.dumps([rows[place] for place in shown]))
         texts: list[TextExample] = [
-            {"index": index, "path": path, "label": self.caption(label), "parts": self.parts(json.loads(content))}
-            for index, path, label, content in query(self.folder, sql, *values, str(limit), str(offset))
-        ]
-        return {"total": total, "texts": texts}
-
-    def _examples_of_fold(self, split: str, stratum: str | None, indices: Sequence[int], page: slice) -> TextPage:
-        strata, paths, labels, contents = (
-            list(self._column(name, split)) for name in ("stratum", "path", "label", "content")
-        )
-        wanted = indices or range(len(paths))
-        places = [at for at in wanted if 0 <= at < len(paths) and stratum in (None, strata[at])]
-        texts: list[TextExample] = [
-            {
-                "index": at,
-                "path": paths[at],
-                "label": self.caption(labels[at]),
-                "parts": self.parts(json.loads(contents[at])),
-            }
-            for at in places[page]
+            {"index": index, "path": path, "label": self.caption(own), "parts": self.parts(json.loads(content))}
+            for index, (path, own, content) in zip(shown, found, strict=True)
         ]
         return {"total": len(places), "texts": texts}
 
-    def _column(self, name: str, split: str) -> Iterator[str]:
-        return self.picked(split, partial(self._stored_column, name))
+    def _column(self, name: str, split: str) -> Iterable[Any]:
+        def read(stored: str) -> Iterator[Any]:
+            with closing(sqlite3.connect(index_uri(self.folder), uri=True)) as index:
+                for (value,) in index.execute(f"SELECT {name} FROM texts WHERE split = ? ORDER BY rowid", (stored,)):
+                    yield value
 
-    def _stored_column(self, name: str, split: str) -> Iterator[str]:
-        with closing(sqlite3.connect(index_uri(self.folder), uri=True)) as index:
-            for (value,) in index.execute(f"SELECT {name} FROM texts WHERE split = ? ORDER BY position", (split,)):
-                yield value
+        return self.picked(split, read) if self.fold else read(split)

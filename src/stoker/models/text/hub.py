@@ -12,11 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-# The hub's library reads this when it is first imported.
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-# Transformers would fetch kernels from the hub and run them unasked. They are remote code too, and of no fixed version.
-os.environ.setdefault("USE_HUB_KERNELS", "NO")
-
 import huggingface_hub as hub
 from huggingface_hub import errors
 from huggingface_hub.utils.tqdm import disable_progress_bars

@@ -29,4 +29,4 @@ def list_dataset_texts(
         raise NotFoundError("This dataset holds images, not texts.")
     if label is not None and label not in dataset.classes:
         raise NotFoundError(f"The dataset has no class {label!r}.")
-    return dataset.examples(split, stratum=label, indices=index or (), offset=offset, limit=limit)
+    return dataset.examples(split, label=label, indices=index or (), offset=offset, limit=limit)

@@ -24,6 +24,7 @@ _ENOUGH_FOR_ACCURACY = 1000
 class Head(head.Head):
     gives = "probabilities"
     names_one_class = True
+    problem_type = "single_label_classification"
 
     @property
     def temperature(self) -> float:
@@ -59,6 +60,10 @@ class Head(head.Head):
 
     def finish(self) -> nn.Module:
         return _Probabilities(self.temperature)
+
+    def rescaling(self) -> tuple[Tensor, Tensor]:
+        scale, shift = super().rescaling()
+        return scale / self.temperature, shift
 
     def answer(self, outputs: Tensor) -> dict[str, Any]:
         names, chances = self.target.names, self.finish()(outputs.double()).tolist()

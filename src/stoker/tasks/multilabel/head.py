@@ -24,6 +24,7 @@ _LEAST_SHOWN = 5
 
 class Head(head.Head):
     gives = "probabilities"
+    problem_type = "multi_label_classification"
     target: Target
 
     @property
@@ -57,6 +58,10 @@ class Head(head.Head):
 
     def export_entries(self) -> dict[str, str]:
         return {**super().export_entries(), "thresholds": json.dumps(self.thresholds.tolist())}
+
+    def rescaling(self) -> tuple[Tensor, Tensor]:
+        shifts = torch.tensor(self.calibration["shifts"]) if self.calibration else self._prior()
+        return torch.full_like(shifts, self.calibration.get("scale", 1.0)), shifts
 
     def chances(self, outputs: Tensor) -> NDArray[np.float64]:
         """What `finish` gives, with all the digits that a ranking needs."""

@@ -20,6 +20,7 @@ from stoker.training.trial import Metric
 class Head(head.Head):
     gives = "values"
     measures = True
+    problem_type = "regression"
     target: Target
 
     def loss(self, spec: Spec, counts: Counts, device: torch.device) -> head.Loss:
@@ -38,6 +39,10 @@ class Head(head.Head):
                     "Train on it in another unit, or export to a .safetensors file."
                 )
         return _InOwnUnits(scores.scales(self.target).float())
+
+    def rescaling(self) -> tuple[Tensor, Tensor]:
+        mean, std = scores.scales(self.target)
+        return std, mean
 
     def tolerance(self) -> Any:
         mean, std = scores.scales(self.target).numpy()

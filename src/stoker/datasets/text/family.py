@@ -1,0 +1,89 @@
+"""The family of texts with one label each: a class, several, or numbers."""
+
+import hashlib
+import json
+from collections import Counter
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+
+from stoker.datasets.catalog import Catalog
+from stoker.datasets.families import Progress, Survey, family_name
+from stoker.datasets.findings import findings
+from stoker.datasets.labels import read_labels, trainable_labels
+from stoker.datasets.names import SPLITS
+from stoker.datasets.sources.entries import Shelf
+from stoker.datasets.splits import assign_splits, shares_for
+from stoker.datasets.text.extra import require_text_extra
+from stoker.datasets.text.labelled import LabelledTexts
+from stoker.datasets.text.recognition import recognises as recognises
+from stoker.datasets.text.source import digest, open_texts
+from stoker.datasets.text.store import Row, write_version
+from stoker.datasets.version import DATASET_FORMAT, INDEX
+from stoker.spec.data import DataSpec
+
+FAMILY = "text"
+Dataset = LabelledTexts
+
+
+def survey(spec: DataSpec) -> Survey:
+    require_text_extra()
+    options = {key: value for key, value in spec.dump().items() if key != "task"}
+    described = json.dumps([DATASET_FORMAT, FAMILY, options], sort_keys=True)
+    fingerprint, source, shelves = (
+        hashlib.blake2b(described.encode(), digest_size=8),
+        open_texts(spec),
+        Counter[Shelf](),
+    )
+    for file, shelf, group, _ in source.entries():
+        shelves[shelf] += 1
+        fingerprint.update(json.dumps([file.path, file.location, shelf, group]).encode())
+    labels = read_labels(spec, source, shelves)
+    labels.require_learnable(trainable_labels(labels, shelves))
+    shares_for(spec, labels.places.values())
+    fingerprint.update(json.dumps([labels.target.task, labels.target.names, source.text_columns]).encode())
+    return Survey(fingerprint.hexdigest(), shelves.total(), labels.target.task)
+
+
+def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
+    source = open_texts(spec)
+    with closing(Catalog(scratch / "catalog.sqlite", spec)) as catalog:
+        catalog.fill(source)
+        # Drawn from the text and not from its line, so that a table splits alike in any order and format.
+        catalog.db.execute("UPDATE images SET digest = stamp, blank = false, lot = draw(stratum, stamp)")
+        _pin(catalog, previous_folder)
+        catalog.labels.before_decoding(catalog)
+        catalog.labels.after_decoding(catalog)
+        assign_splits(catalog.db, catalog.shares, spec.path)
+        notes = [*catalog.notes, *catalog.labels.conclude(catalog), *findings(catalog)]
+        skipped = catalog.db.execute("SELECT path, reason FROM skipped").fetchall()
+        manifest = {"family": FAMILY, "options": spec.dump(), "shares": catalog.shares, **catalog.labels.target.dump()}
+        manifest |= {"text_columns": source.text_columns, "counts": catalog.counts(), "notes": notes}
+        stored = catalog.db.execute("SELECT split, path, stratum, label, location, unit FROM images ORDER BY id")
+        rows = (Row._make([*row, json.loads(texts), unit]) for *row, texts, unit in stored)
+        write_version(folder := scratch / "version", manifest, rows, skipped, _repeats(catalog))
+        progress(catalog.count(), catalog.count())
+    return folder
+
+
+def _pin(catalog: Catalog, folder: Path | None) -> None:
+    """A text keeps the split that it had in the previous version, wherever it stands now."""
+    if not folder or not (folder / INDEX).exists() or family_name(folder) != FAMILY:
+        return
+    previous, spec = LabelledTexts(folder), catalog.spec
+    draw = previous.shares, previous.options.get("seed") or 0, previous.options.get("group")
+    if draw != (catalog.shares, spec.seed or 0, spec.group):
+        catalog.notes.append("The splits are not the previous version's, because their settings changed.")
+        return
+    catalog.db.execute("CREATE TABLE former (digest PRIMARY KEY, split) WITHOUT ROWID")
+    splits = ((digest(texts), split) for split in SPLITS for texts in previous.contents(split))
+    catalog.db.executemany("INSERT OR IGNORE INTO former VALUES (?, ?)", splits)
+    catalog.db.execute("UPDATE images SET pinned = (SELECT split FROM former WHERE digest = images.digest)")
+
+
+def _repeats(catalog: Catalog) -> list[list[str]]:
+    rows = catalog.db.execute(
+        """SELECT min(id) OVER (PARTITION BY digest) AS first, path FROM images
+           WHERE digest IN (SELECT digest FROM images GROUP BY digest HAVING count(*) > 1) ORDER BY first, id"""
+    )
+    return [[path for _, path in copies] for _, copies in groupby(rows, key=lambda row: row[0])]

@@ -9,6 +9,7 @@ import onnxruntime
 from PIL import Image
 from playwright.sync_api import expect
 
+from tests.tasks.scenes import write_scenes
 from tests.web.browser import serious_findings
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -185,3 +186,16 @@ def test_a_file_that_holds_no_dataset_is_refused_in_words(page, shared_lab, comp
     choose(page, "Choose an archive", shared_lab.write("notes.pdf", "no images"))
     expect(page.get_by_role("alert")).to_contain_text("Give a folder of class folders, a zip or tar archive")
     assert "422" in complaints.pop()
+
+
+def test_a_folder_with_several_labels_is_imported_and_learnt(page, shared_lab):
+    folder = write_scenes(shared_lab.work / "scenes", 60).parent
+    page.goto("/datasets")
+    choose(page, "Choose a folder", folder)
+    expect(page.get_by_role("table", name="Label balance")).to_contain_text("pond")
+    page.get_by_role("link", name="Train on it").click()
+    page.get_by_role("button", name="Length, batch and seed").click()
+    page.get_by_role("textbox", name="Epochs").fill("2")
+    page.get_by_role("button", name="Start training").click()
+    page.get_by_role("link", name="See the results").click()
+    expect(page.get_by_role("table", name="Each label")).to_contain_text("threshold")

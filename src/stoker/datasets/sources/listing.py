@@ -78,7 +78,7 @@ class Listing:
             for split, label in labels
             if not all(NO_VALUE.fullmatch(cell) or _WITHHELD.fullmatch(cell) for cell in label.split(BETWEEN_COLUMNS))
         }
-        return {split for split, _ in labels if split == "test"} - labelled
+        return {split for split, _ in labels if split == "test" and split not in labelled}
 
     def require_found(self) -> None:
         """Refuses a table whose paths are wrong."""

@@ -152,7 +152,7 @@ def test_from_a_table_of_numbers_to_a_model(page, shared_lab, complaints):
     page.get_by_role("textbox", name="Epochs").fill("2")
     page.get_by_role("button", name="Start training").click()
     page.get_by_role("link", name="See the results").click()
-    expect(page.get_by_text("from always answering the mean")).to_have_count(3)
+    expect(page.get_by_text("from always answering the mean")).to_have_count(4)
     expect(page.get_by_role("heading", name="Worst cases")).to_be_visible()
     points = page.get_by_role("img", name="Predicted against true").locator("circle")
     expect(points).to_have_count(8)

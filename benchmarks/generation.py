@@ -209,7 +209,7 @@ def main() -> int:
     parser.add_argument("--model", help="a name on the hub, or a folder")
     parser.add_argument("--data", type=Path, help="a JSONL file of messages")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=12, help="each contender's time in a round")
+    parser.add_argument("--seconds", type=float, default=16, help="each contender's time in a round")
     options = parser.parse_args()
     peaks = {name: multiprocessing.get_context("spawn").RawValue("d") for name in (STOKER, DEFAULTS, *TUNED)}
     with tempfile.TemporaryDirectory() as folder:

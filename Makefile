@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WEB_UI := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser nginx chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor
+.PHONY: demo test lint web browser nginx chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads
 
 demo: $(WEB_UI)
 	$(BIN)/stoker demo
@@ -19,6 +19,9 @@ lint: .venv/installed web/node_modules/installed
 	$(BIN)/lint-imports
 	$(BIN)/deptry src
 	cd web && PATH="$(CURDIR)/$(BIN):$$PATH" npm run --silent check
+
+test-downloads: .venv/installed
+	$(BIN)/pytest tests/downloads
 
 chaos: .venv/installed
 	$(BIN)/python -m tests.chaos.kills
@@ -40,6 +43,7 @@ bench: .venv-peers/installed | $(FASHION)
 	-$(BENCH).throughput --fashion $(FASHION) $(if $(FLOWERS),--flowers $(FLOWERS))
 	-$(BENCH).whole_job --fashion $(FASHION)
 	-$(BENCH).own_trial --fashion $(FASHION)
+	-$(BENCH).generation
 	-$(BENCH).checkpoint_pause
 	-$(BENCH).first_step
 	-$(BENCH).metrics
@@ -135,5 +139,5 @@ test-floor: .venv-floor/installed
 
 .venv-floor/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet $(FLOOR) hypothesis pytest pytest-timeout pytest-xdist scikit-learn torchmetrics --editable .
+	$(@D)/bin/pip install --quiet $(FLOOR) hypothesis pytest pytest-timeout pytest-xdist scikit-learn torchmetrics --editable '.[text]'
 	touch $@

@@ -8,7 +8,8 @@ from hypothesis import settings
 from tests.lab import Lab, isolate_environment
 
 # The first need DeepSpeed and Ray, which `make test-cluster` installs. The second change PyTorch for their process.
-collect_ignore = ["cluster", "accelerator"]
+# The third fetch models from the hub.
+collect_ignore = ["cluster", "accelerator", "downloads"]
 
 settings.register_profile("stoker", derandomize=True, deadline=None, database=None)
 settings.load_profile("stoker")

@@ -3,6 +3,7 @@
 import gc
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 
 import torch
 
@@ -20,6 +21,10 @@ class _Enough(Exception):
 
 
 def generation(bench: Bench) -> None:
+    if not (find_spec("transformers") and find_spec("peft")):
+        with bench.check("Fine-tuning") as check:
+            check.conclude("skipped", "it needs the extra: pip install 'stoker[text]'")
+        return
     work = contest.prepare(bench.folder, bench.device, shape=contest.SMOL if bench.on_gpu else _TINY)
     rates, peaks = {}, {}
     with bench.check("LoRA on 135 million parameters reaches twice the answer tokens a second of its peer") as check:

@@ -9,6 +9,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig, BertModel
 
 from stoker.models.generation import family
+from stoker.models.generation.recipes import Load
 from stoker.runtime.errors import StokerError
 from tests.generation.tiny import COLOURS, chat, make_tokenizer, save_model, write_rows
 from tests.generation.workshop import LEARNS
@@ -146,6 +147,20 @@ def test_a_base_that_has_changed_is_refused(workshop, colours, tmp_path):
     for use in (workshop.attempt, lambda run: workshop.predict(run, "sky")):
         with pytest.raises(StokerError, match="are not those of revision files-"):
             use(run)
+
+
+def test_a_budget_is_turned_into_steps(workshop, base, colours, monkeypatch):
+    monkeypatch.setattr(Load, "step_seconds", lambda *_: 1.0)
+    trial = workshop.prepare(colours, model=base(), budget="20 seconds")
+    assert trial.spec.steps == 17 and "stops after 68 of the 102 examples" in workshop.notices(trial.run.id)
+
+
+def test_examples_that_were_also_trained_on_are_scored_apart(workshop, brief, tmp_path):
+    write_rows(tmp_path / "train.jsonl", [chat("and sky", "blue"), chat("now snow", "pure white")])
+    write_rows(tmp_path / "test.jsonl", [chat("and sky", "blue"), chat("zebra", "zebra")])
+    evaluation = workshop.evaluate(brief, dataset=workshop.dataset(tmp_path).folder.name)
+    assert evaluation["leaked"] == 1 and "There is a leak" in evaluation["warnings"][0]
+    assert evaluation["without_leaks"]["loss"] > evaluation["loss"]
 
 
 def test_plain_text_has_a_loss_but_no_exact_match(workshop, base, tmp_path):

@@ -47,7 +47,7 @@ def follow(client: Client, run_id: str, *, as_json: bool, from_start: bool) -> N
         else:
             sweeps.print_sweep(run)
     else:
-        _report(run, as_json=as_json, log_was_shown=from_start and run["kind"] != "data")
+        _report(client, run, as_json=as_json, log_was_shown=from_start and run["kind"] != "data")
     raise SystemExit(1 if run["state"] in ("failed", "cancelled") else 0)
 
 
@@ -123,7 +123,7 @@ def _status(client: Client, run: RunDetail) -> tuple[str, int, int | None, str]:
     )
 
 
-def _report(run: RunDetail, *, as_json: bool, log_was_shown: bool) -> None:
+def _report(client: Client, run: RunDetail, *, as_json: bool, log_was_shown: bool) -> None:
     is_bad = run["state"] in ("failed", "cancelled")
     tell = say if as_json or is_bad else result
     tail, reason = run["log_tail"], run["reason"] or ""
@@ -153,8 +153,10 @@ def _report(run: RunDetail, *, as_json: bool, log_was_shown: bool) -> None:
         if run["diagnosis"] and run["diagnosis"]["bottleneck"] != "compute" and seconds > 60:
             say(f"{run['diagnosis']['evidence']} {run['diagnosis']['advice']}")
         if run["kind"] == "data":
+            is_text = client.call("GET", "/models/offers", params={"run": run["id"]})["input"] == "text"
+            given = "--text TEXT" if is_text else "PHOTO"
             say(
-                f"Try it with `stoker predict {run['id']} PHOTO`, or take it away with `stoker export {run['id']}`. "
+                f"Try it with `stoker predict {run['id']} {given}`, or take it away with `stoker export {run['id']}`. "
                 f"`stoker report {run['id']}` writes up the result.",
                 "dim",
             )

@@ -30,19 +30,20 @@ class Answer(NamedTuple):
 
 def greedy(template: Template, most_tokens: int) -> GenerationConfig:
     """It replaces a model's own settings, which may sample or penalise repeats."""
-    padding = template.tokenizer.pad_token_id
     return GenerationConfig(  # type: ignore[no-untyped-call]
         do_sample=False,
         max_new_tokens=most_tokens,
         eos_token_id=template.stops,
-        pad_token_id=template.stops[0] if padding is None else padding,
+        pad_token_id=template.stops[0],
         bos_token_id=template.tokenizer.bos_token_id,
     )
 
 
 @torch.no_grad()
-def write(network: Network, template: Template, prompts: Sequence[str], most_tokens: int) -> list[Answer]:
-    """Each answer is the one that its prompt would get alone."""
+def write(
+    network: Network, template: Template, prompts: Sequence[str], most_tokens: int, seconds: float | None = None
+) -> list[Answer]:
+    """Each answer is the one that its prompt would get alone. `seconds` ends each batch's early."""
     model, answers = network.as_loaded(), {}
     context = context_of(model)
     whole = [each or [template.tokenizer.eos_token_id] for each in template.encode(prompts)]
@@ -50,6 +51,7 @@ def write(network: Network, template: Template, prompts: Sequence[str], most_tok
     for places in _batches([len(each) for each in rows], most_tokens, context):
         length = len(rows[places[0]])
         model.generation_config = greedy(template, min(most_tokens, context - length))
+        model.generation_config.max_time = seconds
         # New tokens follow the last column, so the padding goes on the left.
         tokens = [rows[place][:1] * (length - len(rows[place])) + rows[place] for place in places]
         mask = [[column >= length - len(rows[place]) for column in range(length)] for place in places]

@@ -1,18 +1,20 @@
 """A model's loss and exact match, before its training and after, with some of its answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, count
+from operator import add
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
-from stoker.api.blocks import Block, Figure, GalleryItem
+from stoker.api.blocks import Figure, GalleryBlock
 from stoker.datasets.chats.shapes import Chat
 from stoker.datasets.families import Progress
 from stoker.models.generation.examples import Encoded, encode, losses
 from stoker.models.generation.templates import Turn
 from stoker.models.generation.trained import Trained
+from stoker.models.leaks import with_leaks
 from stoker.models.verdict import with_verdict
 from stoker.runtime.errors import StokerError
 from stoker.training.batches import to_device
@@ -39,119 +41,140 @@ def posed(chat: Chat, turn: Turn) -> Posed:
     return Posed(turn.prompt + opening, opening, turn.answer[len(opening) :].strip())
 
 
-@dataclass
+class _Case(NamedTuple):
+    """A conversation that has an answer to score."""
+
+    place: int
+    path: str
+    encoded: Encoded
+    posed: Posed
+    is_plain: bool
+
+
+@dataclass(frozen=True)
 class _Scores:
-    loss: float
-    # For each conversation, whether its last answer is matched. None for plain text.
-    matches: list[bool] | None
+    total_loss: float
+    tokens: int
+    # By place, whether a conversation's last answer is matched. Plain text has none.
+    matches: dict[int, bool]
+
+    def __add__(self, other: "_Scores") -> "_Scores":
+        return _Scores(self.total_loss + other.total_loss, self.tokens + other.tokens, self.matches | other.matches)
 
     @property
-    def figures(self) -> dict[str, float | None]:
-        return {"loss": self.loss, "exact_match": None if self.matches is None else float(np.mean(self.matches))}
+    def loss(self) -> float:
+        return self.total_loss / self.tokens
+
+    @property
+    def exact_match(self) -> float | None:
+        return sum(self.matches.values()) / len(self.matches) if self.matches else None
 
 
 def evaluate(
-    trained: Trained, chats: Sequence[Chat], paths: Sequence[str], split: str, progress: Progress
+    trained: Trained,
+    chats: Sequence[Chat],
+    paths: Sequence[str],
+    split: str,
+    leaked: Collection[int],
+    progress: Progress,
 ) -> dict[str, Any]:
     """The loss is the mean over all learnt tokens. Exact match is of each conversation's last answer."""
     limit = trained.metadata.max_length
     results = list(encode(trained.template, chats, limit))
     warnings = losses(results, paths, limit, split.replace("all", "evaluated"))
-    kept = [place for place, result in enumerate(results) if result.examples]
-    if not kept:
+    cases = [
+        _Case(place, path, result, posed(chat, result.turns[-1]), len(chat["messages"]) == 1)
+        for place, (chat, path, result) in enumerate(zip(chats, paths, results, strict=True))
+        if result.examples
+    ]
+    if not cases:
         raise StokerError(f"There is nothing to evaluate in the {split} split. {' '.join(warnings)}".strip())
-    results, questions = [results[place] for place in kept], [posed(chats[i], results[i].turns[-1]) for i in kept]
-    has_prompts = all(len(chats[place]["messages"]) > 1 for place in kept)
-    after, before = (
-        _score(trained, results, questions if has_prompts else None, base, progress) for base in (False, True)
-    )
+    done = count(1)
+
+    def score(some: list[_Case]) -> list[_Scores]:
+        return [_score(trained, some, base, lambda: progress(next(done), 2 * len(cases))) for base in (False, True)]
+
+    fair = [case for case in cases if case.place not in leaked]
+    of_fair = score(fair)
+    after, before = map(add, of_fair, score([case for case in cases if case.place in leaked]))
     if after.loss >= before.loss:
         warnings.append("Training did not lower the loss. Check the data, or try a lower optimizer.lr.")
-    matches = after.matches or [False] * len(kept)
-    shown = [i for i, match in enumerate(matches) if not match][:_WRONG] + [
-        i for i, each in enumerate(matches) if each
-    ][:_RIGHT]
-    most_tokens = min(_SHOWN_TOKENS, trained.metadata.most_tokens)
-    prompts = [questions[place].prompt for place in shown]
+    report = _report(len(cases), after, before) | {"split": split, "warnings": warnings}
+    report["blocks"].append(_side_by_side(trained, cases, after.matches))
+    rest = _report(len(fair), *of_fair) if fair else None
+    return with_verdict(with_leaks(report, len(cases) - len(fair), rest, "example"), "example")
+
+
+def _report(size: int, after: _Scores, before: _Scores) -> dict[str, Any]:
+    now, was = ({"loss": each.loss, "exact_match": each.exact_match} for each in (after, before))
+    return {"images": size, **now, "base": was, "blocks": [{"kind": "figures", "figures": _figures(after, before)}]}
+
+
+def _side_by_side(trained: Trained, cases: list[_Case], matches: dict[int, bool]) -> GalleryBlock:
+    shown = [case for case in cases if not matches.get(case.place)][:_WRONG]
+    shown += [case for case in cases if matches.get(case.place)][:_RIGHT]
+    prompts, most_tokens = [case.posed.prompt for case in shown], min(_SHOWN_TOKENS, trained.metadata.most_tokens)
     tuned, untuned = (trained.write(prompts, base=base, most_tokens=most_tokens) for base in (False, True))
-    items: list[GalleryItem] = [
-        {
-            "index": kept[place],
-            "path": paths[kept[place]],
-            "text": questions[place].asked[-_SHOWN_CHARACTERS:],
-            "cells": [questions[place].expected[:_SHOWN_CHARACTERS], old.shown, new.shown],
-        }
-        for place, old, new in zip(shown, untuned, tuned, strict=True)
-    ]
-    about = (
-        "Greedy answers. Those that differ from the expected one come first."
-        if has_prompts
-        else "Greedy continuations."
-    )
-    blocks: list[Block] = [
-        {"kind": "figures", "figures": _figures(after, before)},
-        {
-            "kind": "gallery",
-            "title": "Answers",
-            "about": about,
-            "columns": ["Expected", "Before", "After"],
-            "items": items,
-        },
-    ]
-    report = {"split": split, "images": len(kept), **after.figures, "base": before.figures}
-    return with_verdict({**report, "warnings": warnings, "blocks": blocks}, "example")
+    return {
+        "kind": "gallery",
+        "title": "Answers",
+        "about": "Greedy answers, with the wrong ones first." if matches else "Greedy continuations.",
+        "columns": ["expected", "before", "after"],
+        "items": [
+            {
+                "index": case.place,
+                "path": case.path,
+                "text": case.posed.asked[-_SHOWN_CHARACTERS:],
+                "cells": [case.posed.expected[:_SHOWN_CHARACTERS], old.shown, new.shown],
+            }
+            for case, old, new in zip(shown, untuned, tuned, strict=True)
+        ],
+    }
 
 
 def _figures(after: _Scores, before: _Scores) -> list[Figure]:
     loss: Figure = {"label": "Loss", "value": f"{after.loss:.4g}", "note": f"{before.loss:.4g} before training"}
-    if after.matches is None or before.matches is None:
+    if (now := after.exact_match) is None or (was := before.exact_match) is None:
         return [loss]
-    now, was = np.mean(after.matches), np.mean(before.matches)
     match: Figure = {"label": "Exact match", "value": f"{now:.1%}", "note": f"{was:.1%} before training"}
     # Where answers are free, hardly any match, and the loss says more.
     return [match, loss] if max(now, was) >= 0.05 else [loss, match]
 
 
 @torch.no_grad()
-def _score(
-    trained: Trained, results: list[Encoded], questions: list[Posed] | None, base: bool, progress: Progress
-) -> _Scores:
+def _score(trained: Trained, cases: list[_Case], base: bool, on_done: Callable[[], None]) -> _Scores:
     """One pass gives the likeliest token after each true one. Up to the first miss, those are the greedy answer.
 
     That settles nearly every match without generating. The rest may yet spell the same text in other tokens.
     """
-    network, total, count = trained.network(base=base), 0.0, 0
-    guesses: list[list[int]] = []
-    for some in _batches(results):
-        batch = network.collate([example for result in some for example in result.examples])
+    network, template, total, tokens = trained.network(base=base), trained.template, 0.0, 0
+    matches, undecided = {}, []
+    for some in _batches(cases):
+        batch = network.collate([example for case in some for example in case.encoded.examples])
         loss, likeliest = network.loss(to_device(batch, network.device))
-        total, count = total + float(loss), count + len(batch.targets)
-        tokens, targets = likeliest.tolist(), batch.targets.tolist()
-        for result, last in zip(some, np.cumsum([len(each.examples) for each in some]), strict=True):
-            answer = range(int(batch.ends[last - 1]) - result.last_answer, int(batch.ends[last - 1]))
-            miss = next((place for place in answer if tokens[place] != targets[place]), answer.stop - 1)
-            guesses.append(tokens[answer.start : miss + 1])
-        progress(base * len(results) + len(guesses), 2 * len(results))
-    if questions is None:
-        return _Scores(total / count, None)
-    matches, undecided = [], []
-    for place, (guess, question) in enumerate(zip(guesses, questions, strict=True)):
-        text = trained.template.decode(guess)
-        is_over = guess[-1] in trained.template.stops
-        matches.append(is_over and text == question.expected)
-        if not is_over and question.expected.startswith(text.rstrip("\N{REPLACEMENT CHARACTER}")):
-            undecided.append(place)
-    room = 8 + 2 * max((results[place].last_answer for place in undecided), default=0)
-    answers = trained.write([questions[place].prompt for place in undecided], base=base, most_tokens=room)
-    for place, written in zip(undecided, answers, strict=True):
-        matches[place] = written.is_finished and written.text == questions[place].expected
-    return _Scores(total / count, matches)
+        total, tokens = total + float(loss), tokens + len(batch.targets)
+        guessed, wanted, ends = likeliest.tolist(), batch.targets.tolist(), batch.ends.tolist()
+        for case, examples in zip(some, accumulate(len(case.encoded.examples) for case in some), strict=True):
+            on_done()
+            if case.is_plain:
+                continue
+            answer = range(ends[examples - 1] - case.encoded.last_answer, ends[examples - 1])
+            last = next((place for place in answer if guessed[place] != wanted[place]), answer[-1])
+            text, is_over = template.decode(guessed[answer[0] : last + 1]), guessed[last] in template.stops
+            matches[case.place] = is_over and text == case.posed.expected
+            if not is_over and case.posed.expected.startswith(text.rstrip("\N{REPLACEMENT CHARACTER}")):
+                undecided.append(case)
+    room = min(trained.metadata.most_tokens, 8 + 2 * max((case.encoded.last_answer for case in undecided), default=0))
+    answers = trained.write([case.posed.prompt for case in undecided], base=base, most_tokens=room)
+    for case, written in zip(undecided, answers, strict=True):
+        matches[case.place] = written.is_finished and written.text == case.posed.expected
+    return _Scores(total, tokens, matches)
 
 
-def _batches(results: list[Encoded]) -> Iterator[list[Encoded]]:
+def _batches(cases: list[_Case]) -> Iterator[list[_Case]]:
     first = tokens = 0
-    for end, result in enumerate(results, 1):
-        tokens += sum(len(example.tokens) for example in result.examples)
-        if tokens >= _BATCH_TOKENS or end == len(results):
-            yield results[first:end]
+    for end, case in enumerate(cases, 1):
+        tokens += sum(len(example.tokens) for example in case.encoded.examples)
+        if tokens >= _BATCH_TOKENS or end == len(cases):
+            yield cases[first:end]
             first, tokens = end, 0

@@ -31,6 +31,8 @@ from stoker.spec.data import DataSpec
 from stoker.spec.run import Spec
 
 INPUT, EXPORTS = "text", ("folder", "adapter")
+# For each of two answers that someone waits for. An untrained model may never stop.
+_TRYING_SECONDS = 30.0
 
 open_model = Trained.open
 
@@ -50,20 +52,20 @@ def check(folder: RunFolder) -> dict[str, Any]:
 
 
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    split, skipped = request["split"], []
+    split, skipped, leaked = request["split"], [], set[int]()
     if request["dataset"]:
         dataset = open_dataset(run.attempt.run.home.datasets / request["dataset"])
         if not isinstance(dataset, ChatDataset):
             raise StokerError(f"This model is for {TASK}, and that dataset is for {dataset.target.task}.")
         split = choose_split(split, [each for each, size in dataset.sizes.items() if size], "example")
-        chats, paths = list(dataset.contents(split)), dataset.paths(split)
+        chats, paths, leaked = list(dataset.contents(split)), dataset.paths(split), set(dataset.leaked(split))
     else:
         source = Source.read(DataSpec.parse(request["data"]))
         split = choose_split(split, {"all", *(entry.split for entry in source.entries)}, "example")
         entries = [entry for entry in source.entries if split in (entry.split, "all")]
         chats, paths = [entry.chat for entry in entries], [entry.path for entry in entries]
         skipped = [{"path": path, "reason": reason} for path, reason in source.skipped]
-    report = evaluation.evaluate(trained, chats, paths, split, progress)
+    report = evaluation.evaluate(trained, chats, paths, split, leaked, progress)
     return {
         "task": TASK,
         "input": INPUT,
@@ -91,10 +93,11 @@ def export(trained: Trained, run: Run, request: dict[str, Any], progress: Progre
 
 def answer(trained: Trained, question: dict[str, Any]) -> Any:
     asked = Asked(tuple(text for text in (question["text"], question.get("pair")) if text is not None))
-    (tuned,) = _answers(trained, [asked])
-    if question.get("base"):
-        tuned["base"] = trained.write([_prompt(trained, asked)], base=True)[0].shown
-    return asked.keys | tuned
+    if not question.get("base"):
+        return asked.keys | next(_answers(trained, [asked]))
+    prompts = [_prompt(trained, asked)]
+    after, before = (trained.write(prompts, base=base, seconds=_TRYING_SECONDS)[0] for base in (False, True))
+    return asked.keys | {"task": TASK, "answer": after.shown, "base": before.shown, "truncated": after.is_truncated}
 
 
 def _read(location: str, name: str, columns: Sequence[str]) -> Iterator[Asked]:

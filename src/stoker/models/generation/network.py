@@ -125,16 +125,16 @@ class Network:
 
     def _ends_in_head(self) -> bool:
         """Some models cap or scale their logits."""
-        hidden, logits = self._forward(to_device(padded(_probe(0)), self.device), through_head=True)
+        hidden, logits = self._forward(to_device(padded(self._probe(0)), self.device), through_head=True)
         is_linear = type(self._head) is nn.Linear and len(hidden) == len(logits)
         # A cap leaves small logits almost as they are, so it is shown large ones.
         with self._head.register_forward_hook(lambda _, __, outputs: torch.full_like(outputs, 1000)):
-            large = self._forward(to_device(padded(_probe(0)), self.device), through_head=True)[1]
+            large = self._forward(to_device(padded(self._probe(0)), self.device), through_head=True)[1]
         return is_linear and large.shape[1] == self._head.out_features and bool((large == 1000).all())
 
     def _keeps_examples_apart(self) -> bool:
         """Layers that mix tokens outside attention, as convolutions and state spaces do, would not."""
-        batches = padded(_probe(0)), packed(_probe(0)), packed(_probe(1))
+        batches = padded(self._probe(0)), packed(self._probe(0)), packed(self._probe(1))
         try:
             plain, one, other = (
                 self._forward(to_device(each, self.device), through_head=True)[1].float() for each in batches
@@ -148,11 +148,12 @@ class Network:
         is_same = (one - plain).norm() <= rounding * plain.norm()
         return bool(is_same and (one - other)[second].norm() <= 1e-6 * plain.norm())
 
-
-def _probe(variant: int) -> list[Example]:
-    """Two examples that begin alike. Only the first, which is packed ahead of the other, depends on `variant`."""
-    rows = [[20, 21, 22, 23, *range(30 + variant, 38 + variant)], [20, 21, 22, *range(40, 48)]]
-    return [Example(np.array(row, np.int32), np.arange(len(row)) > 0) for row in rows]
+    def _probe(self, variant: int) -> list[Example]:
+        """Two examples that begin alike. Only the first, which is packed ahead of the other, depends on `variant`."""
+        rows = [[0, 1, 2, 3, *range(4 + variant, 12 + variant)], [0, 1, 2, *range(5, 13)]]
+        # A vocabulary's first tokens tend to be markers, which the model may never have seen in a row.
+        size = len(self.model.get_input_embeddings().weight)
+        return [Example(np.array(row, np.int32) % size + 32 * (size > 64), np.arange(len(row)) > 0) for row in rows]
 
 
 def _recomputed(forward: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,7 @@
 """A run's base model and its examples as tokens. Both are settled once, and every later attempt and rank reads them."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,12 @@ def prepare(run: Run, spec: Spec, dataset: ChatDataset, default_model: str) -> P
     return Prepared(Metadata.read(folder), sets)
 
 
+def discard_tokens(run: Run) -> None:
+    """For a run that has ended. They would be made again if it went on after all."""
+    folder = run.attempt.run.path / _FOLDER
+    shutil.rmtree(folder.rename(folder.with_name(f".{_FOLDER}-{run.attempt.path.name}")), ignore_errors=True)
+
+
 def choose_base(spec: Spec, warm_start: Path | None, default_model: str) -> tuple[Pinned, int]:
     """And the adapter's rank. It refuses the keys that would have no effect."""
     asked, given = spec.model or ModelSpec(), spec.dump()
@@ -82,7 +88,7 @@ def _tokenize(run: Run, spec: Spec, dataset: ChatDataset, default_model: str, fo
     template = Template(tokenizer, template_for(tokenizer, dataset.form, dataset.usual_system))
     longest_answer = 0
     for split in SPLITS:
-        results = list(encode(template, dataset.contents(split), limit))
+        results = [replace(result, turns=[]) for result in encode(template, dataset.contents(split), limit)]
         notes = losses(results, dataset.paths(split), limit, split)
         examples = Examples.of([example for result in results for example in result.examples])
         if split == "train":

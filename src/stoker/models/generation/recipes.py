@@ -9,6 +9,7 @@ import psutil
 import torch
 
 from stoker.datasets.chats.dataset import SMALL_MODEL
+from stoker.models.budget import seconds_of, steps_within
 from stoker.models.generation.examples import Examples
 from stoker.models.generation.lora import blocks_of
 from stoker.models.generation.packing import packed
@@ -28,7 +29,7 @@ _BATCH_TOKENS = 8192
 _WANTED_STEPS, _MOST_EPOCHS = 400, 10
 _VALIDATIONS = 4
 # Without a budget, a run on a CPU is planned to take no longer than this.
-_CPU_SECONDS = 330
+_CPU_SECONDS, _LEAST_STEPS = 400, 20
 # Operations a second that a training step keeps up on one core, and on a GPU with tensor cores or without.
 _SPEEDS = {("cpu", 2): 190e9, ("cpu", 4): 55e9, ("gpu", 2): 60e12, ("gpu", 4): 8e12}
 _GPU_SECONDS_A_BLOCK = 1.5e-3
@@ -138,23 +139,30 @@ class Load:
 
 def recipe(spec: Spec, load: Load, examples: Examples) -> tuple[dict[str, Any], str | None]:
     """The settings, and what the user should know of them."""
-    workers = (spec.parallelism and spec.parallelism.workers) or 1
-    lengths = examples.lengths
+    workers, lengths = (spec.parallelism and spec.parallelism.workers) or 1, examples.lengths
+    least_batch = max(4 * workers, spec.accumulate or 1)
     usual = min(_BATCH_SIZE, _BATCH_TOKENS // int(lengths.mean()), len(examples) * _MOST_EPOCHS // _WANTED_STEPS)
-    batch_size = spec.batch_size or max(4, usual, spec.accumulate or 1, 4 * workers)
+    batch_size = spec.batch_size or max(least_batch, usual)
+    seconds = None if spec.steps or spec.epochs else seconds_of(spec) or (_CPU_SECONDS if load.kind == "cpu" else None)
+
+    def affordable() -> float:
+        a_step = load.step_seconds(examples, math.ceil(batch_size / workers))
+        return steps_within(seconds, a_step, math.inf) if seconds else math.inf
+
+    # When time is short, more steps teach more than larger ones.
+    if not spec.batch_size and affordable() < _WANTED_STEPS / 2:
+        batch_size = max(least_batch, batch_size // 2)
     per_epoch = math.ceil(len(examples) / batch_size)
     least_epochs = 2 if load.kind == "gpu" and per_epoch < 10 * _WANTED_STEPS else 1
-    epochs = min(_MOST_EPOCHS, max(least_epochs, round(_WANTED_STEPS / per_epoch)))
+    epochs = _MOST_EPOCHS if spec.budget else min(_MOST_EPOCHS, max(least_epochs, round(_WANTED_STEPS / per_epoch)))
     length: dict[str, Any] = {"epochs": epochs}
     steps, note = spec.steps or math.ceil((spec.epochs or epochs) * per_epoch), None
-    if load.kind == "cpu" and not (spec.steps or spec.epochs):
-        affordable = max(20, int(_CPU_SECONDS / load.step_seconds(examples, math.ceil(batch_size / workers))))
-        if affordable < steps:
-            length, steps = {"steps": affordable}, affordable
+    if (most := max(affordable(), 1 if spec.budget else _LEAST_STEPS)) < steps:
+        length, steps = {"steps": int(most)}, int(most)
         if steps < per_epoch:
             note = (
-                f"On a CPU, this run stops after {steps * batch_size:,} of the {len(examples):,} examples. "
-                "To learn from them all, give epochs=1."
+                f"To keep to {'its budget' if spec.budget else 'a few minutes on a CPU'}, this run stops after "
+                f"{steps * batch_size:,} of the {len(examples):,} examples. To learn from them all, give epochs=1."
             )
     # A batch that has one of the longest examples should still fit.
     share = math.ceil(batch_size / workers)

@@ -40,8 +40,15 @@ class Trained:
             self._adapter.attach(torch.float32)
         return self._base
 
-    def write(self, prompts: Sequence[str], *, base: bool = False, most_tokens: int | None = None) -> list[Answer]:
-        return write(self.network(base=base), self.template, prompts, most_tokens or self.metadata.most_tokens)
+    def write(
+        self,
+        prompts: Sequence[str],
+        *,
+        base: bool = False,
+        most_tokens: int | None = None,
+        seconds: float | None = None,
+    ) -> list[Answer]:
+        return write(self.network(base=base), self.template, prompts, most_tokens or self.metadata.most_tokens, seconds)
 
     def adapter_on(self, model: torch.nn.Module) -> Adapter:
         adapter = Adapter(model, linear_layers(model), self.metadata.rank)

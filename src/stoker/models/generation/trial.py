@@ -21,7 +21,7 @@ from stoker.models.generation.examples import encode
 from stoker.models.generation.lora import Adapter, linear_layers
 from stoker.models.generation.network import Network, outline
 from stoker.models.generation.packing import Batch, Example
-from stoker.models.generation.preparation import prepare
+from stoker.models.generation.preparation import discard_tokens, prepare
 from stoker.models.precision import default_precision
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import ModelSpec
@@ -179,6 +179,9 @@ class Reporter(Callback):
 
     def on_checkpoint(self, trial: Trial, folder: Path) -> None:
         self._trial.metadata.write(folder)
+
+    def on_end(self, trial: Trial) -> None:
+        discard_tokens(trial.run)
 
     def on_validation(self, trial: Trial, step: int, metrics: Mapping[str, float]) -> None:
         prompts = [each.prompt for each in self._samples]

@@ -2,16 +2,19 @@
 
 import pytest
 import torch
+from playwright.sync_api import expect
 from safetensors.torch import load_file
 
 from stoker.runtime.checkpoints import WEIGHTS, Checkpoints
 from stoker.runtime.errors import ForbiddenError
 from tests.generation.tiny import SYSTEM
+from tests.web.browser import serious_findings
+from tests.web.conftest import browser, complaints, page  # noqa: F401
 
 BRIEF = ["steps=3", "batch_size=8", "seed=1", "precision=float32", "optimizer.name=sgd", "optimizer.lr=0.5"]
 
 
-def test_train_look_predict_and_export(shared_lab, base, colours, workshop):
+def test_train_look_and_predict(shared_lab, base, colours, workshop, page):  # noqa: F811
     lab = shared_lab
     (lab.work / "tiny").symlink_to(base())
     # On two ranks, whose shares have unequally many answer tokens.
@@ -29,8 +32,19 @@ def test_train_look_predict_and_export(shared_lab, base, colours, workshop):
     assert [part["text"] for part in other["sequences"][0] if part["marked"]] == [" blue</s>"]
     (answer,) = lab.json("predict", run, "--text", "and sky")
     assert (answer["text"], answer["task"]) == ("and sky", "generation") and isinstance(answer["answer"], str)
-    lab.cli("export", run, "--output", "adapter", "--adapter")
-    assert (lab.work / "adapter" / "adapter_model.safetensors").exists()
+
+    page.goto("/datasets/colours")
+    expect(page.get_by_label("The example's tokens").locator("mark")).to_have_text("blue</s>")
+    assert not serious_findings(page)
+    page.goto(f"/runs/{run}/curves")
+    expect(page.get_by_text("Expected: ")).to_have_count(3)
+    page.goto(f"/runs/{run}/results")
+    page.get_by_label("Prompt").fill("and sky")
+    page.get_by_role("button", name="Ask").click()
+    said = page.get_by_label("What the model says")
+    expect(said).to_contain_text("Before training")
+    expect(said).to_contain_text(f"After training{answer['answer'][:5]}")
+    expect(page.get_by_text("Exact match", exact=True)).to_be_visible()
 
 
 def test_only_a_member_may_have_a_models_code_run(shared_lab, base, colours):

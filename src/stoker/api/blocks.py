@@ -114,6 +114,8 @@ class GalleryBlock(_Titled):
     kind: Literal["gallery"]
     columns: list[str]
     items: list[GalleryItem]
+    # Whether the cells are texts of any length, to be compared with each other.
+    side_by_side: NotRequired[bool]
 
 
 Block = FiguresBlock | TableBlock | MatrixBlock | PlotBlock | CurvesBlock | ThresholdsBlock | GalleryBlock

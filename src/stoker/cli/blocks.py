@@ -112,7 +112,11 @@ def _square(
 
 
 def _gallery(block: GalleryBlock) -> None:
-    if items := block["items"][:_MOST_ITEMS]:
+    if block.get("side_by_side"):
+        for item in block["items"][:_MOST_ITEMS]:
+            texts = zip(["text", *block["columns"]], [item["text"], *item["cells"]], strict=True)
+            out.print(plain("".join(f"{name:>9}  {_shortened(text)}\n" for name, text in texts)))
+    elif items := block["items"][:_MOST_ITEMS]:
         rows = ([_shortened(each["text"]) if "text" in each else each["path"], *each["cells"]] for each in items)
         out.print(table(["TEXT" if "text" in items[0] else "IMAGE", *map(str.upper, block["columns"])], rows))
 

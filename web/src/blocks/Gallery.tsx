@@ -1,4 +1,4 @@
-import { Modal } from "@mantine/core";
+import { Modal, Table } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { answer, api, type Schemas } from "../api/client";
@@ -16,10 +16,25 @@ export function Gallery({ block, source }: { block: Schemas["GalleryBlock"]; sou
   const Items = first?.text !== undefined ? Texts : first?.picture ? Pictures : first?.split ? OfAnySplit : OfOneSplit;
   return (
     <Panel title={title} about={about}>
-      {first && <Items source={source} items={items} caption={caption} />}
+      {block.side_by_side ? (
+        <SideBySide {...block} />
+      ) : (
+        first && <Items source={source} items={items} caption={caption} />
+      )}
     </Panel>
   );
 }
+
+const SideBySide = ({ title, columns, items }: Schemas["GalleryBlock"]) => (
+  <div role="region" aria-label={title} tabIndex={0} style={{ maxHeight: 560, overflow: "auto" }}>
+    <Table
+      layout="fixed"
+      miw={560}
+      styles={{ td: { whiteSpace: "pre-wrap", overflowWrap: "anywhere", verticalAlign: "top" } }}
+      data={{ head: ["text", ...columns], body: items.map(({ text, cells }) => [text, ...cells]) }}
+    />
+  </div>
+);
 
 const Texts = ({ items, caption }: Props) => (
   <TextList

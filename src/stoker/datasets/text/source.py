@@ -141,7 +141,8 @@ def text_files(spec: DataSpec) -> list[str]:
     """Those that an import of labelled texts or of chats may read, for a client to upload."""
     store = store_for(spec.path)
     contents = Contents.of(store, spec.path) if store.is_folder(spec.path) else Contents()
-    return [file.location for file in contents.documents] + [location for location, _ in split_files(spec)]
+    documents = (file for file in (*contents.tables, *contents.documents) if file.path.lower().endswith(".txt"))
+    return [file.location for file in documents] + [location for location, _ in split_files(spec)]
 
 
 def open_texts(spec: DataSpec, texts: Sequence[str] = (), labels: Sequence[str] = ()) -> Tables | Documents:

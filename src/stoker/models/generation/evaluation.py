@@ -120,6 +120,7 @@ def _side_by_side(trained: Trained, cases: list[_Case], matches: dict[int, bool]
         "title": "Answers",
         "about": "Greedy answers, with the wrong ones first." if matches else "Greedy continuations.",
         "columns": ["expected", "before", "after"],
+        "side_by_side": True,
         "items": [
             {
                 "index": case.place,

@@ -36,6 +36,7 @@ _LABELS = {
     "resources.cpus": "CPU slots",
     "search.space": "Search space",
     "clip_grad_norm": "Gradient clipping",
+    "lora": "LoRA rank",
     "ema": "Moving average",
     "env": "Environment",
     "share": "Shared paths",

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from stoker.datasets.families import open_dataset
+from stoker.datasets.importer import import_dataset
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folds import Fold, fold_id
+from stoker.spec.data import DataSpec
 from tests.datasets.samples import SPLITS, fill, noise, noted, pixels_of, splits_of, write
 
 
@@ -68,3 +70,15 @@ def test_each_fold_gets_low_and_high_values(source, imported):
 def test_more_folds_than_groups_are_refused(source, imported):
     with pytest.raises(StokerError, match="there are only 30"):
         folds_of(imported(patients(source, "patient")), 31)
+
+
+def test_texts_are_dealt_by_their_groups_too(source, versions):
+    rows = [f"order {n} of this customer is late again,{'ab'[n // 3 % 2]},{n // 3}" for n in range(60)]
+    table = write(source / "mails.csv", "\n".join(["text,label,patient_id", *rows]).encode())
+    import_dataset(DataSpec(path=str(table)), versions / "texts", previous=None, progress=lambda *_: None)
+    folds = folds_of(open_dataset(versions / "texts"), 5)
+    assert len({path for fold in folds for path in fold.paths("test")}) == 60
+    for fold in folds:
+        sides = {(int(str(text).split()[1]) // 3, split) for split in SPLITS for text in fold.contents(split)}
+        assert len(sides) == 20 and fold.counts["test"] == {"a": 6, "b": 6}
+        assert fold.examples("test", indices=[4])["texts"][0]["path"] == fold.paths("test")[4]

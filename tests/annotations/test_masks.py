@@ -166,6 +166,7 @@ def test_a_colour_can_be_ignored(source, imported):
         ("id2label.json", {"0": "background", "1": "disc", "2": "bar"}, np.array),
         ("class_dict.csv", "name,r,g,b\nbackground,0,0,0\ndisc,0,128,255\nbar,200,30,30\n", COLOURS.__getitem__),
         ("labelmap.txt", "# label:color_rgb\nbackground:0,0,0::\nbar:200,30,30::\ndisc:0,128,255::\n", with_palette),
+        ("colormap.txt", "#000000 background\n#0080ff disc\n#C81E1E bar\n", COLOURS.__getitem__),
         ("label_colors.txt", "0 0 0\tbackground\n0 128 255 disc\n200 30 30 bar\n", COLOURS.__getitem__),
         (
             "meta.json",

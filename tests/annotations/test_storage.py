@@ -89,6 +89,12 @@ def test_other_boxes_are_read_in_the_models_classes(tmp_path, imported, evaluate
         evaluated(tmp_path / "other", known, "val")
 
 
+def test_class_numbers_mean_what_they_did_in_training(tmp_path, imported, evaluated):
+    write(boxed(tmp_path / "known", writers.yolo) / "data.yaml", "names: [z, y, x]")
+    (boxed(tmp_path / "test", writers.yolo, {"a.png": [("cat", 1, 2, 30, 20)]}) / "data.yaml").unlink()
+    assert boxes_of(evaluated(tmp_path / "test", imported(tmp_path / "known"))) == {"a.png": [("z", 1, 2, 30, 20)]}
+
+
 def test_other_masks_mean_what_they_did_in_training(tmp_path, imported, evaluated):
     known = imported(masked(tmp_path / "known", COLOURS.__getitem__), ignore="#0080FF")
     other = evaluated(masked(tmp_path / "other", with_palette), known)

@@ -25,7 +25,7 @@ def test_boxes_are_drawn_over_their_images(page, shared_lab):
     assert serious_findings(page) == []
 
     page.get_by_alt_text("shot 3.png").click()
-    enlarged = page.get_by_role("dialog").get_by_role("img")
+    enlarged = page.get_by_alt_text("The image as it is stored")
     expect(enlarged).to_have_js_property("naturalWidth", 1024)
     page.get_by_text("Labels", exact=True).click()
     expect(enlarged).to_have_js_property("naturalWidth", 64)

@@ -98,7 +98,7 @@ def _entries(file: LabelFile) -> list[Entry]:
         else:
             lines = [line.strip() for line in file.text().splitlines() if line.strip() and not line.startswith("# ")]
             entries = _from_lines(lines)
-    except (*MALFORMED, RecursionError):
+    except (*MALFORMED, RecursionError, OSError):
         return []
     # LabelMe's list begins with the name of -1.
     entries = [entry for entry in entries if entry != Entry("__ignore__")]

@@ -25,8 +25,6 @@ def of_shapes(
 ) -> Classes:
     """In the order of their names, so that every format gives the same."""
     labels = set(collection.used) | (set() if model else set(filter(None, map(composed, collection.declared))))
-    if collection.class_file and not model and not any(label.isdecimal() for label in collection.used):
-        labels |= {entry.name for entry in collection.class_file.entries}
     ignored = [name for name in ignore if name != "none"]
     if unknown := [name for name in ignored if name not in labels]:
         hint = did_you_mean(unknown[0], labels)
@@ -46,7 +44,9 @@ def of_shapes(
         spellings[name.casefold()].append(name)
     if alike := [name for each in spellings.values() if len(each) > 1 for name in each]:
         notes.append(f"{some(alike)} are spelt alike but kept as separate classes.")
-    target = model or kind([BACKGROUND] * kind.has_masks + names, ignored=tuple(ignored))
+    target = model or kind(
+        [BACKGROUND] * kind.has_masks + names, None, tuple(ignored), tuple(collection.numbers.items())
+    )
     _require_few(target)
     places = dict(zip(names, target.encode(names).tolist(), strict=True))
     places |= dict.fromkeys(ignored, IGNORE if kind.has_masks else NO_CLASS)

@@ -36,7 +36,7 @@ _BACKGROUND_FOLDER = re.compile(r"background|negative|empty|normal|healthy|\bbg\
 
 _SCHEMA = """
 CREATE TABLE labelled (image INTEGER PRIMARY KEY, file, width, height);
-CREATE TABLE shapes (image, pickled);
+CREATE TABLE shapes (image INTEGER, pickled);
 CREATE INDEX shapes_of_images ON shapes (image);
 CREATE TABLE strays (path PRIMARY KEY, problem);
 CREATE TABLE oddities (path, problem, detail);
@@ -49,7 +49,10 @@ class Collection:
     delimiter: str | None = None
     names_file: Sheet | None = None
 
-    def __init__(self, inventory: Inventory, reading: Reading, spec: DataSpec, keys: DenseKeys) -> None:
+    def __init__(
+        self, inventory: Inventory, reading: Reading, spec: DataSpec, keys: DenseKeys, numbers: dict[int, str]
+    ) -> None:
+        """`numbers` are what class numbers stand for, unless a file here says."""
         self.inventory, self.reading, self.db = inventory, reading, inventory.db
         self.notes = list(reading.notes)
         self.first_use: dict[str, tuple[str, int]] = {}
@@ -61,6 +64,7 @@ class Collection:
         self.db.executescript(_SCHEMA)
         has_numbers = not reading.format or reading.format.NAME == yolo.NAME
         self.class_file = find_class_file(inventory, spec.labels) if has_numbers or spec.labels else None
+        self.numbers = self.class_file.by_number() if self.class_file else numbers
         if reading.format is None:
             self._gather_masks()
         elif reading.format.PER_IMAGE:
@@ -141,7 +145,7 @@ class Collection:
     def _gather_each(self, format: Format) -> None:
         inventory, table = self.inventory, pairs_table(format)
         has_keypoints = format.NAME == yolo.NAME and "kpt_shape" in yolo_settings(inventory)[1]
-        names = self.class_file.by_number() if self.class_file else {}
+        names = self.numbers
         folders: set[str] = set()
         self.db.execute("CREATE TABLE doubtful (id INTEGER PRIMARY KEY, image)")
         # Those with no image come last, when it is known which images are still without labels.
@@ -164,13 +168,13 @@ class Collection:
                 self._stray(row.path, "is a label file with no image")
         for row in inventory.rows("id IN (SELECT id FROM doubtful)"):
             (image,) = self.db.execute("SELECT image FROM doubtful WHERE id = ?", (row.id,)).fetchone()
-            if row.size < 16 and row.suffix == ".txt" and not inventory.label_file(row).head.strip():
+            if row.suffix == ".txt" and not inventory.label_file(row).head.strip():
                 if image:
                     self._add(image, row, Annotation())
                 elif row.folder in folders:
                     self._stray(row.path, "is a label file with no image")
             elif image and row.folder in folders:
-                self._damaged(row, image, f"it is not in {format.NAME} form")
+                self._damaged(row, image, f"it cannot be opened, or is not in {format.NAME} form")
         if format.NAME == yolo.NAME and not names:
             self.notes.append("The classes are named by their numbers. To name them, list them in classes.txt.")
         elif format.NAME == yolo.NAME and (unnamed := sorted(self.used.keys() - set(names.values()))):
@@ -204,7 +208,7 @@ class Collection:
         for row in sorted(
             self.reading.files, key=lambda row: (not split_of(row), split_of(row) == "train", "keypoints" in row.stem)
         ):
-            file, split = replace(inventory.label_file(row), group=group), split_of(row)
+            file, split = replace(inventory.label_file(row), group=group, names=self.numbers), split_of(row)
             find = lru_cache(maxsize=4096)(partial(find_named, inventory, within=row.path, split=split))
             try:
                 for annotation in format.read(file, self.declared):

@@ -73,7 +73,7 @@ def files(spec: DataSpec) -> Iterator[str]:
 
 
 def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
-    with _catalogued(spec, scratch) as (folder, catalog, collection):
+    with _catalogued(spec, scratch, {}) as (folder, catalog, collection):
         # It may have been removed while the import waited.
         previous = open_dataset(previous_folder) if previous_folder and (previous_folder / INDEX).exists() else None
         former = FormerSplits(previous, catalog) if previous and previous.input == "image" else None
@@ -109,7 +109,11 @@ def read_labelled(
     Returns:
         A dataset with that split alone. If the source brings no splits, all its images are the test split.
     """
-    with _catalogued(spec.model_copy(update={"task": target.task}), scratch) as (folder, catalog, collection):
+    with _catalogued(spec.model_copy(update={"task": target.task}), scratch, dict(target.numbers)) as (
+        folder,
+        catalog,
+        collection,
+    ):
         rest = "train" if catalog.count("given IS NOT NULL") else "test"
         catalog.db.execute("UPDATE images SET split = coalesce(given, ?)", (rest,))
         present = [name for name in ("test", "val", "train") if catalog.count(f"split = '{name}'")]
@@ -133,12 +137,12 @@ def _glance(spec: DataSpec) -> Iterator[Inventory]:
 
 
 @contextmanager
-def _catalogued(spec: DataSpec, scratch: Path) -> Iterator[tuple[Path, Catalog, Collection]]:
+def _catalogued(spec: DataSpec, scratch: Path, numbers: dict[int, str]) -> Iterator[tuple[Path, Catalog, Collection]]:
     with closing(take_inventory(spec, scratch)) as inventory:
         reading = _reading(inventory, spec)
         spec = spec.model_copy(update={"task": _task(reading)})
         _require_effect(spec, _task(reading))
-        collection = Collection(inventory, reading, spec, cast(DenseKeys, spec))
+        collection = Collection(inventory, reading, spec, cast(DenseKeys, spec), numbers)
         with closing(Catalog(scratch / "catalog.sqlite", spec)) as catalog:
             catalog.fill(collection)
             (folder := scratch / "version").mkdir()

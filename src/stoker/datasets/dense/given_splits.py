@@ -27,7 +27,7 @@ def give_splits(inventory: Inventory, spec: DataSpec, *, has_masks: bool) -> Ite
     db = inventory.db
     db.create_function("split_of", 1, lambda folder: words.split_of(inventory.inner(folder)))
     db.execute("UPDATE files SET split = split_of(folder) WHERE kind = 'image' AND split IS NULL")
-    db.execute("CREATE TABLE listed (split, image, PRIMARY KEY (split, image)) WITHOUT ROWID")
+    db.execute("CREATE TABLE listed (split TEXT, image INTEGER, PRIMARY KEY (split, image)) WITHOUT ROWID")
     missing: list[str] = []
     if not _list_from_yaml(inventory, missing):
         for split, file in _lists(inventory, has_masks):

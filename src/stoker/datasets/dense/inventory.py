@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from itertools import islice, takewhile
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from stoker.datasets.dense import words
 from stoker.datasets.dense.formats import SUFFIXES
@@ -15,7 +15,6 @@ from stoker.datasets.dense.formats.base import LabelFile
 from stoker.datasets.names import composed, shown
 from stoker.datasets.sources.stores import Files
 from stoker.datasets.sources.walk import File, is_image
-from stoker.runtime.errors import StokerError
 
 YAML = (".yaml", ".yml")
 LABEL_SUFFIXES = (*SUFFIXES, *YAML, ".names", ".labels")
@@ -137,7 +136,7 @@ class Inventory:
         return self.store.fetch([row.file.location])[0]
 
     def label_file(self, row: Row) -> LabelFile:
-        return LabelFile(row.path, partial(self._open, row), self.encoding)
+        return LabelFile(row.path, partial(self.store.open, row.file.location), self.encoding)
 
     def label_files(self, rows: Iterable[Row]) -> Iterator[tuple[Row, LabelFile]]:
         """Small ones are fetched together, which matters in a bucket."""
@@ -150,9 +149,3 @@ class Inventory:
                 if isinstance(content := fetched.get(row), bytes):
                     file.open = partial(io.BytesIO, content)
                 yield row, file
-
-    def _open(self, row: Row) -> BinaryIO:
-        try:
-            return self.store.open(row.file.location)
-        except OSError as error:
-            raise StokerError(f"Cannot read {row.path}: {error.strerror}.") from None

@@ -26,17 +26,21 @@ class DenseTarget(Target):
     """What the values in the dataset's mask files stood for."""
     ignored: tuple[str, ...] = ()
     """The classes of shapes that the user had ignored."""
+    numbers: tuple[tuple[int, str], ...] = ()
+    """What the class numbers in the dataset's label files stood for."""
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(stored["classes"], stored.get("legend"), tuple(stored.get("ignored", ())))
+        numbers = tuple((number, name) for number, name in stored.get("numbers", ()))
+        return cls(stored["classes"], stored.get("legend"), tuple(stored.get("ignored", ())), numbers)
 
     @property
     def summary(self) -> str:
         return "1 class" if len(self.names) == 1 else super().summary
 
     def dump(self) -> dict[str, Any]:
-        return {"task": self.task, "classes": self.names, "legend": self.legend, "ignored": list(self.ignored)}
+        reading = {"legend": self.legend, "ignored": list(self.ignored), "numbers": list(map(list, self.numbers))}
+        return {"task": self.task, "classes": self.names, **reading}
 
     def encode(self, labels: list[str]) -> NDArray[np.int64]:
         if unknown := [label for label in labels if label not in self.names]:

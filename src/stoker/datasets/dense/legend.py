@@ -19,6 +19,8 @@ BACKGROUND = "background"
 _VOID = re.compile(r"_*(void|ignored?|don'?t ?care|no ?data)_*", re.IGNORECASE)
 _UNLABELLED = re.compile(r"un(label+ed|annotated|defined)", re.IGNORECASE)
 _MOST_KEPT = 20_000
+# No masks have more classes each, on average.
+_MOST_IN_A_MASK = 30
 _OVERLAP = 4
 
 
@@ -76,6 +78,8 @@ class Tally:
         self.is_lossy = self.has_colour_masks = self.has_grey_masks = False
         # How many masks have the values 0 to N and no others, for each N. Any other mask counts under None.
         self.numberings: Counter[int | None] = Counter()
+        # The sum of how many values each mask has, besides 0.
+        self.objects = 0
 
     def add(self, census: Census, path: str, layer: str) -> None:
         self.layers.add(layer)
@@ -93,7 +97,16 @@ class Tally:
                     self.examples.setdefault(value, path)
         objects = len(set(census.values) - {0})
         is_numbered = max(census.values) == objects or (objects >= MOST_COUNTED - 1 and max(census.values) < COLOUR)
+        self.objects += objects
         self.numberings[objects if is_numbered else None] += 1
+
+    def is_numbered(self) -> bool:
+        """Classes would not come in every mask as all the values up to some number, and that number differ so much."""
+        counts = [count for count in self.numberings if count]
+        is_regular = self.numberings[None] <= 0.1 * self.numberings.total() and not self.is_lossy
+        if not is_regular or len(counts) < 3 or len(self.pixels[False]) == 256:
+            return False
+        return max(counts) >= 1.3 * min(counts) and (max(counts) >= 8 or len(counts) >= 5)
 
     def reads_by_colour(self) -> bool:
         """A palette's index is the class, unless a program that saved colours made up the palette for each file."""
@@ -109,12 +122,13 @@ class Tally:
 
 def settle(tally: Tally, class_file: ClassFile | None, ignore: list[str], notes: list[str]) -> Legend:
     by_colour = tally.reads_by_colour()
-    pixels, form = _true_pixels(tally, by_colour, has_names=class_file is not None, notes=notes)
+    pixels, form = _true_pixels(tally, by_colour, names=len(class_file.entries) if class_file else 0, notes=notes)
     has_colours = max(pixels) >= COLOUR
     values = sorted(pixels, key=lambda value: unpacked(value).tolist() if has_colours else value)
     names = {value: _spelt(value, has_colours) for value in values}
     if form == "instances":
-        names = {value: "object" if value else BACKGROUND for value in values}
+        name = class_file.entries[-1].name if class_file and len(class_file.entries) < 3 else "object"
+        names = {value: name if value else BACKGROUND for value in values}
     shown = {value: value if by_colour else min(tally.colours.get(value, {value})) for value in values}
     named = _named(values, shown, class_file, form == "noisy", notes) if class_file and form != "instances" else {}
     names |= named
@@ -130,7 +144,7 @@ def settle(tally: Tally, class_file: ClassFile | None, ignore: list[str], notes:
     for value, reason in ignored.items():
         share = pixels[value] / pixels.total()
         undo = " To learn it as a class, set ignore=none." if reason else ""
-        notes.append(f"Ignoring '{names[value]}'{reason}, which covers {share:.1%} of the masks.{undo}")
+        notes.append(f"Ignoring '{names[value]}'{reason}, which covers {100 * share:.2g}% of the masks.{undo}")
 
     classes = list(dict.fromkeys(names[value] for value in values if value not in ignored))
     places = [IGNORE if value in ignored else classes.index(names[value]) for value in values]
@@ -156,14 +170,12 @@ def require_known(legend: Legend, tally: Tally) -> None:
         )
 
 
-def _true_pixels(tally: Tally, by_colour: bool, *, has_names: bool, notes: list[str]) -> tuple[Counter[int], Any]:
+def _true_pixels(tally: Tally, by_colour: bool, *, names: int, notes: list[str]) -> tuple[Counter[int], Any]:
     """How many pixels each class's value has, and the legend's form."""
     pixels, inner, result = tally.pixels[by_colour], tally.inner[by_colour], Counter[int]()
-    numbered = [count for count in tally.numberings if count]
-    is_numbered = not has_names and tally.numberings[None] <= 0.1 * tally.numberings.total() and not tally.is_lossy
+    is_unnamed = names < len(pixels) / 2
     wide = [value for value in pixels if 1000 <= value < 65535]
-    # Classes would not come in every image as all the values up to some number, and that number differ so much.
-    if is_numbered and len(numbered) > 2 and 8 <= max(numbered) >= 1.3 * min(numbered) and len(pixels) != 256:
+    if is_unnamed and tally.is_numbered():
         form = "instances"
     elif (by_colour or not tally.colours) and (true := true_values(pixels, inner, is_lossy=tally.is_lossy)):
         for value, place in zip(pixels, nearest(list(pixels), true)[0].tolist(), strict=True):
@@ -175,13 +187,14 @@ def _true_pixels(tally: Tally, by_colour: bool, *, has_names: bool, notes: list[
     elif any(value % 1000 == 1 for value in wide) and not any(255 < value < 1000 for value in pixels):
         form = "thousands"
         notes.append("The masks number their objects as class x 1000 + object. Only the class is kept.")
-    elif len(pixels) > IGNORE:
+    elif len(pixels) > IGNORE or (is_unnamed and tally.objects > _MOST_IN_A_MASK * tally.numberings.total()):
         form = "instances"
     else:
         form = "exact"
     if form == "instances":
         notes.append(
-            "Each object in the masks has a value of its own. They became one class, 'object', on a background of 0."
+            "Each object in the masks has a value of its own, so all but 0 became one class. If the values are "
+            "classes, name them in classes.txt."
         )
     for value, count in pixels.items():
         # A slip of the brush is no class.

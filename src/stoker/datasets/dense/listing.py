@@ -37,9 +37,11 @@ class _ClassFolders(Exception):
 def may_have_labels(spec: DataSpec) -> bool:
     """Rules out most other sources, at the cost of listing a folder."""
     store = store_for(spec.path)
+    if spec.label_column:
+        return False
     if store.is_folder(spec.path):
         return _has_signs(store, spec)
-    if not store.find(spec.path) or spec.label_column:
+    if not store.find(spec.path):
         return False
     file = LabelFile(spec.path, partial(store.open, spec.path), spec.encoding)
     if spec.path.lower().endswith(YAML):

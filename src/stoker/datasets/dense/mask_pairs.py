@@ -3,16 +3,20 @@
 import posixpath
 from collections import Counter, defaultdict
 from functools import cache
+from pathlib import Path
 
 from stoker.datasets.dense import words
 from stoker.datasets.dense.inventory import Inventory, Row
 from stoker.datasets.dense.pairing import pair
+from stoker.datasets.images.formats import read_header
 from stoker.datasets.images.masks import looks_like_mask
+from stoker.datasets.images.pictures import UnreadableImage
 
 # The table that `find_masks` makes.
 MASK_PAIRS = "mask_pairs"
 _LOOKED_AT = 4
 _MOST_FOLDERS = 100
+_MOST_DECODED = 1 << 24
 # Shares of pixels that are the same as the next.
 _FLAT, _FLATTER_THAN_PHOTOS = 0.7, 0.2
 
@@ -118,4 +122,16 @@ def _are_masks(inventory: Inventory, paired: int) -> bool:
 def _look_like_masks(inventory: Inventory, flat: float, condition: str, *values: str) -> bool:
     # A glance into an archive holds only a few of its images, and gives the others no size.
     rows = inventory.sample(_LOOKED_AT, f"{condition} AND size > 0", *values)
-    return 2 * sum(looks_like_mask(inventory.content(row), flat) for row in rows) > len(rows)
+    return 2 * sum(_may_be_mask(inventory.content(row), flat) for row in rows) > len(rows)
+
+
+def _may_be_mask(file: str | bytes, flat: float) -> bool:
+    """This runs in the server, which must not decode a scan. A mask that large is known by how well it compresses."""
+    try:
+        width, height = read_header(file).size
+    except UnreadableImage:
+        return False
+    if width * height <= _MOST_DECODED:
+        return looks_like_mask(file, flat)
+    length = len(file) if isinstance(file, bytes) else Path(file).stat().st_size
+    return flat == _FLATTER_THAN_PHOTOS or length < width * height / 20

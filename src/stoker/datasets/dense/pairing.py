@@ -23,7 +23,7 @@ def pair(inventory: Inventory, table: str, condition: str, *, masks: bool = Fals
     """
     db = inventory.db
     db.executescript(
-        f"""DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (file INTEGER PRIMARY KEY, image);
+        f"""DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (file INTEGER PRIMARY KEY, image INTEGER);
             CREATE INDEX {table}_images ON {table} (image);"""
     )
     free = f"NOT EXISTS (SELECT 1 FROM {table} WHERE image = files.id)"

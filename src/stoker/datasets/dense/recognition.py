@@ -17,7 +17,7 @@ from stoker.datasets.names import some
 from stoker.runtime.errors import StokerError
 
 # What reading a damaged label file raises. XML's error is a SyntaxError.
-DAMAGED = (*MALFORMED, SyntaxError, RecursionError, StokerError)
+DAMAGED = (*MALFORMED, SyntaxError, RecursionError, OSError, StokerError)
 _SAMPLED_FILES = 40
 _MOST_WHOLE_FILES = 500
 _SAMPLED_ANNOTATIONS = 5000
@@ -66,8 +66,11 @@ def recognise(inventory: Inventory, source: str, has_masks: bool | None) -> Read
     masks = 0 if inventory.named else find_masks(inventory, expected=bool(has_masks))
     findings = sorted(_findings(inventory), key=lambda finding: -round(finding.coverage, 1))
     if has_masks is None:
+        # A few files among the images may be strays. Those in a folder such as labels/ are not.
         findings = [
-            finding for finding in findings if finding.coverage >= _LEAST_COVERAGE or not finding.format.PER_IMAGE
+            each
+            for each in findings
+            if each.coverage >= _LEAST_COVERAGE or words.role(inventory.inner(each.files[0].folder)) == "mask"
         ]
         if _are_class_folders(inventory, source, masks, findings):
             return None

@@ -8,8 +8,11 @@ from typing import BinaryIO, Protocol, TextIO
 
 from stoker.datasets.dense.shapes import Annotation
 from stoker.datasets.sources.sheets import Sheet
+from stoker.runtime.errors import StokerError
 
 _HEAD = 1 << 16
+# It is in no format, and not empty either.
+_UNREADABLE = "?"
 
 
 @dataclass
@@ -27,8 +30,11 @@ class LabelFile:
     @cached_property
     def head(self) -> str:
         """Its beginning, of which only the ASCII can be relied on."""
-        with self.open() as file:
-            return file.read(_HEAD).replace(b"\0", b"").decode("ascii", "ignore")
+        try:
+            with self.open() as file:
+                return file.read(_HEAD).replace(b"\0", b"").decode("ascii", "ignore")
+        except (OSError, StokerError):
+            return _UNREADABLE
 
     @cached_property
     def sheet(self) -> Sheet:

@@ -53,10 +53,10 @@ def read(file: LabelFile, classes: set[str]) -> Iterator[Annotation]:
                 file.sheet.notes.append(noted(cells[group]))
         elif line > columns.line and cells != header:
             by_place: dict[int | None, str] = dict(enumerate(cells))
-            yield replace(_annotation(by_place, columns, line), group=by_place.get(group) or None)
+            yield replace(_annotation(by_place, columns, line, file.names), group=by_place.get(group) or None)
 
 
-def _annotation(cells: dict[int | None, str], columns: _Columns, line: int) -> Annotation:
+def _annotation(cells: dict[int | None, str], columns: _Columns, line: int, names: dict[int, str]) -> Annotation:
     size = recorded_size(*map(cells.get, columns.size)) if columns.size else None
     annotation = Annotation(cells.get(columns.image) or f"line {line}", size, split_named(cells.get(columns.split, "")))
     values = [cells.get(place, "") for place in columns.box]
@@ -70,6 +70,7 @@ def _annotation(cells: dict[int | None, str], columns: _Columns, line: int) -> A
         flags = ((CROWD, columns.crowd), (DIFFICULT, columns.difficult))
         flag = next((flag for flag, place in flags if cells.get(place, "").lower() in ("1", "true")), PLAIN)
         label = "object" if columns.label is None else cells.get(columns.label, "")
+        label = names.get(int(label), label) if label.isdecimal() else label
         annotation.add(Shape(label, box, flag=flag, is_relative=is_relative))
     return annotation
 

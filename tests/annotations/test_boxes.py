@@ -176,6 +176,7 @@ def test_yolo_rows_with_scores_keypoints_and_mistakes(source, imported):
 @pytest.mark.parametrize(
     "table",
     [
+        "sep=;\na.png;8,0;1.0E1;24;30;\x1b[32mcat\x1b[0m;\nb.png;8;10;24;30;cat;",
         "image;x;y;w;h;label\na;8;10,0;16;20;cat\nb;8;10;16;20;cat",
         'image_id,width,height,bbox,class\na,64,40,"[8, 10, 16, 20]",cat\nb,64,40,"[8.0, 10, 16, 20]",cat',
         "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.125,0.375,0.25,0.75\nb,cat,0.125,0.375,0.25,0.75",

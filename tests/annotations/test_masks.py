@@ -126,6 +126,13 @@ def test_false_values_are_removed(source, imported, levels, names, damage):
     assert len(dataset.classes) == 2 or not any((mask[:, 70:] == 1).any() for mask in masks_of(dataset).values())
 
 
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_masks_with_noise_in_every_pixel(source, imported, zoom):
+    noise = photo(0)[::zoom, ::zoom, 0].repeat(zoom, 0).repeat(zoom, 1) % 8
+    dataset = imported(masked(source, lambda mask: np.where(mask, 255 - noise, noise)))
+    assert (dataset.classes, agreement(dataset, {name: mask > 0 for name, mask in TRUTHS.items()})) == (["0", "255"], 1)
+
+
 @pytest.mark.parametrize(("step", "suffix", "classes"), [(1, "png", 6), (50, "png", 6), (255, "jpg", 1)])
 def test_thin_classes_are_not_taken_for_noise(source, imported, step, suffix, classes):
     expected = {name: np.zeros((HEIGHT, WIDTH), np.uint8) for name in TRUTHS}

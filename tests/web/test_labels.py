@@ -27,5 +27,5 @@ def test_boxes_are_drawn_over_their_images(page, shared_lab):
     page.get_by_alt_text("shot 3.png").click()
     enlarged = page.get_by_alt_text("The image as it is stored")
     expect(enlarged).to_have_js_property("naturalWidth", 1024)
-    page.get_by_text("Labels", exact=True).click()
+    page.get_by_role("switch", name="Labels").uncheck()
     expect(enlarged).to_have_js_property("naturalWidth", 64)

@@ -48,7 +48,15 @@ _SHORT_FOR = {
     "best": "metric",
 }
 _SPACE = "search.space."
-_TAKE_A_LIST = {"resources.gpus", "schedule.at", "optimizer.betas", "data.channel", "data.intensity", "model.weights"}
+_TAKE_A_LIST = {
+    "resources.gpus",
+    "schedule.at",
+    "optimizer.betas",
+    "data.channel",
+    "data.intensity",
+    "data.ignore",
+    "model.weights",
+}
 
 
 class _DatesStayText(SafeConstructor):

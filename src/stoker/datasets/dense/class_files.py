@@ -12,8 +12,7 @@ from PIL import ImageColor
 from stoker.datasets.dense.formats.base import LabelFile
 from stoker.datasets.dense.inventory import Inventory
 from stoker.datasets.dense.mask_files import packed
-from stoker.datasets.dense.shapes import MALFORMED
-from stoker.datasets.names import composed
+from stoker.datasets.dense.shapes import MALFORMED, class_name
 from stoker.datasets.sources.sheets import plain
 from stoker.datasets.sources.stores import store_for
 from stoker.runtime.errors import NotFoundError, StokerError
@@ -116,7 +115,7 @@ def _from_lines(lines: list[str]) -> list[Entry]:
     has_values = len(set(values)) == len(lines) and len({entry.name for entry in entries}) == len(lines)
     if len(keys) == len(lines) and (has_colours or (has_values and (leads or min(values) <= 1))):
         return entries
-    return [Entry(composed(line)) for line in lines]
+    return [Entry(class_name(line)) for line in lines]
 
 
 def _from_table(rows: list[list[str]]) -> Iterator[Entry]:
@@ -131,7 +130,7 @@ def _from_cells(cells: list[str], joint: str | None) -> Entry:
     texts = [cell for cell in cells if cell and not cell.isdecimal() and not _HEX.fullmatch(cell)]
     colour = parse_colour(next((cell for cell in cells if _HEX.fullmatch(cell)), numbers[-3:]))
     name = joint.join(texts) if joint else texts[0]
-    return Entry(composed(name), numbers[0] if len(numbers) in (1, 4) else None, colour)
+    return Entry(class_name(name), numbers[0] if len(numbers) in (1, 4) else None, colour)
 
 
 def _from_data(data: Any) -> Iterator[Entry]:
@@ -145,7 +144,7 @@ def _from_data(data: Any) -> Iterator[Entry]:
             if str(key).isdecimal():
                 yield _from_item(value)._replace(value=int(key))
             elif _HEX.fullmatch(str(key)):
-                yield Entry(composed(str(value)), None, parse_colour(key))
+                yield Entry(class_name(str(value)), None, parse_colour(key))
             elif isinstance(value, int | dict) or parse_colour(value) is not None:
                 fields = value if isinstance(value, dict) else {"id" if isinstance(value, int) else "color": value}
                 yield _from_item({**fields, "name": key})
@@ -155,7 +154,7 @@ def _from_data(data: Any) -> Iterator[Entry]:
 
 def _from_item(item: Any) -> Entry:
     if not isinstance(item, dict):
-        return Entry(composed(str(item)))
+        return Entry(class_name(str(item)))
 
     def first(*keys: str) -> Any:
         return next((item[key] for key in keys if key in item), None)
@@ -164,5 +163,5 @@ def _from_item(item: Any) -> Entry:
     if name is None:
         raise ValueError("a class has no name")
     return Entry(
-        composed(str(name)), value if isinstance(value, int) else None, parse_colour(first("color", "colour", "rgb"))
+        class_name(str(name)), value if isinstance(value, int) else None, parse_colour(first("color", "colour", "rgb"))
     )

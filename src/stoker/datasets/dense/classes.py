@@ -7,7 +7,8 @@ from stoker.datasets.dense.boxes import IGNORE, NO_CLASS
 from stoker.datasets.dense.collection import Collection
 from stoker.datasets.dense.labels import DenseTarget
 from stoker.datasets.dense.legend import BACKGROUND, Legend, Tally, require_known, settle
-from stoker.datasets.names import composed, natural_order, some
+from stoker.datasets.dense.shapes import class_name
+from stoker.datasets.names import natural_order, some
 from stoker.runtime.errors import StokerError, did_you_mean
 
 _BACKGROUNDS = ("_background_", "__background__")
@@ -24,7 +25,7 @@ def of_shapes(
     kind: type[DenseTarget], collection: Collection, ignore: list[str], model: DenseTarget | None, notes: list[str]
 ) -> Classes:
     """In the order of their names, so that every format gives the same."""
-    labels = set(collection.used) | (set() if model else set(filter(None, map(composed, collection.declared))))
+    labels = set(collection.used) | (set() if model else set(filter(None, map(class_name, collection.declared))))
     ignored = [name for name in ignore if name != "none"]
     if unknown := [name for name in ignored if name not in labels]:
         hint = did_you_mean(unknown[0], labels)

@@ -18,6 +18,7 @@ from stoker.runtime.errors import StokerError, did_you_mean
 BACKGROUND = "background"
 _VOID = re.compile(r"_*(void|ignored?|don'?t ?care|no ?data)_*", re.IGNORECASE)
 _UNLABELLED = re.compile(r"un(label+ed|annotated|defined)", re.IGNORECASE)
+_VOC_VOID = COLOUR | 0xE0E0C0
 _MOST_KEPT = 20_000
 # No masks have more classes each, on average.
 _MOST_IN_A_MASK = 30
@@ -259,7 +260,11 @@ def _ignored_by_default(
     ignored = {}
     for value, count in pixels.items():
         name, share = named.get(value, ""), count / pixels.total()
-        if value < 0 or (value in (255, 65535) and not name and _are_indices(list(pixels))):
+        if (
+            value < 0
+            or (value == _VOC_VOID and not name)
+            or (value in (255, 65535) and not name and _are_indices(list(pixels)))
+        ):
             ignored[value] = ", the usual mark of unlabelled pixels"
         # Where it covers most of the masks, it is the background.
         elif len(pixels) > 2 and (_VOID.fullmatch(name) or _UNLABELLED.fullmatch(name)) and share < 0.5:

@@ -16,6 +16,8 @@ from stoker.datasets.images.pictures import UnreadableImage
 MASK_PAIRS = "mask_pairs"
 _LOOKED_AT = 4
 _MOST_FOLDERS = 100
+# How many words for a mask in its name a folder's is worth.
+_IN_MASK_FOLDER = 10
 _MOST_DECODED = 1 << 24
 # Shares of pixels that are the same as the next.
 _FLAT, _FLATTER_THAN_PHOTOS = 0.7, 0.2
@@ -81,12 +83,17 @@ def _mark_by_name(inventory: Inventory) -> None:
     db, role = inventory.db, cache(lambda folder: words.role(inventory.inner(folder)))
 
     def rank(folder: str, path: str) -> int:
-        return 10 * (role(folder) == "mask") + len(words.mask_words(posixpath.splitext(posixpath.basename(path))[0]))
+        return _IN_MASK_FOLDER * (role(folder) == "mask") + len(
+            words.mask_words(posixpath.splitext(posixpath.basename(path))[0])
+        )
 
     db.create_function("rank_of", 2, rank)
     db.execute("CREATE TABLE ranks AS SELECT id, rank_of(folder, path) AS rank FROM files WHERE kind = 'image'")
     ranks = db.execute("SELECT rank, count(*) FROM ranks GROUP BY rank ORDER BY rank").fetchall()
     plain = next((rank for rank, count in ranks if count > 2 or count >= 0.2 * sum(each for _, each in ranks)), 0)
+    if ranks and plain < _IN_MASK_FOLDER <= ranks[-1][0]:
+        # Where masks have folders of their own, a photo may be called `target_3`.
+        plain = _IN_MASK_FOLDER - 1
     if not db.execute(
         "UPDATE files SET kind = 'mask' WHERE id IN (SELECT id FROM ranks WHERE rank > ?)", (plain,)
     ).rowcount:

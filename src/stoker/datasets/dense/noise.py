@@ -28,7 +28,10 @@ def true_values(pixels: Counter[int], inner: Counter[int], *, is_lossy: bool) ->
     if not is_lossy:
         if max(pixels.keys() - {255}, default=0) < _SMALL or len(loose) < 3:
             return None
-        are_blends = (_from_blends(loose, solid) <= _NEAR / 2).mean() > 0.7
+        # Noise lies between true values, or crowds around them. Thin classes do neither.
+        some = unpacked(loose[: _MOST_THIN_CLASSES + 1])
+        are_crowded = ((abs(some[:, None] - some).max(axis=2) <= 4).sum(axis=1) > 1).mean() > 0.7
+        are_blends = are_crowded or (_from_blends(loose, solid) <= _NEAR / 2).mean() > 0.7
         if len(loose) < len(solid) / 2 or (len(loose) <= _MOST_THIN_CLASSES and not are_blends):
             return None
     near, least = min(_NEAR, unpacked(list(pixels)).max() / 4), _RARE * pixels.total()
@@ -42,13 +45,16 @@ def true_values(pixels: Counter[int], inner: Counter[int], *, is_lossy: bool) ->
     # A thin class has no solid value, but its pixels lie where no blend of the others does.
     while loose and len(found) < _MOST_THIN_CLASSES:
         loose = [value for value, far in zip(loose, _from_blends(loose, found) > 4 * near, strict=True) if far]
-        if sum(pixels[value] for value in loose) < 10 * least:
+        if sum(pixels[value] for value in loose) <= (10 * least if len(found) > 1 else 0):
             break
         found.append(loose[0])
-    channels = unpacked(found)
-    if near == _NEAR:
-        channels = np.where(channels < 6, 0, np.where(channels > 249, 255, channels))
-    return list(dict.fromkeys(packed(channels).tolist()))
+    return found if near < _NEAR else list(dict.fromkeys(map(_rounded, found)))
+
+
+def _rounded(value: int) -> int:
+    """Noise moves the ends of the scale inwards."""
+    channels, margin = unpacked(value), 4 if value > 255 else 12
+    return int(packed(np.where(channels <= margin, 0, np.where(channels >= 255 - margin, 255, channels))))
 
 
 def nearest(values: Any, true: list[int]) -> tuple[NDArray[np.intp], NDArray[Any]]:

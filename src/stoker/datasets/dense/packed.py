@@ -81,12 +81,23 @@ class DenseSplit:
         return list(np.array(cells, object)[self._rows])
 
     def contents(self) -> Iterator[dict[int, int]]:
-        """For each image, how many boxes or pixels it has of each of its classes."""
+        """For each image, how many boxes or pixels it has of each of its classes.
+
+        :meta private:
+        """
         for amounts in self._column("SELECT amounts FROM contents WHERE split = ? ORDER BY rowid"):
             yield {int(place): amount for place, amount in json.loads(amounts).items()}
 
     def shape(self, index: int, level: int = 0) -> tuple[int, int]:
-        """An image's height and width once it has been halved `level` times, rounding up."""
+        """An image's height and width once it has been halved, rounding up.
+
+        Args:
+            index: Its place in the split.
+            level: How often it has been halved.
+
+        Returns:
+            The height and the width.
+        """
         height, width = self.shapes[index].tolist()
         return -(-height >> level), -(-width >> level)
 
@@ -96,7 +107,7 @@ class DenseSplit:
         Args:
             index: Its place in the split.
             window: Top, left, height and width, in pixels of that level. What lies outside the image is cut off.
-            level: How often it has been halved, below `LEVELS`.
+            level: How often it has been halved, from 0 to 5.
 
         Returns:
             `[height, width, channels]`.
@@ -112,7 +123,16 @@ class DenseSplit:
         return pixels if depth == self._channels else pixels.repeat(self._channels, axis=2)
 
     def mask(self, index: int, window: Window | None = None, level: int = 0) -> NDArray[np.uint8]:
-        """`[height, width]` of places in the classes, or `IGNORE`, for the pixels that `image` gives."""
+        """Read the classes of the pixels that `image` gives. For segmentation only.
+
+        Args:
+            index: As for `image`.
+            window: As for `image`.
+            level: As for `image`.
+
+        Returns:
+            `[height, width]` of places in `classes`, with 255 for a pixel that is ignored.
+        """
         rows, columns = self._ranges(index, window, level)
         step = 1 << level
         middles = (
@@ -128,7 +148,16 @@ class DenseSplit:
         return np.pad(mask, ((0, len(rows) - mask.shape[0]), (0, len(columns) - mask.shape[1])), "edge")
 
     def boxes(self, index: int, *, original: bool = False) -> Boxes:
-        """An image's boxes, in the pixels of the stored image or else of the upright original."""
+        """Read an image's boxes. For detection only.
+
+        Args:
+            index: Its place in the split.
+            original: Whether to measure in the pixels of the upright original, and not of the stored image.
+
+        Returns:
+            `corners` (left, top, right, bottom), `classes` and `flags`: 0, or 1 for a crowd, 2 for a difficult object
+            and 3 for a region of any class, whose class is -1.
+        """
         place = self._places[index]
         try:
             stored = np.fromfile(self._folder / BOXES, STORED_BOX, int(place["boxes"]), offset=int(place["labels"]))

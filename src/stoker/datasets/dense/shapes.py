@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ Corners = tuple[float, float, float, float]
 MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, ZeroDivisionError)
 
 _DONT_CARE = re.compile(r"_*(don'?t[ _-]?care|ignore|ignored[ _-]regions?)_*", re.IGNORECASE)
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]")
 _CIRCLE = np.linspace(0, 2 * np.pi, 96, endpoint=False)
 
 
@@ -102,7 +104,7 @@ class Annotation:
     """Whether the file holds the image too."""
 
     def add(self, shape: Shape) -> None:
-        label = composed(shape.label.encode(errors="replace").decode())
+        label = class_name(shape.label)
         if not label:
             raise ValueError("it has no class")
         if not (shape.box or shape.polygons or shape.runs):
@@ -122,12 +124,17 @@ class Annotation:
         self.problems.append(("a label is a point, a line or the like, and was left out", f"{place}: {kind:.40}"))
 
 
+def class_name(text: str) -> str:
+    """One line, without control codes, which a terminal would obey."""
+    return composed(" ".join(_CONTROLS.sub(" ", text.encode(errors="replace").decode()).split()))
+
+
 def number(value: Any) -> float:
     """Tools that follow the locale write a decimal comma."""
     if value is None or value == "":
         raise ValueError("a coordinate is missing")
     try:
-        found = float(value.replace(",", ".") if isinstance(value, str) else value)
+        found = float(unicodedata.normalize("NFKC", value).replace(",", ".") if isinstance(value, str) else value)
     except (ValueError, TypeError):
         found = math.nan
     if not abs(found) < 1e9:

@@ -1,6 +1,7 @@
 """What a format's reader is given, and what it gives."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,7 +33,8 @@ class LabelFile:
         """Its beginning, of which only the ASCII can be relied on."""
         try:
             with self.open() as file:
-                return file.read(_HEAD).replace(b"\0", b"").decode("ascii", "ignore")
+                head = file.read(_HEAD).replace(b"\0", b"").decode("ascii", "ignore")
+            return re.sub(r"\r\n?", "\n", head)
         except (OSError, StokerError):
             return _UNREADABLE
 

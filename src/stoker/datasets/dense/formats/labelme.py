@@ -27,7 +27,7 @@ def read(file: LabelFile, classes: set[str]) -> Iterator[Annotation]:
     groups: dict[tuple[str, str], int] = {}
     for place, found in enumerate(stored["shapes"], 1):
         with annotation.reading(f"shape {place}"):
-            kind = str(found.get("shape_type") or "polygon")
+            kind = str(found.get("shape_type") or "polygon").strip().lower()
             if not (shape := _shape(kind, found)):
                 annotation.has_no_area(kind, f"shape {place}")
             elif kind != "polygon" or found.get("group_id") is None:

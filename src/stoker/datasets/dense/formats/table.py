@@ -22,7 +22,7 @@ _CORNERS = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right
 _STARTS = ("bboxx bboxy", "xmin ymin", "left top", "x y")
 _CENTRES = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "cx cy", "xc yc")
 _SIDES = ("bboxwidth bboxheight", "bboxw bboxh", "boxwidth boxheight", "w h", "width height")
-_NUMBER = re.compile(r"[-+]?[\d.]+(?:e[-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 
 
 class _Columns(NamedTuple):
@@ -81,12 +81,21 @@ def _columns(file: LabelFile) -> _Columns | None:
         if columns := _named_columns(line, list(map(plain, cells))):
             return columns
     # keras-retinanet's has no header.
-    if head and is_image(head[0].cells[0]):
-        for _, cells in head:
-            if len(cells) == 6 and all(map(_NUMBER.fullmatch, cells[1:5])):
-                left, top, right, bottom = map(float, cells[1:5])
-                return _Columns(0, 0, [1, 2, 3, 4], label=5) if left <= right and top <= bottom else None
+    rows = [(line, cells) for line, cells in head if is_image(cells[0])]
+    boxes = [cells for _, cells in rows if any(cells[1:])]
+    is_headless = not any(sum(map(bool, cells)) > 4 for line, cells in head if rows and line < rows[0][0])
+    if is_headless and boxes and sum(map(_is_box_and_class, boxes)) > 0.8 * len(boxes):
+        return _Columns(rows[0][0] - 1, 0, [1, 2, 3, 4], label=5)
     return None
+
+
+def _is_box_and_class(cells: list[str]) -> bool:
+    try:
+        left, top, right, bottom = corners(cells[1:5])
+    except ValueError:
+        return False
+    has_class = len(cells) > 5 and not any(cells[6:]) and not re.fullmatch(r"|-?\d*[.,]\d+", cells[5])
+    return has_class and left <= right and top <= bottom
 
 
 def _named_columns(line: int, header: list[str]) -> _Columns | None:

@@ -16,8 +16,8 @@ Progress = Callable[[int, int], None]
 
 # In the order in which they are asked whether a source is theirs.
 _FAMILIES = {
-    "generation": "stoker.datasets.chats.family",
     "dense": "stoker.datasets.dense.family",
+    "generation": "stoker.datasets.chats.family",
     "text": "stoker.datasets.text.family",
     "vision": "stoker.datasets.images.family",
 }

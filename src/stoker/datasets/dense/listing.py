@@ -46,7 +46,7 @@ def may_have_labels(spec: DataSpec) -> bool:
     file = LabelFile(spec.path, partial(store.open, spec.path), spec.encoding)
     if spec.path.lower().endswith(YAML):
         return bool(re.search(r"(?m)^\W*(names|nc)\W*:", file.head))
-    return is_archive(spec) or format_of(file) is not None
+    return is_archive(spec) or bool((format := format_of(file)) and not format.PER_IMAGE)
 
 
 def is_archive(spec: DataSpec) -> bool:

@@ -32,9 +32,10 @@ from stoker.server.models.predictor import Predictor
 from stoker.server.models.source import ModelSource, find_model
 from stoker.server.uploads.routes import TAKES_BYTES
 from stoker.spec.data import DataSpec
+from stoker.spec.dense import DenseKeys
 from stoker.store.find import find_dataset
 
-_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding", "text_column")
+_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding", "text_column", *DenseKeys.model_fields)
 
 
 @asynccontextmanager

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stoker import hardware
     from stoker.client import Client
+    from stoker.datasets.dense.exported import prepare_tiles
     from stoker.datasets.images.exported import prepare_image
     from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
     from stoker.runtime.run import Run
@@ -32,6 +33,7 @@ __all__ = [
     "hardware",
     "init",
     "prepare_image",
+    "prepare_tiles",
 ]
 __version__ = "0.1.0.dev0"
 
@@ -47,6 +49,7 @@ _MODULES = {
     "Trial": "stoker.training.trial",
     "fit": "stoker.worker.fit",
     "init": "stoker.runtime.start",
+    "prepare_tiles": "stoker.datasets.dense.exported",
     "prepare_image": "stoker.datasets.images.exported",
 }
 

@@ -7,9 +7,8 @@ import numpy as np
 from PIL import Image
 from safetensors.torch import load_file
 
-from stoker.datasets.families import survey
+from stoker.datasets.families import open_dataset, survey
 from stoker.datasets.importer import import_dataset
-from stoker.datasets.packed import PackedDataset
 from stoker.models.vision.trained import Trained
 from stoker.runtime.checkpoints import WEIGHTS, Checkpoints
 from stoker.runtime.folders import Home, RunRecord, new_id
@@ -51,7 +50,7 @@ class Studio:
         folder = self.home.datasets / survey(spec).id
         if not folder.exists():
             import_dataset(spec, folder, previous=None, progress=lambda *_: None)
-        return PackedDataset(folder)
+        return open_dataset(folder)
 
     def submit(self, data, code=None, **settings):
         """Lays out a run's folder as the server does."""

@@ -66,6 +66,10 @@ class PredictionRequest(TypedDict):
     inputs: NotRequired[list[PredictionInput]]
     # Each is a text, or a pair of texts.
     texts: NotRequired[list[str | tuple[str, str]]]
+    # The score from which a detector gives a box, instead of the one that its validation chose.
+    threshold: NotRequired[Annotated[float, Field(ge=0, le=1)] | None]
+    # Whether an answer with a mask or boxes also has its drawing among its `files`, and its part of a COCO file.
+    drawings: NotRequired[bool]
 
 
 class TextRequest(TypedDict):
@@ -88,6 +92,8 @@ class Prediction(TypedDict):
     task: str
     # Whether it is unlike what the model was trained on. None where that is unknown.
     unfamiliar: NotRequired[bool | None]
+    # Images in base64, such as `mask.png`. The client writes each, and puts its path under its name: `mask`.
+    files: NotRequired[dict[str, str]]
     # For a file that cannot be read.
     error: NotRequired[str]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import re
@@ -11,13 +10,11 @@ import tempfile
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from stoker.runtime.cells import as_text
+from stoker.client.answer_files import write_csv
 from stoker.runtime.errors import StokerError
-from stoker.tasks.registry import part
 
 if TYPE_CHECKING:
     from stoker.api.models import GradCam, Inspection, Prediction, TensorView
@@ -28,9 +25,11 @@ _PICTURE = re.compile(r"(input|grad-cam|\d+-.*-(activations|weights))\.png")
 
 def prediction_writer(target: Path) -> Callable[[Iterable[Prediction]], int]:
     """Refuses a bad target before any work is done. The function that it returns gives the number of rows."""
-    write = {".csv": _write_csv, ".json": _write_json}.get(target.suffix.lower())
+    write = {".csv": write_csv, ".json": _write_json}.get(target.suffix.lower())
     if not write or target.is_dir():
-        raise StokerError(f"--output: expected a file name that ends in .csv or .json, but found {target}.")
+        raise StokerError(
+            f"--output: expected a file name that ends in .csv or .json, or a folder's, but found {target}."
+        )
     with _scratch_beside(target):
         pass
 
@@ -53,27 +52,6 @@ def _write_json(answers: Iterable[Prediction], file: TextIO) -> int:
     for rows, answer in enumerate(answers, 1):
         file.write(("[" if rows == 1 else ",\n") + json.dumps(answer))
     file.write("]\n")
-    return rows
-
-
-def _write_csv(answers: Iterable[Prediction], file: TextIO) -> int:
-    # The first answer that is no error gives the columns.
-    answers, ahead = iter(answers), []
-    for answer in answers:
-        ahead.append(answer)
-        if "error" not in answer:
-            break
-    in_full = part(ahead[-1]["task"], "answers").in_full
-    columns = [name for name, _ in in_full(ahead[-1])]
-    named = [key for key in ("path", "text", "pair") if key == "path" or key in ahead[-1]]
-    table, rows = csv.writer(file), 0
-    last = ["error", *(["unfamiliar"] if "unfamiliar" in ahead[-1] else [])]
-    table.writerow(map(as_text, [*named, *columns, *last]))
-    for answer in chain(ahead, answers):
-        values = [""] * len(columns) if "error" in answer else [value for _, value in in_full(answer)]
-        cells = (*(answer.get(key, "") for key in named), *values, *map(answer.get, last))
-        table.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
-        rows += 1
     return rows
 
 

@@ -8,6 +8,7 @@ import click
 from stoker.cli import model_files, model_text
 from stoker.cli.output import answer, count, force_option, json_option, print_json, result, say, size
 from stoker.client import Client
+from stoker.client.answer_files import names_folder
 from stoker.runtime.errors import StokerError
 
 app = click.Group()
@@ -77,10 +78,22 @@ def report(run: str, output: Path, split: str | None, threshold: float | None, f
 )
 @click.option("--text", "texts", multiple=True, help="A text to answer for. May be repeated.")
 @click.option("--pair", "pairs", multiple=True, help="For a model of pairs: the second text, once for each --text.")
-@click.option("--output", "-o", type=click.Path(path_type=Path), help="Write a .csv or .json file.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path),
+    help="Write a .csv or .json file, or a folder with a table, masks, drawn images and COCO JSON.",
+)
+@click.option("--threshold", type=click.FloatRange(0, 1), help="The score from which a detector gives a box.")
 @json_option
 def predict(
-    model: str, paths: Sequence[str], texts: Sequence[str], pairs: Sequence[str], output: Path | None, as_json: bool
+    model: str,
+    paths: Sequence[str],
+    texts: Sequence[str],
+    pairs: Sequence[str],
+    output: Path | None,
+    threshold: float | None,
+    as_json: bool,
 ) -> None:
     """Answer for images or texts. The run may still be training."""
     from stoker.cli.progress import job_bar
@@ -90,10 +103,12 @@ def predict(
     if pairs and len(pairs) != len(texts):
         raise click.UsageError("Give one --pair for each --text.")
     asked = list(zip(texts, pairs, strict=True)) if pairs else texts
-    write = model_files.prediction_writer(output) if output else None
+    folder = output if output and names_folder(output) else None
+    write = model_files.prediction_writer(output) if output and not folder else None
     client = Client()
     with job_bar("predicting") as bar:
-        answers = model_text.naming_unreadable(client.predictions(model, *paths, texts=asked, **bar))
+        predictions = client.predictions(model, *paths, texts=asked, output=folder, threshold=threshold, **bar)
+    answers = model_text.naming_unreadable(predictions)
     if write:
         written = write(answers)
         answer({"file": str(output), "images": written}, f"Wrote {count(written, 'row')} to {output}.", as_json)
@@ -101,6 +116,8 @@ def predict(
         model_files.print_json_list(answers)
     else:
         model_text.print_predictions(answers)
+    if folder:
+        say(f"The answers are in {folder}.")
 
 
 @app.command()

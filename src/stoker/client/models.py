@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stoker.api.reports import REPORT_MARK
+from stoker.client.answer_files import AnswerFolder, names_folder
 from stoker.client.connection import ON_SERVER, Connection
 from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
 
@@ -108,6 +108,8 @@ class ModelCalls(Connection):
         /,
         *paths: str | Path,
         texts: Sequence[str | tuple[str, str]] = (),
+        output: str | Path | None = None,
+        threshold: float | None = None,
         on_progress: OnProgress = None,
     ) -> list[Prediction]:
         """Answer for images or texts. The run may still be training.
@@ -116,6 +118,9 @@ class ModelCalls(Connection):
             model: A model.
             *paths: Images, or folders of them. For a model of texts: tables, JSONL or .txt files, or folders of .txt.
             texts: Texts, or pairs of texts.
+            output: A folder for `predictions.csv`, and with masks or boxes for `masks/`, `drawn/` and `coco.json`.
+                Without it, masks go into a new temporary folder.
+            threshold: The score from which a detector gives a box. By default, the one that its validation chose.
             on_progress: As for `data_add`.
 
         Returns:
@@ -130,7 +135,9 @@ class ModelCalls(Connection):
             ...     print(answer["path"], answer.get("label"))
             >>> client.predict("banking", texts=["My card is late."])[0]["label"]
         """
-        return list(self.predictions(model, *paths, texts=texts, on_progress=on_progress))
+        return list(
+            self.predictions(model, *paths, texts=texts, output=output, threshold=threshold, on_progress=on_progress)
+        )
 
     def predictions(
         self,
@@ -138,6 +145,8 @@ class ModelCalls(Connection):
         /,
         *paths: str | Path,
         texts: Sequence[str | tuple[str, str]] = (),
+        output: str | Path | None = None,
+        threshold: float | None = None,
         on_progress: OnProgress = None,
         on_upload: OnUpload | None = None,
     ) -> Iterator[Prediction]:
@@ -147,6 +156,8 @@ class ModelCalls(Connection):
             model: A model.
             *paths: As for `predict`.
             texts: As for `predict`.
+            output: As for `predict`. It is whole once the iterator is spent.
+            threshold: As for `predict`.
             on_progress: As for `data_add`.
             on_upload: As for `train`.
 
@@ -159,18 +170,19 @@ class ModelCalls(Connection):
                     f"{path} does not exist. Give an image, a table or a folder. For a text, use --text."
                 )
         texts = [texts] if isinstance(texts, str) else list(texts)
-        if 0 < len(texts) <= _FEW and not paths:
+        folder, is_plain = AnswerFolder(output, paths), output is None and threshold is None
+        if is_plain and 0 < len(texts) <= _FEW and not paths:
             return iter([self._ask_about(model, text) for text in texts])
-        if 0 < len(paths) <= _FEW and not texts and all(map(_is_one_image, paths)):
+        if is_plain and 0 < len(paths) <= _FEW and not texts and all(map(_is_one_image, paths)):
             answers: list[Prediction] = [self._ask("/models/prediction", model, path) for path in paths]
             if all("error" in answer for answer in answers):
                 raise StokerError(f"No image could be read. {answers[0]['path']}: {answers[0]['error']}.")
-            return iter(answers)
+            return folder.written(answers)
         placed = self._placer(on_upload).images([_located(path) for path in paths])
         inputs = [{"path": there, "name": str(path)} for there, path in zip(placed, paths, strict=True)]
-        request = {"model": self._reference(model), "inputs": inputs, "texts": texts}
-        job, _ = self._work("/models/predictions", request, on_progress)
-        return self._lines_of(job)
+        request = {"model": self._reference(model), "inputs": inputs, "texts": texts, "threshold": threshold}
+        job, _ = self._work("/models/predictions", request | {"drawings": output is not None}, on_progress)
+        return folder.written(self._lines_of(job))
 
     def inspect(self, model: str | Path, image: str | Path, /, *, label: str | None = None) -> Inspection:
         """Show what a model sees in one image.
@@ -213,8 +225,7 @@ class ModelCalls(Connection):
             ConflictError: Without `force`, if the file exists.
         """
         target = Path(output).expanduser()
-        # A version, as in `model-1.2`, is no suffix.
-        is_folder = not re.fullmatch(r"\.[A-Za-z]\w*", target.suffix)
+        is_folder = names_folder(target)
         if target.is_file() if is_folder else target.suffix not in _EXPORT_SUFFIXES or target.is_dir():
             raise StokerError(
                 f"Expected a file name that ends in {' or '.join(_EXPORT_SUFFIXES)}, but found {output}. "

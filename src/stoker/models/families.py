@@ -20,6 +20,7 @@ from stoker.training.trial import Trial
 # The entry of an exported file that holds a model's metadata.
 METADATA_KEY = "stoker"
 _FAMILIES = {
+    "dense": "stoker.models.dense.family",
     "generation": "stoker.models.generation.family",
     "text": "stoker.models.text.family",
     "vision": "stoker.models.vision.family",

@@ -1,10 +1,15 @@
-"""The keys of `data` for the tasks whose labels are masks or boxes."""
+"""The keys of a spec for the tasks whose labels are masks or boxes."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
-from stoker.spec.base import Section
+from stoker.spec.base import Number, Section
+
+
+class DenseRunKeys(Section):
+    scale: Annotated[Number, Field(ge=1 / 32, le=8)] | None = None
+    """The share of their size at which the network sees images. Default: the least that keeps small objects."""
 
 
 class DenseKeys(Section):

@@ -38,6 +38,8 @@ def prepare_image(file: str | Path | bytes, metadata: str) -> NDArray[np.float32
     """
     try:
         preparation = Preparation.parse(json.loads(metadata)["preparation"])
+        if "particulars" in json.loads(metadata):
+            raise StokerError("A model of masks or boxes takes tiles. Use stoker.prepare_tiles.")
     except (ValueError, KeyError, TypeError):
         raise StokerError(
             "Expected the metadata entry 'stoker' of an exported model of images, from this Stoker or an older one."

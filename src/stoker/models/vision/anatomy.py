@@ -79,12 +79,12 @@ def _try_batch(model: nn.Module, network: Network, target: Target) -> Tensor:
     return scores
 
 
-def freeze(model: nn.Module, which: bool | list[str], anatomy: Anatomy) -> list[nn.Module]:
+def freeze(model: nn.Module, which: bool | list[str], heads: list[str]) -> list[nn.Module]:
     """Stop the gradients of `which` layers, and return the modules that must also stay in evaluation mode."""
     modules = dict(model.named_modules())
     if which is True:
         model.requires_grad_(False)
-        for name in anatomy.heads:
+        for name in heads:
             modules[name].requires_grad_(True)
         frozen = list(modules.values())
     else:

@@ -78,6 +78,10 @@ class Augmenter:
             images = torch.lerp(images.roll(1, 0), images, changes.shares.view(-1, 1, 1, 1))
         return images
 
+    def warps(self, seeds: Tensor, size: int) -> NDArray[np.float64]:
+        """The geometry alone, for a caller that also moves labels."""
+        return self._warps(_draw(seeds), size)
+
     def _warps(self, draws: Draws, size: int) -> NDArray[np.float64]:
         """For each image, the 2x3 matrix from a place in the result to one in the source, whose sides are at ±1."""
         spec = self._spec

@@ -1,8 +1,6 @@
 """The family of networks that give one row of outputs for an image."""
 
-import json
 from base64 import b64decode
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +8,7 @@ import torch
 
 from stoker.datasets.families import Progress
 from stoker.datasets.images.pixels import UnreadableImage
-from stoker.datasets.names import shown
 from stoker.datasets.packed import PackedDataset
-from stoker.datasets.sources.walk import find_images
 from stoker.models.vision import origin, prediction
 from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
 from stoker.models.vision.export import export_bundle, export_onnx
@@ -58,21 +54,10 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
 
 
 def predict(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    """Writes one line of JSON for each image. Each input is a `path`, and the `name` that answers call it by."""
-    inputs = [(Path(each["path"]), Path(each["name"])) for each in request["inputs"]]
-    total = sum(1 for path, _ in inputs for _ in find_images(path))
-    if not total:
-        raise StokerError(f"There are no images in {inputs[0][1]}. Give image files, or folders that hold some.")
-    unreadable = 0
-    files = ((shown(str(name / file.relative_to(path))), file) for path, name in inputs for file in find_images(path))
-    with (run.output / request["file"]).open("w", encoding="utf-8") as lines:
-        for done, answer in enumerate(prediction.predict(trained, files), 1):
-            print(json.dumps(answer), file=lines)
-            unreadable += "error" in answer
-            progress(done, total)
-    if unreadable == total:
-        raise StokerError(f"No image could be read. {answer['path']}: {answer['error']}.")
-    return {"step": trained.step, "file": request["file"], "images": total, "unreadable": unreadable}
+    if request.get("threshold") is not None:
+        raise StokerError(f"threshold: has no effect on a prediction of {trained.metadata.target.task}. Remove it.")
+    written = prediction.write_answers(lambda files: prediction.predict(trained, files), run, request, progress)
+    return {"step": trained.step, **written}
 
 
 def export(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

@@ -3,8 +3,9 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from stoker.datasets.families import DEFAULT_FAMILY
 from stoker.datasets.images.pixels import Preparation
 from stoker.datasets.labels import Target
 from stoker.models.head import Calibration
@@ -36,6 +37,10 @@ class Network:
     def is_code(self) -> bool:
         return ":" in self.name
 
+    def is_like(self, other: Self) -> bool:
+        """Whether one's weights may be meant for the other."""
+        return self.architecture == other.architecture or (self.is_code and other.is_code)
+
 
 @dataclass(frozen=True)
 class ModelMetadata:
@@ -45,10 +50,15 @@ class ModelMetadata:
     # Validation went through the network in batches of this size, and sums depend on it in their last bits.
     batch_size: int
     calibration: Calibration = field(default_factory=dict)
+    family: str = DEFAULT_FAMILY
+    # What only another family of images reads.
+    particulars: dict[str, Any] = field(default_factory=dict)
 
     def dumps(self) -> str:
         stored = {"format": METADATA_FORMAT, **self.target.dump(), "preparation": self.preparation.dump()}
         stored |= {"network": asdict(self.network), "batch_size": self.batch_size, "calibration": self.calibration}
+        if self.particulars:
+            stored |= {"family": self.family, "particulars": self.particulars}
         return json.dumps(stored, indent=2)
 
     @classmethod
@@ -58,6 +68,7 @@ class ModelMetadata:
             require_format(stored["format"], METADATA_FORMAT, origin)
             preparation = Preparation.parse(stored["preparation"])
             network, calibration = Network(**stored["network"]), dict(stored.get("calibration", {}))
-            return cls(Target.load(stored), preparation, network, stored["batch_size"], calibration)
+            own = stored.get("family", DEFAULT_FAMILY), dict(stored.get("particulars", {}))
+            return cls(Target.load(stored), preparation, network, stored["batch_size"], calibration, *own)
         except (ValueError, KeyError, TypeError) as error:
             raise StokerError(f"The model's description in {origin} is damaged ({error!r}). Export it again.") from None

@@ -101,7 +101,7 @@ def describe(name: str, dataset: PackedDataset, *, native_size: bool) -> Network
     """What suits this network and this dataset. `native_size` asks for the size that it was pretrained at."""
     stored = dataset.preparation.size
     if is_from_timm(name):
-        config = _timm_config(name)
+        config = timm_config(name)
         size = config.input_size[-1] if native_size or config.fixed_input_size else max(stored, _LEAST_SIZE)
         return Network(f"{config.architecture}.{config.tag}".removesuffix(".None"), size, [*config.mean], [*config.std])
     if name in ("alexnet", "googlenet"):
@@ -125,7 +125,7 @@ def build(network: Network, classes: int, code: Path | None, *, pretrained: bool
     return BUILT_IN[network.name](network, classes)
 
 
-def _timm_config(name: str) -> Any:
+def timm_config(name: str) -> Any:
     import timm
     from timm.models import PretrainedCfg
 
@@ -144,19 +144,24 @@ def _timm_config(name: str) -> Any:
     return config
 
 
+def pretrained_options(name: str) -> dict[str, Any]:
+    """Those of `timm.create_model` that give a network its pretrained weights, which this fetches."""
+    if not (config := timm_config(name)).hf_hub_id:
+        raise StokerError(
+            f"model: the hub has no pretrained weights for {name}. "
+            "Give a file as model.weights, or model.weights=none to train from random weights."
+        )
+    return {"pretrained_cfg_overlay": {"file": str(fetch_weights(config.hf_hub_id)), "custom_load": False}}
+
+
 def _from_timm(network: Network, classes: int, pretrained: bool) -> nn.Module:
     import timm
 
-    config = _timm_config(network.name)
+    config = timm_config(network.name)
     options: dict[str, Any] = {}
     if config.fixed_input_size and network.size != config.input_size[-1]:
         options["img_size"] = network.size
     if pretrained:
-        if not config.hf_hub_id:
-            raise StokerError(
-                f"model: the hub has no pretrained weights for {network.name}. "
-                "Give a file as model.weights, or model.weights=none to train from random weights."
-            )
-        options["pretrained_cfg_overlay"] = {"file": str(fetch_weights(config.hf_hub_id)), "custom_load": False}
+        options |= pretrained_options(network.name)
     model: nn.Module = timm.create_model(network.name, pretrained=pretrained, num_classes=classes, **options)
     return model

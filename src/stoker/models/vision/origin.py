@@ -31,13 +31,19 @@ class Origin:
     report: str | None = None
 
 
-def begin(asked: ModelSpec, dataset: PackedDataset, work: recipes.Workload, folder: RunFolder) -> Origin:
+def first_sources(asked: ModelSpec, folder: RunFolder) -> list[Saved]:
+    """The saved weights that a run starts from. Later ones win."""
     sources = [
         read_file(folder.inputs / f"{number}-{Path(path).name}", Path(path).name)
         for number, path in enumerate(asked.weight_files)
     ]
     if asked.warm_start:
         sources.append(read_checkpoint(folder.warm_start, f"run {asked.warm_start}"))
+    return sources
+
+
+def begin(asked: ModelSpec, dataset: PackedDataset, work: recipes.Workload, folder: RunFolder) -> Origin:
+    sources = first_sources(asked, folder)
     spec, network = _settle(asked, dataset, work, sources)
     origin = _build(spec, network, dataset, folder, pretrained=spec.weights == "pretrained")
     if spec.weights == "pretrained":
@@ -59,7 +65,7 @@ def _build(spec: ModelSpec, network: Network, dataset: PackedDataset, folder: Ru
     model = networks.build(network, len(dataset.target.names), code, pretrained=pretrained)
     anatomy = examine(model, network, dataset.target)
     model.to(memory_format=layout_for(network))
-    frozen = freeze(model, spec.freeze or False, anatomy)
+    frozen = freeze(model, spec.freeze or False, anatomy.heads)
     return Origin(spec, network, model, anatomy, frozen, code if network.is_code else None)
 
 
@@ -69,18 +75,18 @@ def _settle(
     if asked.bundle or (asked.name or "").startswith(RUN_PREFIX) or (sources and not asked.name):
         spec, network = asked, sources[-1].require_metadata().network
     else:
-        spec = _named(asked) if asked.name else recipes.choose_model(asked, work)
+        spec = with_weights(asked) if asked.name else recipes.choose_model(asked, work)
         assert spec.name
         network = networks.describe(spec.name, dataset, native_size=spec.freeze is True)
         # Weights only make sense with the size and scale of input that they were trained on.
         for trained in (each.metadata.network for each in sources if each.metadata):
-            if trained.architecture == network.architecture or (trained.is_code and network.is_code):
+            if trained.is_like(network):
                 network = replace(trained, name=network.name)
     network = replace(network, size=asked.size or network.size)
     return spec.model_copy(update={"freeze": spec.freeze or False, "size": network.size}), network
 
 
-def _named(asked: ModelSpec) -> ModelSpec:
+def with_weights(asked: ModelSpec) -> ModelSpec:
     weights = asked.weights or ("pretrained" if networks.is_from_timm(asked.name or "") else "none")
     if asked.freeze is True and weights == "none":
         raise StokerError(

@@ -1,17 +1,24 @@
 """Answers for image files, a batch at a time, so that memory does not grow with their number."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from stoker.datasets.families import Progress
 from stoker.datasets.images.formats import ImageFile
 from stoker.datasets.images.pixels import Preparation, UnreadableImage
+from stoker.datasets.names import shown
+from stoker.datasets.sources.walk import find_images
 from stoker.models.vision.trained import Trained
+from stoker.runtime.errors import StokerError
+from stoker.runtime.run import Run
 from stoker.tasks.registry import part
 
 Key = TypeVar("Key")
@@ -51,3 +58,26 @@ def predict(trained: Trained, files: Iterable[tuple[str, ImageFile]]) -> Iterato
             yield {"path": path, "task": task, **part(task, "answers").NO_ANSWER, "error": outcome}
         else:
             yield {"path": path, "task": task, **outcome}
+
+
+def write_answers(
+    answers: Callable[[Iterable[tuple[str, ImageFile]]], Iterator[dict[str, Any]]],
+    run: Run,
+    request: dict[str, Any],
+    progress: Progress,
+) -> dict[str, Any]:
+    """Writes one line of JSON for each image. Each input is a `path`, and the `name` that answers call it by."""
+    inputs = [(Path(each["path"]), Path(each["name"])) for each in request["inputs"]]
+    total = sum(1 for path, _ in inputs for _ in find_images(path))
+    if not total:
+        raise StokerError(f"There are no images in {inputs[0][1]}. Give image files, or folders that hold some.")
+    unreadable = 0
+    files = ((shown(str(name / file.relative_to(path))), file) for path, name in inputs for file in find_images(path))
+    with (run.output / request["file"]).open("w", encoding="utf-8") as lines:
+        for done, answer in enumerate(answers(files), 1):
+            print(json.dumps(answer), file=lines)
+            unreadable += "error" in answer
+            progress(done, total)
+    if unreadable == total:
+        raise StokerError(f"No image could be read. {answer['path']}: {answer['error']}.")
+    return {"file": request["file"], "images": total, "unreadable": unreadable}

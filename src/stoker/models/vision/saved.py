@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from safetensors import safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from stoker.models.families import METADATA_FILE, METADATA_KEY
 from stoker.models.vision.metadata import ModelMetadata
@@ -39,6 +39,15 @@ class Saved:
                 "To train from it, give that code as model.name and this file as model.weights."
             )
         return self.metadata
+
+    def load_into(self, model: nn.Module) -> None:
+        try:
+            model.load_state_dict(self.tensors)
+        except RuntimeError as error:
+            raise StokerError(
+                f"The weights of {self.name} do not fit {self.require_metadata().network.name}: {error!s:.300}. "
+                "Use the versions of Stoker and timm that trained it."
+            ) from None
 
 
 def read_metadata(folder: Path) -> ModelMetadata | None:

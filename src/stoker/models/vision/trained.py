@@ -37,13 +37,7 @@ class Trained:
         self.source, self.step, self.device = source, step, device
         self._layout = layout_for(self.metadata.network)
         self.model = networks.build(self.metadata.network, len(self.metadata.target.names), saved.code)
-        try:
-            self.model.load_state_dict(saved.tensors)
-        except RuntimeError as error:
-            raise StokerError(
-                f"The weights of {saved.name} do not fit {self.metadata.network.name}: {error!s:.300}. "
-                "Use the versions of Stoker and timm that trained it."
-            ) from None
+        saved.load_into(self.model)
         self.model.to(memory_format=self._layout).to(device).eval().requires_grad_(False)
         self.normalize = Normalize(self.metadata.network).to(device)
 

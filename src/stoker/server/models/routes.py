@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import FileResponse
@@ -140,7 +140,14 @@ def start_predictions(request: PredictionRequest, control: Controlling, person: 
     with control.edit() as edit:
         model = find_model(control.home, edit.session, person, request["model"])
         bounds = person.bounds(control.home)
-        work = {"model": model.dump(), "inputs": inputs, "texts": texts, "file": "predictions.jsonl", "bounds": bounds}
+        work: dict[str, Any] = {
+            "model": model.dump(),
+            "inputs": inputs,
+            "texts": texts,
+            "file": "predictions.jsonl",
+            "bounds": bounds,
+        }
+        work |= {"threshold": request.get("threshold"), "drawings": request.get("drawings", False)}
         job = jobs.add(edit, "predict", work, user=person.name, run=model.run)
     return job_view(control, job)
 

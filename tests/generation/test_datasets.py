@@ -24,10 +24,15 @@ WHOLE = {"val": 0, "test": 0}
             chat("a", "b", system="S"),
         ),
         ({"instruction": "Say it", "input": "in French", "output": "oui"}, "chat", ASKED),
-        ({"Instruction": "a", "input": None, "Output": {"n": 7}}, "chat", chat("a", '{"n": 7}', system=None)),
+        ({"Instruction": "a", "input": float("nan"), "Output": {"n": 7}}, "chat", chat("a", '{"n": 7}', system=None)),
         ({"prompt": "a ", "completion": " None"}, "completion", chat("a ", " None", system=None)),
         ({"prompt": ASKED["messages"][:1], "completion": ASKED["messages"][1:]}, "chat", ASKED),
         (chat([{"type": "text", "text": "a"}], "b", "thanks", system=None), "chat", chat("a", "b", system=None)),
+        (
+            {"messages": [{"role": "assistant", "content": "Hello"}, *ASKED["messages"]]},
+            "chat",
+            {"messages": [{"role": "assistant", "content": "Hello", "weight": 0}, *ASKED["messages"]]},
+        ),
         ({"text": "a", "id": 1}, "text", {"messages": [{"role": "assistant", "content": "a"}]}),
     ],
 )

@@ -45,10 +45,14 @@ def is_plainly_one(row: Mapping[str, Any]) -> bool:
 
 def read_row(row: Mapping[str, Any], *, answered: bool = True) -> tuple[Form, Chat]:
     """With `answered`, it ends in an answer. Otherwise it ends where one is wanted, and may lack it."""
-    cells = {plain(key): value for key, value in row.items() if value is not None}
+    # pandas writes a missing cell as NaN.
+    cells = {plain(key): value for key, value in row.items() if value is not None and value == value}
     form, messages = _messages(cells, answered)
     if form == "chat" and (system := _text(cells.get("system", ""))) and messages[0]["role"] != "system":
         messages.insert(0, {"role": "system", "content": system})
+    if form == "chat" and messages[0]["role"] == "assistant":
+        # A greeting answers nothing.
+        messages[0]["weight"] = 0
     if answered:
         while messages and (messages[-1]["role"] != "assistant" or messages[-1].get("weight") == 0):
             messages.pop()
@@ -56,8 +60,6 @@ def read_row(row: Mapping[str, Any], *, answered: bool = True) -> tuple[Form, Ch
             raise Unusable("it has no answer by the assistant")
         if not (messages[-1]["content"].strip() or messages[-1].get("tool_calls")):
             raise Unusable("its text is empty" if form == "text" else "its answer is empty")
-        if form == "chat" and len(messages) == 1:
-            raise Unusable("nothing comes before its answer")
     elif messages[-1]["role"] == "assistant":
         messages = [{"role": "user", "content": messages[0]["content"]}] if form == "text" else messages[:-1]
     tools = _parsed(cells.get("tools"))

@@ -99,7 +99,7 @@ def evaluate(
     after, before = map(add, of_fair, score([case for case in cases if case.place in leaked]))
     if after.loss >= before.loss:
         warnings.append("Training did not lower the loss. Check the data, or try a lower optimizer.lr.")
-    report = _report(len(cases), after, before) | {"split": split, "warnings": warnings}
+    report: dict[str, Any] = _report(len(cases), after, before) | {"split": split, "warnings": warnings}
     report["blocks"].append(_side_by_side(trained, cases, after.matches))
     rest = _report(len(fair), *of_fair) if fair else None
     return with_verdict(with_leaks(report, len(cases) - len(fair), rest, "example"), "example")

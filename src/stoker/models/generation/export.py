@@ -56,7 +56,10 @@ def export_merged(trained: Trained, folder: Path) -> float:
 def _save_prompting(trained: Trained, folder: Path) -> None:
     """The template that it learnt under, and the tokens that end its answers."""
     tokenizer = trained.template.tokenizer
-    tokenizer.chat_template, tokenizer.padding_side = trained.metadata.template, "left"
+    # Plain text teaches a model no new way to be asked.
+    if trained.metadata.form != "text":
+        tokenizer.chat_template = trained.metadata.template
+    tokenizer.padding_side = "left"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     tokenizer.save_pretrained(folder)
     greedy(trained.template, trained.metadata.most_tokens).save_pretrained(folder)

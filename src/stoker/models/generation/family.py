@@ -61,7 +61,7 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         chats, paths, leaked = list(dataset.contents(split)), dataset.paths(split), set(dataset.leaked(split))
     else:
         source = Source.read(DataSpec.parse(request["data"]))
-        split = choose_split(split, {"all", *(entry.split for entry in source.entries)}, "example")
+        split = choose_split(split, {"all", *(entry.split or "all" for entry in source.entries)}, "example")
         entries = [entry for entry in source.entries if split in (entry.split, "all")]
         chats, paths = [entry.chat for entry in entries], [entry.path for entry in entries]
         skipped = [{"path": path, "reason": reason} for path, reason in source.skipped]

@@ -92,6 +92,7 @@ def test_labels_that_do_not_suit_are_refused_with_the_fix(tmp_path, refusal):
     assert "Set task=detection" in refusal(boxed(tmp_path / "boxes", writers.voc), task="segmentation")
     assert "set task=segmentation" in refusal(masked(tmp_path / "masks", np.array), task="detection")
     assert "has no masks or outlines" in refusal(class_folders(tmp_path / "classes"), task="segmentation")
+    assert "is named after an image" in refusal(masked(tmp_path / "unpaired", np.array, "masks/9{}.png"))
     assert "has no effect" in refusal(tmp_path / "classes", ignore="cats")
     assert "keep their aspect" in refusal(tmp_path / "boxes", resize="crop")
     for file in boxed(tmp_path / "pixels", writers.yolo).glob("labels/*"):
@@ -160,6 +161,7 @@ def test_tiles_that_each_number_their_images(source, imported):
     dataset = imported(source, test_list=str(held))
     assert [each["path"] for each in dataset.skipped] == ["Tile 1/masks/part_0.png", "Tile 2/images/part_0.jpg"]
     assert all(np.array_equal(dataset.split("test").mask(tile), truth(tile)) for tile in range(3))
+    assert imported(source, test_list=str(write(held, "part_3\npart_2.jpg"))).sizes["test"] == 6
     grouped = imported(source, group=r"Tile \d")
     assert [len({path[:6] for path in grouped.split(split).paths}) for split in grouped.sizes] == [1, 1, 1]
 

@@ -86,6 +86,7 @@ def test_every_kind_of_mask_gives_the_same_classes(source, imported, convert, na
         ("lung_segmentation/Input/{}.jpg", "lung_segmentation/GroundTruth/{}_L.png"),
         ("JPEGImages/{}.jpg", "SegmentationClass/{}.tif"),
         ("case {0}/images/{0}.png", "case {0}/masks/first.png"),
+        ("images/{}.png", "masks/{}_lesion.png"),
         ("fotos/{}.png", "labels/mask_{}.png"),
     ],
 )
@@ -209,9 +210,10 @@ def test_numbered_cells_are_one_class(source, imported, kind):
     assert ((dataset := imported(source)).classes, agreement(dataset, expected)) == (["background", "object"], 1)
 
 
-def test_a_folder_of_masks_for_each_class(source, imported):
-    masked(source, lambda mask: mask == 1, "masks/disc/{}.png")
-    masked(source, lambda mask: mask == 2, "masks/tile/{}.png")
+@pytest.mark.parametrize("pattern", ["masks/CLASS/{}.png", "images/{}_CLASS_mask.png"])
+def test_masks_for_each_class(source, imported, pattern):
+    masked(source, lambda mask: mask == 1, pattern.replace("CLASS", "disc"))
+    masked(source, lambda mask: mask == 2, pattern.replace("CLASS", "tile"))
     assert ((dataset := imported(source)).classes, agreement(dataset)) == (["background", "disc", "tile"], 1)
 
 

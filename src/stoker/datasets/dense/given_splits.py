@@ -8,7 +8,7 @@ from functools import partial
 from stoker.datasets.dense import words
 from stoker.datasets.dense.class_files import yolo_settings
 from stoker.datasets.dense.formats.base import LabelFile
-from stoker.datasets.dense.inventory import Inventory, Row
+from stoker.datasets.dense.inventory import Inventory, Row, name_parts
 from stoker.datasets.dense.pairing import find_named
 from stoker.datasets.names import counted, some, split_named
 from stoker.datasets.sources.stores import store_for
@@ -101,6 +101,14 @@ def _list(inventory: Inventory, split: str, file: LabelFile, missing: list[str])
                 inventory.db.execute("INSERT OR IGNORE INTO listed VALUES (?, ?)", (split, image.id))
                 has_any = True
                 break
+            # Each tile or patient may number its images alike, and a bare name then stands for all.
+            if "/" not in name and not any(inventory.split_folders):
+                sql = "INSERT OR IGNORE INTO listed SELECT ?, id FROM files WHERE kind = 'image' AND stem = ?"
+                if inventory.db.execute(
+                    sql, (split, name_parts(name if is_image(name) else f"{name}.jpg")[1])
+                ).rowcount:
+                    has_any = True
+                    break
         else:
             absent.append(line)
     if has_any and file.path.lower().endswith(".txt"):

@@ -47,7 +47,7 @@ class Legend:
     def apply(self, mask: RawMask) -> NDArray[np.uint8]:
         result = np.empty(mask.values.shape, np.uint8)
         places, known = np.array(self.places, np.uint8), dict(zip(self.values, self.places, strict=True))
-        for rows in strips(len(result), result.shape[1]):
+        for rows in strips(len(result), mask.values.shape[1]):
             above = min(rows.start, _OVERLAP)
             values = mask.values[rows.start - above : rows.stop + _OVERLAP]
             if self.by_colour and mask.palette is not None:

@@ -11,6 +11,7 @@ from stoker.datasets.dense.pairing import pair
 from stoker.datasets.images.formats import read_header
 from stoker.datasets.images.masks import looks_like_mask
 from stoker.datasets.images.pictures import UnreadableImage
+from stoker.runtime.errors import StokerError
 
 # The table that `find_masks` makes.
 MASK_PAIRS = "mask_pairs"
@@ -23,7 +24,7 @@ _MOST_DECODED = 1 << 24
 _FLAT, _FLATTER_THAN_PHOTOS = 0.7, 0.2
 
 
-def find_masks(inventory: Inventory, *, expected: bool) -> int:
+def find_masks(inventory: Inventory, *, expected: bool | None) -> int:
     """How many images have masks. If they are `expected`, they are also found in folders with any name."""
     _mark_by_name(inventory)
     paired = pair(inventory, MASK_PAIRS, "kind = 'mask'", masks=True)
@@ -32,6 +33,12 @@ def find_masks(inventory: Inventory, *, expected: bool) -> int:
         paired = pair(inventory, MASK_PAIRS, "kind = 'mask'", masks=True)
     if paired and (expected or _are_masks(inventory, paired)):
         return paired
+    if not paired and expected is not False and (mask := _stray_masks(inventory)):
+        image = next(inventory.rows("kind = 'image'"))
+        raise StokerError(
+            f"No mask, such as '{mask.path}', is named after an image, such as '{image.path}'. Give each its image's "
+            "name. If these folders are classes, set task=classification."
+        )
     _unmark(inventory)
     return 0
 
@@ -68,10 +75,20 @@ def keep_one_kind(inventory: Inventory) -> list[str]:
 
 
 def layer_of(mask: Row, image: Row) -> str:
-    """What a mask is of, where each class has masks of its own, as in `masks/cat/1.png`."""
+    """What a mask is of, where each class has masks of its own, as in `masks/cat/1.png` or `1_cat_mask.png`."""
     known = set(words.words(image.folder))
     names = [name for name in mask.folder.split("/") if not known >= set(words.words(name)) and words.class_of(name)]
-    return names[-1] if names else ""
+    extra = [word for word in mask.key.split() if word.isalpha() and word not in image.key.split()]
+    return names[-1] if names else " ".join(extra)
+
+
+def _stray_masks(inventory: Inventory) -> Row | None:
+    """One of them, if the source is plainly a folder of images and one of masks."""
+    folders = inventory.db.execute("SELECT DISTINCT kind, folder FROM files WHERE kind IN ('image', 'mask')").fetchall()
+    is_plain = all(words.role(inventory.inner(folder)) == kind for kind, folder in folders)
+    if is_plain and len({kind for kind, _ in folders}) == 2 and _look_like_masks(inventory, _FLAT, "kind = 'mask'"):
+        return next(inventory.rows("kind = 'mask'"))
+    return None
 
 
 def _unmark(inventory: Inventory) -> None:

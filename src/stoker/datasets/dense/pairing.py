@@ -41,11 +41,19 @@ def pair(inventory: Inventory, table: str, condition: str, *, masks: bool = Fals
         return [image for image in found if not (has_own and _are_apart(row.place, image.place))]
 
     def further(row: Row) -> Iterable[Row]:
-        """A second mask: `a_mask_2.png`, `masks/cat/a.png`, or any in a folder that goes with a single image."""
+        """Such as `a_mask_2.png`, `masks/a_cat.png`, `masks/cat/a.png`, or any that goes with a lone image."""
         if (first := re.fullmatch(r"(.+)[ _-]masks?[ _-]?\d+", row.stem)) and (
             found := _images(inventory, "stem = ? AND place = ?", first[1], row.place)
         ):
             return found
+        parts = row.key.split()
+        for rest, extra in ((parts[:-1], parts[-1:]), (parts[1:], parts[:1])):
+            if (
+                rest
+                and extra[0].isalpha()
+                and (found := _images(inventory, "key = ? AND place = ?", " ".join(rest), row.place))
+            ):
+                return found
         if own := _images(inventory, "place = ?", row.place, most=2):
             return own if len(own) == 1 and row.place and words.role(inventory.inner(row.folder)) == "mask" else ()
         return [image for image in _images(inventory, "key = ?", row.key) if not _are_apart(row.place, image.place)]
@@ -74,7 +82,10 @@ def find_named(inventory: Inventory, name: str, within: str, split: str | None) 
         found = [each for each in _images(inventory, "key = ?", words.key(plain)) if words.words(each.stem) == spelling]
     if not found:
         return f"is named in {within}, but there is no such image"
-    tail, near = folder.casefold().split("/")[::-1], set(words.words(within.rpartition(".")[0]))
+    # The folders of a list that lies outside the source say nothing of it.
+    is_outside = within.startswith(("/", "s3://"))
+    near = set(words.words(name_parts(within)[1] if is_outside else within.rpartition(".")[0]))
+    tail = folder.casefold().split("/")[::-1]
 
     def fit(image: Row) -> tuple[Any, ...]:
         shared_tail = shared_start(tail, image.folder.casefold().split("/")[::-1])

@@ -63,7 +63,7 @@ def matches(format: Format, file: LabelFile) -> bool:
 
 def recognise(inventory: Inventory, source: str, has_masks: bool | None) -> Reading | None:
     """`has_masks` is what the user asked for, if anything. None if they did not, and the labels are of another kind."""
-    masks = 0 if inventory.named else find_masks(inventory, expected=bool(has_masks))
+    masks = 0 if inventory.named else find_masks(inventory, expected=has_masks)
     findings = sorted(_findings(inventory), key=lambda finding: -round(finding.coverage, 1))
     if has_masks is None:
         # A few files among the images may be strays. Those in a folder such as labels/ are not.

@@ -48,7 +48,10 @@ def read(file: LabelFile, classes: set[str]) -> Iterator[Annotation]:
     header, group = None, None
     for line, cells in file.sheet.records():
         if line == columns.line:
-            header, group = cells, group_column(cells, file.group, {columns.image, columns.label})
+            header, group = (
+                cells,
+                group_column(cells, file.group, {columns.image, -1 if columns.label is None else columns.label}),
+            )
             if group is not None and not file.group:
                 file.sheet.notes.append(noted(cells[group]))
         elif line > columns.line and cells != header:

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import stoker
+from stoker.models.temperature import fit_temperature
 from stoker.runtime.folders import Home
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
@@ -130,8 +131,12 @@ def test_what_one_rank_finds_holds_for_all_and_clocks_agree():
 
 
 def test_the_classifier_learns(tmp_path):
-    run = Studio(Home().path).submit(write_shapes(tmp_path), epochs=8, batch_size=9, ema=0.5, **THREE)
+    run = Studio(Home().path).submit(write_shapes(tmp_path / "shapes"), epochs=8, batch_size=9, ema=0.5, **THREE)
     assert max(curves(crew.attempt(run))["val/accuracy"].values()) > 0.9
+    studio = Studio(Home().path)
+    trained, val = studio.trained(run), studio.dataset(tmp_path / "shapes").split("val")
+    wanted = fit_temperature(trained.outputs(val.images[:]), torch.tensor(val.labels))
+    assert trained.head.calibration["temperature"] == pytest.approx(wanted, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from stoker.api.blocks import GalleryItem
+from stoker.api.blocks import Block, GalleryItem
 from stoker.api.datasets import DatasetDetail
 from stoker.api.reports import REPORT_MARK
 from stoker.api.runs import RunDetail
@@ -19,14 +19,19 @@ from stoker.runtime.redaction import HIDDEN
 from stoker.server.reports.blocks import Illustrate, draw, panel, table
 from stoker.server.reports.charts import Series, chart, span
 from stoker.server.reports.markup import Markup, tag
-from stoker.server.reports.methods import methods
+from stoker.server.reports.methods import headline, methods
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_CHARTS = 8
 
 
 def report(
-    run: RunDetail, about: DatasetDetail, dataset: DatasetVersion, evaluation: Mapping[str, Any], curves: list[Series]
+    run: RunDetail,
+    about: DatasetDetail,
+    dataset: DatasetVersion,
+    evaluation: Mapping[str, Any],
+    curves: list[Series],
+    folds: list[Block],
 ) -> str:
     """The whole file.
 
@@ -36,24 +41,33 @@ def report(
         dataset: The same, opened.
         evaluation: Of one of its splits.
         curves: The run's metrics, by step.
+        folds: The cross-validation that the run is part of, if any.
     """
     illustrate = _illustrator(dataset, evaluation["split"])
     made = time.strftime("%Y-%m-%d", time.localtime(run["ended"] or time.time()))
     unfinished = [] if run["state"] == "finished" else [f"The run is {run['state']}, and has not finished training."]
     sections = {
-        "Results": [draw(block, illustrate) for block in evaluation["blocks"]],
-        "Data": [_data(about, dataset), *(draw(block, illustrate) for block in about["blocks"])],
+        "All folds": [draw(block, illustrate) for block in folds],
+        f"Results of fold {dataset.fold.number} alone" if dataset.fold else "Results": [
+            draw(block, illustrate) for block in evaluation["blocks"]
+        ],
+        "Data": [_data(about, dataset), *(draw(block, illustrate) for block in dataset.blocks())],
         "Training": [*_curves(curves), _settings(run["spec"])],
     }
     body = tag(
         "main",
         tag("h1", run["name"]),
         tag("p", f"Run {run['id']}, by {run['user']}, {made}. Weights of step {evaluation['step']:,}.", class_="about"),
-        tag("p", evaluation.get("verdict", ""), class_="verdict"),
+        tag("p", headline(evaluation) if folds else evaluation.get("verdict", ""), class_="verdict"),
         (tag("p", warning, class_="warning") for warning in [*unfinished, *evaluation["warnings"]]),
         tag("h2", "Methods"),
         tag("p", methods(run, dataset, evaluation)),
-        (part for name, panels in sections.items() for part in (tag("h2", name), tag("div", panels, class_="panels"))),
+        (
+            part
+            for name, panels in sections.items()
+            if panels
+            for part in (tag("h2", name), tag("div", panels, class_="panels"))
+        ),
     )
     head = tag(
         "head",
@@ -85,6 +99,7 @@ def _illustrator(dataset: DatasetVersion, evaluated: str) -> Illustrate:
 def _data(about: DatasetDetail, dataset: DatasetVersion) -> Markup:
     rows = [[f"{split} split", f"{size:,}"] for split, size in dataset.sizes.items()]
     rows += [["skipped", f"{len(about['skipped']):,}"], ["sets of exact copies", f"{len(about['duplicates']):,}"]]
+    rows += [["sets of near-duplicates", f"{len(about['near_duplicates']):,}"]]
     body = [table(["", f"{dataset.input}s"], rows), *(tag("p", note) for note in about["notes"])]
     named = f"{about['name']}, version {about['version']} ({about['id']}): {about['target']}."
     return panel("Splits", named, body)

@@ -19,10 +19,17 @@ def methods(run: RunDetail, dataset: DatasetVersion, evaluation: Mapping[str, An
     return " ".join([*_data(dataset), *_model(run["spec"]), *_training(run), *_scoring(run, evaluation)])
 
 
+def headline(evaluation: Mapping[str, Any]) -> str:
+    """The verdict without its advice."""
+    return f"{evaluation['verdict'].partition('. ')[0].removesuffix('.')}."
+
+
 def _data(dataset: DatasetVersion) -> Iterator[str]:
     noun, sizes = f"{dataset.input}s", dataset.sizes
     parts = _listed([f"{sizes[split]:,} for {use}" for split, use in _SPLITS.items() if sizes.get(split)])
     yield f"The task was {dataset.target.task} ({dataset.target.summary}), on {sum(sizes.values()):,} {noun}: {parts}."
+    if dataset.fold:
+        yield f"This was fold {dataset.fold.number} of a {dataset.fold.total}-fold cross-validation."
     if isinstance(dataset, PackedDataset):
         how = dataset.preparation
         yield f"Images were {_RESIZES[how.resize]} to {how.size} \N{MULTIPLICATION SIGN} {how.size} pixels."
@@ -71,7 +78,7 @@ def _scoring(run: RunDetail, evaluation: Mapping[str, Any]) -> Iterator[str]:
         temperature = evaluation["temperature"]
         yield f"Probabilities were calibrated on the validation split, by a temperature of {temperature:.3g}."
     if "verdict" in evaluation:
-        yield evaluation["verdict"].partition(". ")[0].removesuffix(".") + "."
+        yield headline(evaluation)
     yield f"All of this was done with Stoker {stoker.__version__}."
 
 

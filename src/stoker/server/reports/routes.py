@@ -5,9 +5,13 @@ import time
 import numpy as np
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
+from sqlalchemy.orm import Session
 
+from stoker.api.blocks import Block
+from stoker.control.members import members_of
 from stoker.datasets.families import open_dataset
 from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import Home
 from stoker.runtime.folds import parse_fold_id
 from stoker.server.context import Controlling, Reading
 from stoker.server.datasets.views import dataset_detail
@@ -15,10 +19,12 @@ from stoker.server.jobs.results import job_result
 from stoker.server.reports.charts import Series
 from stoker.server.reports.document import report
 from stoker.server.runs.views import run_detail
+from stoker.server.sweeps import folds
 from stoker.store import series
 from stoker.store.find import find_dataset, find_job, find_run
 from stoker.store.outline import thin
 from stoker.store.points import STEP, VALUE
+from stoker.store.tables import RunRow, SweepRow
 
 router = APIRouter(prefix="/api")
 
@@ -41,9 +47,19 @@ def get_report(job: str, control: Controlling, session: Reading) -> Response:
         open_dataset(control.home.datasets / evaluation["dataset"]),
         evaluation,
         [each for each in curves if each.x],
+        _cross_validation(control.home, session, run),
     )
     headers = {"Content-Disposition": f'attachment; filename="report-{run.id}.html"'}
     return HTMLResponse(text.encode(errors="replace"), headers=headers)
+
+
+def _cross_validation(home: Home, session: Session, run: RunRow) -> list[Block]:
+    """Of which the run is a fold, if it is one."""
+    if not run.sweep:
+        return []
+    results = folds.cross_validations(home, session.get_one(SweepRow, run.sweep), members_of(session, run.sweep))
+    # The report lists the settings itself, without the values of `env`.
+    return folds.blocks([each | {"settings": {}} for each in results if run.id in each["runs"]])
 
 
 def _curve(reader: series.Reader, name: str) -> Series:

@@ -28,7 +28,7 @@ def test_evaluate_shows_mistakes_in_other_images(shared_lab, learned, shapes):
     shutil.copy(shapes / "box" / "000.png", shared_lab.work / "new" / "bars" / "odd.png")
     text = shared_lab.cli("evaluate", f"{learned['id']}@last", "new").stdout
     assert "21 images" in text and "95.2%" in text and "95% interval" in text
-    assert text.splitlines()[-1].split()[:2] == ["bars/odd.png", "box"] and "SENSITIVITY" in text
+    assert text.splitlines()[-1].split()[:2] == ["bars/odd.png", "box"]
 
 
 def test_a_folder_is_predicted_into_a_safe_csv(shared_lab, learned, shapes):

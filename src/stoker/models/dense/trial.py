@@ -147,6 +147,7 @@ class DenseTrial(Trial):
         batch, cells = self._plain.draw(windows, torch.zeros(len(places), dtype=torch.int64)), math.ceil(self.size / 4)
         regions = self.head.regions(self.head.move(batch.labels, batch.warps, self.size, cells), self.size, cells)
         backbone = self.origin.model.to(self.device).get_submodule("backbone").eval()
-        found = symmetries(lambda some: backbone(self.finder.inputs(some)), self._plain.cut(batch), regions.cpu())
+        inputs = self.finder.inputs(self._plain.cut(batch))
+        found = symmetries(backbone, inputs, regions.cpu(), is_upright=bool(self.framing.side))
         backbone.train()
         return found

@@ -44,6 +44,7 @@ bench: .venv-peers/installed | $(FASHION)
 	-$(BENCH).whole_job --fashion $(FASHION)
 	-$(BENCH).own_trial --fashion $(FASHION)
 	-$(BENCH).generation
+	-$(BENCH).dense
 	-$(BENCH).checkpoint_pause
 	-$(BENCH).first_step
 	-$(BENCH).metrics

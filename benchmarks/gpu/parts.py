@@ -30,6 +30,8 @@ PARTS = {
     "sync": Part("Waits for the GPU in an ordinary step", "training:sync"),
     "readings": Part("NVML's readings", "serving:readings"),
     "generation": Part("Fine-tuning a language model", "generation:generation"),
+    "masks": Part("Segmentation", "dense:segmentation"),
+    "boxes": Part("Detection", "dense:detection"),
     "peers": Part("Speed against other training loops", "speed:peers"),
 }
 

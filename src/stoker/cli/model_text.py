@@ -88,11 +88,13 @@ def print_inspection(inspection: Inspection, folder: Path) -> None:
         for layer in inspection["layers"]
     )
     figures = ["MEAN", "STD", "ZEROS", "PARAMETERS", "WEIGHT STD"]
-    out.print(table(["LAYER", "KIND", "OUTPUT", *figures], rows, right=figures))
+    if inspection["layers"]:
+        out.print(table(["LAYER", "KIND", "OUTPUT", *figures], rows, right=figures))
     outputs = ", ".join(f"{each['name']} {each['value']}" for each in inspection["outputs"][:3])
     result(f"\n{inspection['path']}: {outputs}.", "bold")
     if inspection.get("unfamiliar"):
         say("It is unlike the training set. Do not trust the answer.", "yellow")
     if grad_cam := inspection["grad_cam"]:
         result(f"{grad_cam['picture']} shows what speaks for {grad_cam['label']}, at the layer {grad_cam['layer']}.")
-    result(f"Each layer's pictures and statistics are in {folder}.")
+    what = "Each layer's pictures and statistics are" if inspection["layers"] else "The drawn answer is"
+    result(f"{what} in {folder}.")

@@ -56,7 +56,12 @@ class Family(Protocol):
 
 
 def family_of_run(folder: RunFolder) -> Family:
-    return _family(family_name(folder.home.datasets / str(folder.read_record().dataset)))
+    return family_of_dataset(folder.home.datasets / str(folder.read_record().dataset))
+
+
+def family_of_dataset(folder: Path) -> Family:
+    """One of images also has `preview_augmentation`."""
+    return _family(family_name(folder))
 
 
 def family_of_model(source: Path, which: str) -> Family:

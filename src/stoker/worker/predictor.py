@@ -9,11 +9,10 @@ import select
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from stoker.models.families import Family, family_of_model, require_input
+from stoker.models.families import Family, family_of_dataset, family_of_model, require_input
 from stoker.models.text.hub import using_token
-from stoker.models.vision.preview import preview_augmentation
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.spec.augment import AugmentSpec
@@ -28,7 +27,8 @@ class Answerer:
     def answer(self, question: dict[str, Any]) -> Any:
         if question["kind"] == "augment":
             augment = AugmentSpec.parse(question["augment"])
-            return preview_augmentation(Path(question["folder"]), augment, question["seed"])
+            folder = Path(question["folder"])
+            return cast(Any, family_of_dataset(folder)).preview_augmentation(folder, augment, question["seed"])
         if question["kind"] == "tokens":
             from stoker.models.generation.preview import preview_example
 

@@ -54,7 +54,7 @@ function Pictures({ source, items, caption }: Props) {
   const images = items.map(({ path, picture = "" }, index) => ({ index, path, label: "", thumbnail: picture }));
   return (
     <>
-      <ImageGrid {...source} images={images} caption={(_, place) => caption(place)} onChoose={setEnlarged} />
+      <ImageGrid {...source} wide images={images} caption={(_, place) => caption(place)} onChoose={setEnlarged} />
       <Modal opened={enlarged !== null} onClose={() => setEnlarged(null)} title={enlarged?.path} size="lg">
         {enlarged && <Picture src={enlarged.thumbnail} alt={enlarged.path} />}
       </Modal>

@@ -83,20 +83,22 @@ function ImageSample({ dataset, images = 4 }: { dataset: Dataset; images?: numbe
 }
 
 type Grid = Source & {
+  /** For pictures with labels drawn on them. */
+  wide?: boolean;
   images: Image[];
   caption: (image: Image, place: number) => ReactNode;
   /** Given where labels are drawn over the images, which then need more room. */
   legend?: Schemas["LegendEntry"][];
 };
 
-export function ImageGrid({ dataset, split, images, caption, onChoose, legend }: Grid) {
+export function ImageGrid({ dataset, split, images, caption, onChoose, legend, wide }: Grid) {
   const [enlarged, setEnlarged] = useState<Image | null>(null);
   const [showsLabels, setShowsLabels] = useState(true);
   const drawn = legend && showsLabels ? "?labels=true" : "";
   return (
     <>
       {legend && <ClassLegend entries={legend} />}
-      <Tiles width={legend ? 200 : 104} style={{ gap: 10, alignItems: "start" }}>
+      <Tiles width={wide ? 320 : legend ? 200 : 104} style={{ gap: 10, alignItems: "start" }}>
         {images.map((image, place) => (
           <UnstyledButton
             key={`${image.split ?? split} ${image.index}`}

@@ -30,7 +30,7 @@ export function TryImage({
     <Stack ref={top} style={{ scrollMarginTop: 72 }} mih={subject ? "80vh" : undefined}>
       <DropZone
         title="Drop an image to try the model"
-        about="See its answer, where it looked, and what each layer made of it"
+        about="See its answer, and what in the image led to it"
         onPick={pick}
       >
         <PickButton size="xs" onPick={pick}>
@@ -83,7 +83,7 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
               </Stack>
             </Tiles>
           </Panel>
-          <Layers layers={found.layers} />
+          {found.layers.length > 0 && <Layers layers={found.layers} />}
         </>
       )}
     </Loaded>
@@ -91,6 +91,8 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
 }
 
 function Views({ of }: { of: Schemas["Inspection"] }) {
+  // A mask or boxes are drawn on the image, and need all the room.
+  if (!of.layers.length) return <Picture src={pngAddress(of.picture)} alt="The model's answer" />;
   const views = [{ png: of.picture, caption: "As the model sees it" }];
   if (of.grad_cam) views.push({ png: of.grad_cam.picture, caption: `Grad-CAM for ${of.grad_cam.label}` });
   return (

@@ -17,6 +17,7 @@ from stoker.models.dense import origin, prediction
 from stoker.models.dense.evaluation import summarize, worst_images
 from stoker.models.dense.export import export_bundle, export_onnx
 from stoker.models.dense.head import DenseHead
+from stoker.models.dense.preview import preview_augmentation as preview_augmentation
 from stoker.models.dense.trained import Trained
 from stoker.models.dense.trial import DenseTrial
 from stoker.models.evaluation import choose_split

@@ -13,6 +13,7 @@ from stoker.models.vision import origin, prediction
 from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
 from stoker.models.vision.export import export_bundle, export_onnx
 from stoker.models.vision.inspection import inspect_image
+from stoker.models.vision.preview import preview_augmentation as preview_augmentation
 from stoker.models.vision.recipes import Workload
 from stoker.models.vision.trained import Trained
 from stoker.models.vision.trial import ImageTrial

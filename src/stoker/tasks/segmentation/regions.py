@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array, csgraph
 
 _PIXELS_AT_ONCE = 2**22
 
@@ -33,15 +34,10 @@ class Runs:
         beside = np.concatenate([self._starts - self._height, self._starts + self._height])
         is_inside = (beside >= 0) & (beside < self._ends[-1])
         own, other = own[is_inside], self._starts.searchsorted(beside[is_inside], "right") - 1
-        pairs = np.stack([own, other])[:, self._values[own] == self._values[other]]
-        roots = np.arange(len(self._starts))
-        while pairs.size:
-            np.minimum.at(roots, pairs.max(0), pairs.min(0))
-            while not np.array_equal(higher := roots[roots], roots):
-                roots = higher
-            pairs = roots[pairs]
-            pairs = pairs[:, pairs[0] != pairs[1]]
-        return [int(each) for each in np.bincount(self._values[roots == np.arange(len(roots))], minlength=classes)]
+        is_alike = self._values[own] == self._values[other]
+        links = coo_array((is_alike[is_alike], (own[is_alike], other[is_alike])), shape=(len(self._starts),) * 2)
+        _, firsts = np.unique(csgraph.connected_components(links, directed=False)[1], return_index=True)
+        return [int(each) for each in np.bincount(self._values[firsts], minlength=classes)]
 
     def annotation(self, value: int) -> dict[str, Any]:
         """All pixels of one class, with the run-length encoding that COCO gives a crowd or a kind of stuff."""

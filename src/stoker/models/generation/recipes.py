@@ -29,7 +29,7 @@ _BATCH_TOKENS = 8192
 _WANTED_STEPS, _MOST_EPOCHS = 400, 10
 _VALIDATIONS = 4
 # Without a budget, a run on a CPU is planned to take no longer than this.
-_CPU_SECONDS, _LEAST_STEPS = 400, 20
+_CPU_SECONDS, _LEAST_STEPS = 300, 20
 # Operations a second that a training step keeps up on one core, and on a GPU with tensor cores or without.
 _SPEEDS = {("cpu", 2): 190e9, ("cpu", 4): 55e9, ("gpu", 2): 60e12, ("gpu", 4): 8e12}
 _GPU_SECONDS_A_BLOCK = 1.5e-3

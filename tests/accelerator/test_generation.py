@@ -3,7 +3,7 @@ import torch
 
 from stoker.models.generation import family
 from stoker.models.generation.network import Network
-from stoker.models.generation.trial import Reporter
+from stoker.models.generation.reporter import Reporter
 from stoker.runtime.errors import StokerError
 from tests.accelerator.simulated import DEVICE
 from tests.generation.conftest import _workshop, base, colours, workshop  # noqa: F401

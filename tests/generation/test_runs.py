@@ -1,7 +1,9 @@
 """Fine-tuning, and what is then done with the model."""
 
 import json
+import math
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -52,6 +54,10 @@ def test_a_model_learns_to_answer_and_to_stop_and_its_exports_answer_alike(
     assert evaluation["base"]["exact_match"] == 0 and evaluation["base"]["loss"] > 3 * evaluation["loss"]
     expected, before, after = evaluation["blocks"][1]["items"][-1]["cells"]
     assert expected == after != before
+    assert workshop.events(run, "verdict")[0]["verdict"].startswith(
+        f"Exact match is {evaluation['exact_match']:.1%} on 13"
+    )
+    assert loop.scores["test/perplexity"] == pytest.approx(math.exp(loop.scores["test/loss"]))
     samples = workshop.events(run, "text")
     assert [each["step"] for each in samples] == [40] * 3 + [80] * 3
     assert any(f"Answer: {colour}\nExpected: {colour}" in samples[-1]["text"] for colour in COLOURS.values())
@@ -147,6 +153,17 @@ def test_a_base_that_has_changed_is_refused(workshop, colours, tmp_path):
     for use in (workshop.attempt, lambda run: workshop.predict(run, "sky")):
         with pytest.raises(StokerError, match="are not those of revision files-"):
             use(run)
+
+
+def test_folds_answer_each_example_once(workshop, base, tmp_path):
+    data, paths = write_rows(tmp_path / "few.jsonl", [chat(f"sky {number}", "blue") for number in range(12)]), []
+    for number in (1, 2):
+        folder = workshop.home.run(workshop.submit(data, model=base(), steps=1))
+        record = folder.read_record()
+        folder.write_record(replace(record, dataset=f"{record.dataset}~{number}of2"))
+        workshop.attempt(folder.id)
+        paths += [json.loads(line)["path"] for line in folder.held_out_answers.read_text().splitlines()]
+    assert sorted(paths) == sorted(f"few.jsonl:{line}" for line in range(1, 13))
 
 
 def test_a_budget_is_turned_into_steps(workshop, base, colours, monkeypatch):

@@ -107,7 +107,8 @@ def evaluate(
 
 def _report(size: int, after: _Scores, before: _Scores) -> dict[str, Any]:
     now, was = ({"loss": each.loss, "exact_match": each.exact_match} for each in (after, before))
-    return {"images": size, **now, "base": was, "blocks": [{"kind": "figures", "figures": _figures(after, before)}]}
+    shown = figures(after.loss, after.exact_match, before)
+    return {"images": size, **now, "base": was, "blocks": [{"kind": "figures", "figures": shown}]}
 
 
 def _side_by_side(trained: Trained, cases: list[_Case], matches: dict[int, bool]) -> GalleryBlock:
@@ -133,13 +134,14 @@ def _side_by_side(trained: Trained, cases: list[_Case], matches: dict[int, bool]
     }
 
 
-def _figures(after: _Scores, before: _Scores) -> list[Figure]:
-    loss: Figure = {"label": "Loss", "value": f"{after.loss:.4g}", "note": f"{before.loss:.4g} before training"}
-    if (now := after.exact_match) is None or (was := before.exact_match) is None:
-        return [loss]
-    match: Figure = {"label": "Exact match", "value": f"{now:.1%}", "note": f"{was:.1%} before training"}
-    # Where answers are free, hardly any match, and the loss says more.
-    return [match, loss] if max(now, was) >= 0.05 else [loss, match]
+def figures(loss: float, exact_match: float | None, before: _Scores | None = None) -> list[Figure]:
+    """The headline first. Where answers are free, hardly any match, and the loss says more."""
+    note = f"{before.loss:.4g} before training" if before else ""
+    shown: list[Figure] = [{"label": "Loss", "value": f"{loss:.4g}", "note": note}]
+    if exact_match is not None:
+        note = f"{before.exact_match:.1%} before training" if before else ""
+        shown.insert(exact_match < 0.05, {"label": "Exact match", "value": f"{exact_match:.1%}", "note": note})
+    return shown
 
 
 @torch.no_grad()

@@ -3,25 +3,22 @@
 import gc
 import math
 from collections.abc import Mapping, Sequence
-from itertools import islice
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.optim import Optimizer
 
 from stoker.datasets.chats.dataset import ChatDataset
 from stoker.datasets.names import SPLITS
 from stoker.models.generation import recipes
-from stoker.models.generation.decoding import write
-from stoker.models.generation.evaluation import posed
-from stoker.models.generation.examples import encode
 from stoker.models.generation.lora import Adapter, linear_layers
+from stoker.models.generation.metrics import ExactMatch, Perplexity
 from stoker.models.generation.network import Network, outline
 from stoker.models.generation.packing import Batch, Example
-from stoker.models.generation.preparation import discard_tokens, prepare
+from stoker.models.generation.preparation import prepare
+from stoker.models.generation.reporter import Reporter
 from stoker.models.precision import default_precision
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import ModelSpec
@@ -30,8 +27,6 @@ from stoker.training.batches import to_device
 from stoker.training.failures import is_out_of_memory
 from stoker.training.optimizers import can_fuse
 from stoker.training.trial import Callback, Metric, Trial
-
-_SAMPLES, _SAMPLE_TOKENS, _SHOWN_CHARACTERS = 3, 96, 1000
 
 
 class GenerationTrial(Trial):
@@ -82,26 +77,22 @@ class GenerationTrial(Trial):
         return self.make_optimizer(trained, fused=can_fuse(trained))
 
     def build_metrics(self) -> Mapping[str, Metric]:
-        return {} if self.metadata.form == "text" else {"exact_match": ExactMatch(self.device)}
+        matching = {} if self.metadata.form == "text" else {"exact_match": ExactMatch(self.device)}
+        return {**matching, "perplexity": Perplexity(self.device)}
 
     def build_callbacks(self) -> Sequence[Callback]:
-        return [Reporter(self)]
+        return [Reporter(self.dataset, self.metadata, self._tuned)]
 
     def collate(self, samples: list[Example]) -> Batch:
         return self.network.collate(samples, coarse=self.replayable and self.training)
 
     def step(self, model: nn.Module, batch: Batch) -> Mapping[str, Any]:
-        self.attach()
-        loss, likeliest = self.network.loss(batch)
+        loss, likeliest = self._tuned().loss(batch)
         count = len(batch.targets) if batch.counted is None else batch.counted.sum()
         values = {"loss": loss / count, "weight": count}
         if torch.is_grad_enabled():
             return values
-        return {**values, "preds": likeliest == batch.targets, "target": batch.ends}
-
-    def attach(self) -> None:
-        if isinstance(self.model, Adapter):
-            self.model.attach(self._dtype)
+        return {**values, "preds": (likeliest == batch.targets, loss), "target": batch.ends}
 
     def reduce_memory(self) -> None:
         if self._checkpointing is None and not self.network.recomputes:
@@ -125,6 +116,12 @@ class GenerationTrial(Trial):
         if state["recomputes"]:
             self.network.recompute()
 
+    def _tuned(self) -> Network:
+        """With all that has been learnt so far."""
+        if isinstance(self.model, Adapter):
+            self.model.attach(self._dtype)
+        return self.network
+
     def _waits_for_launches(self) -> bool:
         """Then batches are padded to a few shapes, and each shape's step is replayed as a CUDA graph."""
         network, batch_size = self.network, self.spec.batch_size or 1
@@ -145,59 +142,3 @@ class GenerationTrial(Trial):
                 raise
             return False
         return True
-
-
-class ExactMatch:
-    """The share of examples in which every target is the likeliest token, so that greedy decoding would write them."""
-
-    summed = ("right", "seen")
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self.reset()
-
-    def reset(self) -> None:
-        self.right, self.seen = (torch.zeros((), dtype=torch.int64, device=self._device) for _ in self.summed)
-
-    def update(self, hits: Tensor, ends: Tensor) -> None:
-        misses = (~hits).cumsum(0).index_select(0, ends - 1)
-        self.right += (misses.diff(prepend=misses.new_zeros(1)) == 0).sum()
-        self.seen += len(ends)
-
-    def compute(self) -> Tensor:
-        return self.right / self.seen
-
-
-class Reporter(Callback):
-    """Writes the metadata into each checkpoint, and answers the same few held-out prompts at each validation."""
-
-    def __init__(self, trial: GenerationTrial) -> None:
-        self._trial, self._template = trial, trial.metadata.load_template()
-        chats = list(islice(trial.dataset.contents("val"), 0 if trial.run.rank else _SAMPLES))
-        pairs = zip(chats, encode(self._template, chats, trial.metadata.max_length), strict=True)
-        self._samples = [posed(chat, result.turns[-1]) for chat, result in pairs if result.turns]
-
-    def on_checkpoint(self, trial: Trial, folder: Path) -> None:
-        self._trial.metadata.write(folder)
-
-    def on_end(self, trial: Trial) -> None:
-        discard_tokens(trial.run)
-
-    def on_validation(self, trial: Trial, step: int, metrics: Mapping[str, float]) -> None:
-        prompts = [each.prompt for each in self._samples]
-        try:
-            with torch.no_grad(), torch.autocast(trial.device.type, enabled=False):
-                self._trial.attach()
-                answers = write(
-                    self._trial.network, self._template, prompts, min(_SAMPLE_TOKENS, self._trial.metadata.most_tokens)
-                )
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            trial.run.notice("There is no GPU memory to spare for sample answers.")
-            return
-        for number, (sample, answer) in enumerate(zip(self._samples, answers, strict=True), 1):
-            asked, expected = sample.asked[-_SHOWN_CHARACTERS:], sample.expected[:_SHOWN_CHARACTERS]
-            text = f"Prompt: {asked}\nAnswer: {answer.shown}\nExpected: {expected}"
-            trial.run.log_text(f"sample {number}", text, step)
-            print(f"Sample {number} at step {step:,}\n{text}\n", flush=True)

@@ -10,7 +10,7 @@ from stoker.api.blocks import Block
 from stoker.models.verdict import never_predicted, no_better_than_chance
 
 _PIXELS_AT_ONCE = 2**20
-_RESAMPLES = 200
+_RESAMPLES, _LEAST_FOR_INTERVAL = 200, 10
 
 # For each class: its pixels that were found, its true pixels, and those that were given it.
 Overlaps = NDArray[np.int64]
@@ -86,7 +86,7 @@ def report(images: Sequence[Overlaps], names: list[str]) -> dict[str, Any]:
 
 def _interval(images: Sequence[Overlaps]) -> str:
     """By drawing whole images again, since the pixels of one are not independent."""
-    if len(images) < 2:
+    if len(images) < _LEAST_FOR_INTERVAL:
         return ""
     stacked, random = np.stack(images), np.random.default_rng(0)
     means = [mean_of(ious(stacked[random.integers(len(images), size=len(images))].sum(0))) for _ in range(_RESAMPLES)]

@@ -75,9 +75,9 @@ class Framing:
         for (top, *rows), (left, *columns) in product(self._cuts(height, 0), self._cuts(width, 1)):
             bottom, right = min(top + self.tile[0], height), min(left + self.tile[1], width)
             box = left * across, top * down, min(right * across, image.width), min(bottom * down, image.height)
-            part = np.atleast_3d(image.resize((right - left, bottom - top), Image.Resampling.BILINEAR, box))
+            part = np.asarray(image.resize((right - left, bottom - top), Image.Resampling.BILINEAR, box))
             tile = np.full((*self.tile, pixels.shape[2]), PADDING, np.uint8)
-            tile[: bottom - top, : right - left] = part
+            tile[: bottom - top, : right - left] = np.atleast_3d(part)
             yield Tile(tile, (top, left), (rows[0], columns[0]), (rows[1], columns[1]))
 
     def _cuts(self, length: int, axis: int) -> list[tuple[int, int, int]]:

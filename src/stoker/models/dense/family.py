@@ -84,13 +84,14 @@ def export(trained: Trained, run: Run, request: dict[str, Any], progress: Progre
     target, difference = run.output / request["file"], None
     if target.suffix == ".onnx":
         framing = trained.metadata.framing
-        tiles = [np.random.default_rng(0).integers(256, size=(*framing.tile, trained.metadata.scaling.channels))]
+        shape = *framing.tile, trained.metadata.scaling.channels
+        tiles = [np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)]
         if request["dataset"]:
             train = DenseDataset(run.attempt.run.home.datasets / request["dataset"]).split("train")
             for index in range(min(len(train), _EXPORT_SAMPLES)):
                 pixels = train.image(index, level=framing.level_of(train.shape(index)))
                 tiles += [tile.pixels for tile in islice(framing.tiles(pixels, train.shape(index)), 1)]
-        difference = export_onnx(trained, target, np.stack(tiles).astype(np.uint8))
+        difference = export_onnx(trained, target, np.stack(tiles))
     else:
         export_bundle(trained, target)
     return {"step": trained.step, "file": target.name, "bytes": target.stat().st_size, "difference": difference}

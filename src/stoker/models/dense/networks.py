@@ -36,7 +36,7 @@ def build(
             model = UNet(model, shapes, head.outputs, head.stride, head.depth, network.channels)
             head.initialize(model.head)
             return model.to(memory_format=layout_for(network))
-    outputs = given.get("out") if isinstance(given, Mapping) else given
+    outputs: Any = given.get("out") if isinstance(given, Mapping) else given
     if not (_is_map(outputs, network.size) and outputs.shape[1] == head.outputs):
         parts = given if isinstance(given, list | tuple) else [outputs]
         found = ", ".join(str(tuple(each.shape) if isinstance(each, Tensor) else type(each).__name__) for each in parts)

@@ -57,7 +57,9 @@ def _looks(features: Features, crops: Tensor, regions: Tensor) -> Tensor:
     looks = []
     for some, own in zip(crops.split(8), regions.split(8), strict=True):
         maps = [each.float().cpu() for each in features(some)]
-        looks.append(torch.cat([_mean(each, functional.adaptive_avg_pool2d(own, each.shape[2:])) for each in maps], 2))
+        looks.append(
+            torch.cat([_mean(each, functional.interpolate(own, each.shape[2:], mode="area")) for each in maps], 2)
+        )
     return torch.cat(looks)
 
 

@@ -1,6 +1,5 @@
 """The trial of a `data` run on masks or boxes. It trains on crops, and validates on whole images."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -86,7 +85,8 @@ class DenseTrial(Trial):
         """An earlier run decides the network too, so its weights were loaded with it."""
 
     def build_optimizers(self, model: nn.Module) -> Optimizer:
-        network, trained = self.origin.model, [each for each in model.parameters() if each.requires_grad]
+        network: Any = self.origin.model
+        trained = [each for each in model.parameters() if each.requires_grad]
         groups: list[dict[str, Any]] = [{"params": trained}]
         if self._has_trained_backbone and (
             known := {each for each in network.backbone.parameters() if each.requires_grad}
@@ -144,7 +144,7 @@ class DenseTrial(Trial):
         # The answer is the dataset's, so that the runs of a sweep agree on it.
         seed_cpu(0)
         windows = to_device(self.collate([source[place] for place in places.tolist()]), self.device)
-        batch, cells = self._plain.draw(windows, torch.zeros(len(places), dtype=torch.int64)), math.ceil(self.size / 4)
+        batch, cells = self._plain.draw(windows, torch.zeros(len(places), dtype=torch.int64)), self.size // 4
         regions = self.head.regions(self.head.move(batch.labels, batch.warps, self.size, cells), self.size, cells)
         backbone = self.origin.model.to(self.device).get_submodule("backbone").eval()
         inputs = self.finder.inputs(self._plain.cut(batch))

@@ -65,7 +65,7 @@ class UNet(nn.Module):
                 for place, layer in self.lateral.items()
                 if self._strides[int(place)] == int(step)
             ]
-            first, *others = *beside, *above
+            first, *others = beside + above
             merged = merge(sum(others, first))
             if step in self.narrow:
                 # Of the ways to enlarge, only this has a fast deterministic gradient on a GPU.

@@ -1,7 +1,7 @@
 """From the boxes of every cell of every tile to one box for each object."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,8 +27,9 @@ class Found(NamedTuple):
     scores: NDArray[np.float64]
     classes: NDArray[np.int64]
 
-    def above(self, threshold: float) -> Self:
-        return self._make(each[self.scores >= threshold] for each in self)
+    def above(self, threshold: float) -> "Found":
+        kept = self.scores >= threshold
+        return Found(self.corners[kept], self.scores[kept], self.classes[kept])
 
 
 def found_in(tiles: Iterable[tuple[Tile, Tensor]], scaled: Shape, shape: Shape) -> Found:

@@ -11,8 +11,11 @@ import pytest
 from huggingface_hub import constants
 from transformers import AutoConfig
 
+from stoker.launch.secret_store import Secrets
 from stoker.models.text import hub
 from stoker.runtime.errors import StokerError
+from stoker.runtime.folders import Home
+from stoker.server.models.predictor import Predictor
 from stoker.spec.model import ModelSpec
 from tests.generation.tiny import save_model
 
@@ -130,3 +133,11 @@ def test_a_models_own_code_runs_only_when_asked_for(server, tmp_path):
         assert trusted.load(AutoConfig).model_type == "own" and ran.exists()
     trusted.mark(tmp_path)
     assert (tmp_path / "code").is_dir()
+
+
+def test_the_warm_predictor_is_given_only_the_askers_token(tmp_path, monkeypatch):
+    predictor = Predictor(home := Home(tmp_path).create())
+    Secrets.of_user(home, "ann").change({"HF_TOKEN": "hers"})
+    monkeypatch.setattr(predictor, "_start", lambda: None)
+    monkeypatch.setattr(predictor, "_exchange", lambda _, line: b'{"answer": %s}' % line)
+    assert [predictor.ask({}, user)["token"] for user in ("ann", "ben", None)] == ["hers", None, None]

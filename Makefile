@@ -50,6 +50,7 @@ bench: .venv-peers/installed | $(FASHION)
 	-$(BENCH).metrics
 	-$(BENCH).server_costs
 	-$(BENCH).scaling
+	-$(BENCH).text_classifier
 	-$(BENCH).dataset_import --images 10000
 
 # A GPU host may have no network. So this takes $(PYTHON) as it is, where that has Stoker's dependencies or .whl holds

@@ -98,9 +98,11 @@ def _contend(name: str, work: Work, peak: Any, tick: Tick) -> None:
     def after_step() -> None:
         nonlocal steps
         tick(_BATCH_SIZE)
-        if (steps := steps + 1) % 10 == 1:
-            on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-            peak.value = on_host if work.device == "cpu" else torch.cuda.max_memory_reserved()
+        if work.device == "cpu":
+            peak.value = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        # Asking takes a good part of a quick step.
+        elif (steps := steps + 1) % 20 == 1:
+            peak.value = torch.cuda.max_memory_reserved()
 
     if name in (STOKER, FROZEN):
         _train_with_stoker(work, after_step, {"freeze": False} if name == STOKER else {})
@@ -115,8 +117,11 @@ def _train_with_stoker(work: Work, after_step: Callable[[], None], model: dict[s
     from stoker.runtime.start import open_run
     from stoker.spec.data import DataSpec
     from stoker.training.trial import Callback
+    from stoker.worker.allocator import keep_freed_memory
     from stoker.worker.train import prepare_loop
 
+    if work.device == "cpu":
+        keep_freed_memory()
     os.environ["STOKER_HOME"] = tempfile.mkdtemp(dir=work.folder)
     home, data = Home(Path(os.environ["STOKER_HOME"])).create(), {"path": str(work.table), "val": 0, "test": 0}
     import_dataset(DataSpec.parse(data), home.datasets / "texts", previous=None, progress=lambda *_: None)

@@ -29,6 +29,7 @@ PARTS = {
     "sharing": Part("Two runs on one GPU", "serving:sharing"),
     "sync": Part("Waits for the GPU in an ordinary step", "training:sync"),
     "readings": Part("NVML's readings", "serving:readings"),
+    "encoders": Part("Classifying texts", "encoders:speed"),
     "generation": Part("Fine-tuning a language model", "generation:generation"),
     "masks": Part("Segmentation", "dense:segmentation"),
     "boxes": Part("Detection", "dense:detection"),

@@ -21,6 +21,8 @@ def test_from_a_table_to_answers_and_a_folder(shared_lab, encoder):
 
     answers = lab.json("predict", run, "--text", "my old cat", "--text", "=the bus")
     assert [(each["text"], each["label"]) for each in answers] == [("my old cat", "None"), ("=the bus", "007")]
+    assert answers[0]["unfamiliar"] is False
+    assert "text" in lab.client.evaluate(run)["label_errors"][0]
     write_table(lab.work / "new.csv", [["=the bus"]], ["text"])
     lab.cli("predict", run, "new.csv", "--text", "my old cat", "--output", "answers.csv")
     with (lab.work / "answers.csv").open(newline="") as file:
@@ -29,6 +31,8 @@ def test_from_a_table_to_answers_and_a_folder(shared_lab, encoder):
     with pytest.raises(StokerError, match="takes texts, not images"):
         lab.client.predict(run, next(lab.images("pictures").rglob("*.png")))
 
+    lab.cli("report", run, "--output", "report.html")
+    assert "on 150 texts" in (lab.work / "report.html").read_text()
     assert json.loads(lab.cli("export", run, "--output", "taken", "--json").stdout)["file"] == "taken"
     (theirs,) = pipeline("text-classification", lab.work / "taken")("my old cat")
     assert theirs == {"label": "None", "score": pytest.approx(answers[0]["probabilities"]["None"], abs=1e-5)}

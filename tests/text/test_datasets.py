@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -7,6 +8,7 @@ from PIL import Image
 from stoker.datasets import families
 from stoker.datasets.text import extra
 from stoker.runtime.errors import StokerError
+from stoker.runtime.folds import Fold, fold_id
 from stoker.spec.data import DataSpec
 from tests.text.tiny import TOPICS, rows, write_table
 
@@ -100,6 +102,8 @@ def test_unclear_columns_are_asked_for(desk, tmp_path):
         desk.dataset(path)
     with pytest.raises(StokerError, match=r"no column 'clam'.*Did you mean 'claim'"):
         desk.dataset({"path": path, "text_column": "clam"})
+    with pytest.raises(StokerError, match=r"no labels.*task=generation"):
+        desk.dataset(write_table(tmp_path / "faq.csv", [row[:2] for row in table], ("question", "reply")))
     assert desk.dataset({"path": path, "text_column": "[evidence,claim]"}).columns == ["evidence", "claim"]
 
 
@@ -123,6 +127,9 @@ def test_repeated_texts_stay_on_one_side(desk, tmp_path):
     train, val, test = ({text.lower() for text, _ in each} for each in contents(dataset).values())
     assert val and test and len(train | val | test) == len(train) + len(val) + len(test)
     assert dataset.duplicates[0] == ["table.csv:2", "table.csv:62", "table.csv:122"]
+    folds = [families.open_dataset(Path(fold_id(str(dataset.folder), Fold(number, 3)))) for number in (1, 2, 3)]
+    held_out = [{text.lower() for text, _ in contents(fold)["test"]} for fold in folds]
+    assert sorted(text for each in held_out for text in each) == sorted({text for text, _ in ROWS})
 
 
 def test_given_splits_are_kept_and_their_leaks_are_said(desk, tmp_path):

@@ -34,7 +34,8 @@ def test_every_token_is_placed_once_and_in_order(lengths, shape):
 
 def test_little_is_padding_and_one_shape_fits_nearly_all_batches():
     lengths = np.random.default_rng(0).lognormal(2.6, 0.55, (100, 32)).astype(int) + 2
-    assert sum(pack(as_texts(each), 0).grid[0].numel() for each in lengths) < 1.06 * lengths.sum()
+    assert sum(pack(as_texts(each), 0).grid[0].numel() for each in lengths) < 1.08 * lengths.sum()
+    assert len({pack(as_texts(each), 0).grid[0].numel() for each in lengths}) < 25
     shape = usual_shape(lengths.ravel(), 32)
     assert sum(pack(as_texts(each), 0, shape).grid.shape[1:] == shape for each in lengths) >= 98
 

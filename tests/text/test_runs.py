@@ -12,8 +12,10 @@ from stoker.models.text import family, recipes
 from stoker.runtime.errors import StokerError
 from stoker.spec.run import Spec
 from stoker.training.devices import CPU
+from tests.parallel import crew
 from tests.text.desk import LEARNS
 from tests.text.tiny import POSITIONS, rows, write_table
+from tests.training.helpers import curves
 from tests.training.taped import use_tapes
 from tests.vision.test_classifier import same
 
@@ -66,7 +68,18 @@ def test_a_resume_is_exact_and_needs_no_base(desk, topics, encoder, tmp_path, se
     assert ("Truncated" in desk.notices(run)) == ("max_length" in settings)
 
 
-def test_only_what_is_not_frozen_changes(desk, topics, encoder):
+def test_two_ranks_score_as_one_process_does(desk, topics, encoder):
+    settings = {"model": encoder, "steps": 3, "precision": "float32"}
+    one, two = (
+        curves(crew.attempt(desk.submit(topics, **settings, **more))) for more in ({}, {"parallel": {"workers": 2}})
+    )
+    # Each rank draws its own dropout.
+    assert two["val/loss"] == pytest.approx(one["val/loss"], rel=0.02)
+
+
+def test_only_what_is_not_frozen_changes(desk, topics, encoder, monkeypatch):
+    monkeypatch.setattr(recipes, "_FEW_WORDS", 0)
+
     def changed(**model):
         first = desk.prepare(topics, model=encoder).network.state_dict()
         last = desk.weights(desk.train(topics, model={"name": encoder, **model}, steps=2).run.id)
@@ -146,9 +159,16 @@ def test_auto_goes_by_language_device_and_size(desk, topics, tmp_path):
     assert recipes.default_model(german, CPU) == recipes.MULTILINGUAL
 
     def is_frozen(texts, *, are_pairs=False, on_gpu=False):
-        work = recipes.Workload(texts, 200 * texts, are_pairs, 384, 10**7, on_gpu, "float32")
+        work = recipes.Workload(
+            texts, 200 * texts, are_pairs, 384, 50, 10**7, 30_000, torch.device("cuda" if on_gpu else "cpu"), "float32"
+        )
         return recipes.default_freeze(Spec.parse({"data": "any"}), work) is True
 
     assert is_frozen(25_000) and not any(
         [is_frozen(200), is_frozen(25_000, on_gpu=True), is_frozen(25_000, are_pairs=True)]
     )
+
+
+def test_a_budget_sets_the_length(desk, topics, encoder):
+    short, long = (desk.prepare(topics, model=encoder, budget=f"{n} seconds").spec for n in (1, 4))
+    assert short.epochs is None and 3 * short.steps < long.steps

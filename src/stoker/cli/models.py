@@ -25,7 +25,9 @@ threshold_option = click.option(
 @app.command()
 @model_argument
 @click.argument(
-    "data", required=False, help="Labelled images: a folder, archive, list or dataset. Default: the run's own."
+    "data",
+    required=False,
+    help="Labelled images or texts: a folder, archive, table or dataset. Default: the run's own.",
 )
 @click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...", help="How to read a list, such as labels=FILE.")
 @split_option

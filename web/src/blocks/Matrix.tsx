@@ -10,7 +10,7 @@ export function Matrix({ block, source }: { block: Schemas["MatrixBlock"]; sourc
   const [params, change] = useAddress();
   const chosen = cells.find(({ row, column }) => `${row}-${column}` === params.get("cell"));
   const describe = (row: number, column: number) =>
-    `${count(counts[row]?.[column] ?? 0, "image")} of ${names[row]} taken for ${names[column]}`;
+    `${count(counts[row]?.[column] ?? 0, source.input ?? "image")} of ${names[row]} taken for ${names[column]}`;
   const heading = (place: number, scope: string) => (
     <th key={place} scope={scope} title={names[place]}>
       <div>{names[place]}</div>
@@ -30,7 +30,7 @@ export function Matrix({ block, source }: { block: Schemas["MatrixBlock"]; sourc
     </button>
   );
   return (
-    <Panel title={title} about={`${block.about} Choose a cell to see its images.`}>
+    <Panel title={title} about={`${block.about} Choose a cell to see its ${source.input ?? "image"}s.`}>
       <div className="scrolls">
         <table
           style={{ "--cell": `${Math.min(72, Math.max(28, 380 / names.length))}px` } as CSSProperties}

@@ -83,7 +83,7 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source: S
       {chosen.length > 0 && (
         <ImagesDialog
           source={source}
-          title={`${count(chosen.length, "image")} at this point`}
+          title={`${count(chosen.length, source.input ?? "image")} at this point`}
           indices={chosen.map((place) => indices[place] ?? 0)}
           caption={(at) => <Captions names={[y_label, x_label]} values={values(chosen[at] ?? 0)} />}
           onClose={() => setChosen([])}

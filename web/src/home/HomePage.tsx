@@ -32,7 +32,7 @@ export function HomePage() {
                 title={isEmpty ? "Welcome to Stoker" : "Home"}
                 about={
                   isEmpty
-                    ? "Bring a folder of images, and leave with a trained model."
+                    ? "Bring a folder of images or a table of texts, and leave with a trained model."
                     : `${now.running.length} running · ${now.queued} waiting`
                 }
               >

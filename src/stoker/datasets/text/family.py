@@ -25,6 +25,9 @@ from stoker.spec.data import DataSpec
 FAMILY = "text"
 Dataset = LabelledTexts
 
+# A few hundred texts are enough to choose a checkpoint and to calibrate it. More are better learnt from.
+_MANY, _VAL_OF_MANY = 5000, 0.05
+
 
 def survey(spec: DataSpec) -> Survey:
     require_text_extra()
@@ -49,6 +52,8 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
     source = open_texts(spec)
     with closing(Catalog(scratch / "catalog.sqlite", spec)) as catalog:
         catalog.fill(source)
+        if spec.val is None and catalog.shares["val"] and catalog.count("free") >= _MANY:
+            catalog.shares["val"] = _VAL_OF_MANY
         # Drawn from the text and not from its line, so that a table splits alike in any order and format.
         catalog.db.execute("UPDATE images SET digest = stamp, blank = false, lot = draw(stratum, stamp)")
         _pin(catalog, previous_folder)
@@ -62,7 +67,6 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         stored = catalog.db.execute("SELECT split, path, stratum, label, location, unit FROM images ORDER BY id")
         rows = (Row._make([*row, json.loads(texts), unit]) for *row, texts, unit in stored)
         write_version(folder := scratch / "version", manifest, rows, skipped, _repeats(catalog))
-        progress(catalog.count(), catalog.count())
     return folder
 
 
@@ -71,8 +75,8 @@ def _pin(catalog: Catalog, folder: Path | None) -> None:
     if not folder or not (folder / INDEX).exists() or family_name(folder) != FAMILY:
         return
     previous, spec = LabelledTexts(folder), catalog.spec
-    draw = previous.shares, previous.options.get("seed") or 0, previous.options.get("group")
-    if draw != (catalog.shares, spec.seed or 0, spec.group):
+    is_alike = all(bool(previous.shares[split]) == bool(share) for split, share in catalog.shares.items())
+    if not is_alike or any(previous.options.get(key) != getattr(spec, key) for key in ("val", "test", "seed", "group")):
         catalog.notes.append("The splits are not the previous version's, because their settings changed.")
         return
     catalog.db.execute("CREATE TABLE former (digest PRIMARY KEY, split) WITHOUT ROWID")

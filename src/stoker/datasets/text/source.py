@@ -31,6 +31,8 @@ def digest(texts: Sequence[str]) -> str:
 
 def _entry(path: str, texts: list[str], shelf: Shelf, group: str | None = None) -> Entry:
     """A text has no other place to be fetched from, so its location is itself, as JSON."""
+    # JSON can hold half of a surrogate pair, which nothing can show.
+    texts = [text.encode(errors="replace").decode() for text in texts]
     file = File(path, json.dumps(texts), sum(map(len, texts)), digest(texts))
     return Entry(file, shelf, group, None if all(texts) else "the text is empty")
 
@@ -74,7 +76,8 @@ class Tables:
         columns = table.find_others(texts, self._labels)
         if not columns.labels:
             raise StokerError(
-                f"{table.location} has texts but no labels. Add a column 'label', or name one with label_column=NAME."
+                f"{table.location} has texts but no labels. Add a column 'label', or name one with label_column=NAME. "
+                "To learn to write texts, set task=generation."
             )
         self.text_columns, self.columns = ([table.header[at] for at in each] for each in (texts, columns.labels))
         self.delimiter, self.notes = table.sheet.delimiter, list(columns.notes)

@@ -91,7 +91,9 @@ class TextTable:
         unread = [at for at in wordy(self.sample) if at not in (*texts, *called)]
         # Among texts, a subject is a line of a letter and not a person.
         aside = [at for at, name in enumerate(self.header) if plain(name) == "subject" or _NAMES_A_ROW.search(name)]
-        for hidden in ([*unread, *aside], unread, []):
+        # Labels may be phrases too, but then they recur.
+        prose = [at for at in unread if len({cells[at] for cells in self.sample}) > 0.8 * len(self.sample)]
+        for hidden in ([*unread, *aside], unread, prose):
             kept = [at for at in hidden if _groups_by(self.header[at], spec)]
             inputs = [*texts, *(at for at in hidden if at not in kept)]
             columns = choose_columns(self.location, self.header, self.sample, spec, inputs, expected)

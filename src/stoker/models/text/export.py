@@ -95,6 +95,8 @@ class _Whole(nn.Module):
 def _limited(trained: Trained) -> Any:
     """The tokenizer, which then truncates as training did."""
     trained.tokenizer.model_max_length = trained.metadata.max_length
+    # Its file keeps the limit of the last call.
+    trained.tokenizer("a", truncation=True)
     return trained.tokenizer
 
 

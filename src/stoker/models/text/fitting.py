@@ -13,24 +13,24 @@ from stoker.models.text.network import OutputLayer
 # From outputs and labels to each text's loss.
 Losses = Callable[[Tensor, Tensor], Tensor]
 
-# On the squared weights, beside the sum of the losses. The strongest comes first, since each fit starts from the last.
-_PENALTIES = (1.0, 0.1, 0.02)
-# These suit only features that will not move.
-_WEAK_PENALTIES = (0.003, 0.0003)
+# On the squared weights, beside the sum of the losses. This one leaves the answers unsure enough for tuning to go on.
+_PENALTY = 0.1
+# For features that will not move. The strongest comes first, since each fit starts from the last.
+_PENALTIES = (1.0, 0.1, 0.02, 0.003, 0.0003)
 _ITERATIONS = 25
 _HELD_OUT = 5
 
 
 def fit_output(layer: OutputLayer, features: Tensor, labels: Tensor, losses: Losses, *, frozen: bool) -> None:
-    """The penalty is the one that serves a fifth of the texts best, when it is fitted to the others."""
+    """For `frozen` features, the penalty is the one that serves a fifth of the texts best when fitted to the rest."""
     with torch.no_grad():
         if layer.bias is not None:
             layer.centre.copy_(features.mean(0))
         # Not the spread about the centre: where texts hardly differ, that would magnify dropout and every update.
         layer.spread.copy_(features.square().sum(1).mean().sqrt().clamp(min=1e-6))
     is_held = torch.arange(len(features)) % _HELD_OUT == _HELD_OUT - 1
-    chosen, least = _PENALTIES[-2], float("inf")
-    for penalty in _PENALTIES + _WEAK_PENALTIES * frozen if is_held.any() else ():
+    chosen, least = _PENALTY, float("inf")
+    for penalty in _PENALTIES if frozen and is_held.any() else ():
         _descend(layer, features[~is_held], labels[~is_held], losses, penalty)
         with torch.no_grad():
             if not (held := float(losses(layer(features[is_held]), labels[is_held]).mean())) < least:

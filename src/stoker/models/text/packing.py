@@ -1,6 +1,7 @@
 """A batch of texts as tensors with next to no padding. Which texts form a batch stays as random as it was."""
 
-import heapq
+import bisect
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from torch import Tensor
 Texts = Sequence[NDArray[np.int32]]
 # Attention over a row of this many tokens costs about as much as all else that is done with them.
 _ATTENTION_PARITY = 1000
+# Widths are multiples of this, since a CPU makes kernels for each new shape and keeps megabytes for them.
+_STRIDE, _WIDTHS = 16, 3
 # One more pass through a network costs about as much as this many tokens.
 _TOKENS_A_PASS = 256
 
@@ -37,13 +40,13 @@ class Padded(NamedTuple):
 def pack(texts: Texts, padding: int, shape: tuple[int, int] | None = None) -> Packed:
     """In rows and columns of `shape` if they fit there, and otherwise in those that cost least."""
     lengths = [text.shape[1] for text in texts]
-    if shape and (dealt := _deal(lengths, shape[0]))[0] <= shape[1]:
+    if shape and max(lengths) <= shape[1] and (dealt := _deal(lengths, shape[1]))[0] <= shape[0]:
         (rows, width), places = shape, dealt[1]
     else:
-        full_rows = sum(lengths) // max(lengths)
-        choices = {rows: _deal(lengths, rows) for rows in {len(texts), *(-(-full_rows // k) for k in (1, 2, 4))}}
-        rows = min(choices, key=lambda rows: rows * choices[rows][0] * (choices[rows][0] + _ATTENTION_PARITY))
-        width, places = choices[rows]
+        widths = (_rounded(max(lengths)) + _STRIDE * more for more in range(_WIDTHS))
+        choices = {width: _deal(lengths, width) for width in widths}
+        width = min(choices, key=lambda width: choices[width][0] * width * (width + _ATTENTION_PARITY))
+        rows, places = choices[width]
     starts = np.array([row * width + column for row, column in places])
     owners = np.repeat(np.arange(len(texts)), lengths)
     positions = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
@@ -55,8 +58,8 @@ def pack(texts: Texts, padding: int, shape: tuple[int, int] | None = None) -> Pa
 def usual_shape(lengths: NDArray[np.int64], batch_size: int) -> tuple[int, int]:
     """Rows and columns that nearly every batch of such texts fits."""
     tokens = batch_size * lengths.mean() + 4 * batch_size**0.5 * lengths.std()
-    width = 16 * int(np.ceil(max(lengths.max(), 4 * lengths.mean()) / 16))
-    return int(np.ceil(tokens / (width - lengths.mean() / 2))), width
+    width = _rounded(max(lengths.max(), 4 * lengths.mean()))
+    return math.ceil(tokens / (width - lengths.mean() / 2)), width
 
 
 def pad(texts: Texts, padding: int) -> Padded:
@@ -76,11 +79,17 @@ def pad(texts: Texts, padding: int) -> Padded:
     return Padded(groups, torch.from_numpy(order.argsort()))
 
 
-def _deal(lengths: list[int], rows: int) -> tuple[int, list[tuple[int, int]]]:
-    """The longest first, each to the emptiest row. Gives the fullest row's width, and each text's row and column."""
-    filled, places = [(0, row) for row in range(rows)], [(0, 0)] * len(lengths)
+def _rounded(width: float) -> int:
+    return _STRIDE * math.ceil(width / _STRIDE)
+
+
+def _deal(lengths: list[int], width: int) -> tuple[int, list[tuple[int, int]]]:
+    """The longest first, each to the fullest row that has room. Gives the rows, and each text's row and column."""
+    rooms: list[tuple[int, int]] = []
+    places = [(0, 0)] * len(lengths)
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        column, row = filled[0]
-        places[index] = row, column
-        heapq.heapreplace(filled, (column + lengths[index], row))
-    return max(filled)[0], places
+        fitting = bisect.bisect_left(rooms, (lengths[index], 0))
+        room, row = rooms.pop(fitting) if fitting < len(rooms) else (width, len(rooms))
+        places[index] = row, width - room
+        bisect.insort(rooms, (room - lengths[index], row))
+    return len(rooms), places

@@ -14,7 +14,7 @@ from stoker.training import devices
 from stoker.training.batches import to_device
 from stoker.training.failures import is_out_of_memory
 
-_TOKENS_AT_ONCE = {"cpu": 2048, "accelerator": 16384}
+_TOKENS_AT_ONCE = {"cpu": 1024, "accelerator": 8192}
 
 
 class Samples:

@@ -1,8 +1,10 @@
 """The trial of a `data` run on labelled texts. What it learns is up to the head of the dataset's task."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from stoker.datasets.names import SPLITS, counted
 from stoker.datasets.text.labelled import LabelledTexts
 from stoker.models.average import Averaged, FollowWeights
 from stoker.models.calibration import metrics_for
+from stoker.models.feature_store import FeatureStore, digest_of
 from stoker.models.head import Head
 from stoker.models.review import Review
 from stoker.models.text import origin, recipes
@@ -26,7 +29,7 @@ from stoker.models.text.saved import DESCRIPTION, Saved, describe
 from stoker.models.text.tokens import Tokens
 from stoker.runtime.checkpoints import METADATA_FILE
 from stoker.spec.model import ModelSpec
-from stoker.tasks.registry import part
+from stoker.training import devices
 from stoker.training.devices import CPU
 from stoker.training.optimizers import can_fuse
 from stoker.training.trial import Callback, Metric, Trial
@@ -65,13 +68,11 @@ class TextTrial(Trial):
 
     def defaults(self) -> Mapping[str, Any]:
         asked, metadata = self.spec.model or ModelSpec(), self.origin.metadata
-        base = {} if asked.bundle or asked.warm_start else metadata.base.keys
+        base = {} if asked.bundle or asked.warm_start else {**metadata.base.keys, "weights": "pretrained"}
         model = {**base, **asked.dump(), "freeze": self.freeze, "max_length": metadata.max_length}
-        # A tuned encoder goes on getting more answers right while its loss, from being too sure, rises again.
-        score = part(self.dataset.target.task, "settings").SCORE
-        best = {"best": {"metric": f"val/{score}"}} if self.sets["val"] else {}
-        recipe = recipes.recipe(self.spec, self.work, frozen=self.freeze is True)
-        return {"model": model, **best, **self.head.defaults(self.spec, self.dataset.counts), **recipe}
+        frozen = self.freeze is True
+        for_task = recipes.for_task(self.head, self.spec, self.dataset, frozen=frozen)
+        return {"model": model, **for_task, **recipes.recipe(self.spec, self.work, frozen=frozen)}
 
     def build_data(self) -> Any:
         return self.sets["train"], self.sets["val"] or None, self.sets["test"] or None
@@ -79,7 +80,10 @@ class TextTrial(Trial):
     def build_model(self) -> nn.Module:
         self._losses = self.head.loss(self.spec, self.dataset.counts, self.device)
         self.network.to(self.device).eval()
-        if self.network.packs and not self.work.on_gpu:
+        if self.work.on_gpu:
+            # cuDNN's attention builds a plan for each new shape of batch.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        elif self.network.packs:
             # The CPU's fused attention is a fifth slower to train through.
             self.network.transformer.set_attn_implementation("eager")
         if self.freeze is True:
@@ -165,9 +169,17 @@ class TextTrial(Trial):
     def _keep_features(self) -> None:
         total = sum(map(len, self.sets.values()))
         self.run.notice(f"The encoder is frozen, so each of the {total:,} texts goes through it only once.")
-        self.sets["train"].features = self.rough_features("train")
-        for name in ("val", "test"):
-            self.sets[name].features = self._features(name)
+        store = FeatureStore(self.run.attempt.run.home.features, self.run.should_stop)
+        weights, config = (
+            digest_of(iter(self.network.transformer.state_dict().values())),
+            self.network.transformer.config,
+        )
+        platform = torch.__version__, devices.name(self.device), torch.get_num_threads(), self.work.precision
+        for name, samples in self.sets.items():
+            tokens = digest_of(map(torch.from_numpy, (samples.tokens.values, samples.tokens.edges)))
+            compute = partial(self.rough_features if name == "train" else self._features, name)
+            key = [weights, config.to_json_string(), name, tokens, *platform]
+            samples.features = store.get(json.dumps(key), compute) if samples else None
 
     def _fit_output(self) -> None:
         train, losses = self.sets["train"], self.head.loss(self.spec, self.dataset.counts, CPU)

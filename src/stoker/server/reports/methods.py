@@ -42,6 +42,8 @@ def _model(spec: Mapping[str, Any]) -> Iterator[str]:
     start = _STARTS.get(str(model.get("weights", "")), ", starting from saved weights")
     revision = f" (revision {model['revision']})" if model.get("revision") else ""
     yield f"The network was {model['name']}{revision}{start}."
+    if model.get("max_length"):
+        yield f"It read at most {model['max_length']:,} tokens of a text."
     if model.get("freeze") is True:
         yield "Only its last layer was trained."
     elif model.get("freeze"):

@@ -29,6 +29,7 @@ CHANGES = {
     "smaller": lambda image: saved(image.resize((image.width * 2 // 3, image.height * 2 // 3)), 85),
     "squashed": lambda image: image.resize((150, 150)),
     "brighter": lambda image: saved(ImageEnhance.Brightness(image).enhance(1.25), 85),
+    "gamma": lambda image: saved(image.point(lambda shade: 255 * (shade / 255) ** 0.6), 85),
     "mirrored": lambda image: saved(ImageOps.mirror(image), 85),
     "turned": lambda image: image.rotate(90, expand=True),
     "grey": lambda image: image.convert("L"),
@@ -58,6 +59,20 @@ def spot(random):
     return Image.fromarray((np.asarray(image) + random.normal(0, 3, (32, 32))).astype(np.uint8))
 
 
+def ring(random):
+    """Any two fit once they are moved and scaled."""
+    image, (x, y), radius = Image.new("L", (96, 96)), random.uniform(36, 60, 2), random.uniform(20, 32)
+    ImageDraw.Draw(image).ellipse([x - radius, y - radius, x + radius, y + radius], None, 255, 8)
+    return image
+
+
+def grainy_disc(random):
+    """Many have the same outline, and differ only in the noise around it."""
+    image, radius = Image.fromarray(random.normal(60, 12, (24, 24, 3)).astype(np.uint8)), random.integers(4, 10)
+    ImageDraw.Draw(image).ellipse([12 - radius, 12 - radius, 12 + radius, 12 + radius], "white")
+    return image
+
+
 def invoice(number):
     page = Image.new("L", (200, 200), "white")
     ImageDraw.Draw(page).text(
@@ -75,7 +90,7 @@ def test_every_kind_of_copy_is_found_and_stays_in_one_split(source, imported):
     splits = splits_of(dataset)
     assert [len(paths) for paths in dataset.near_duplicates] == [1 + len(CHANGES)] * 24
     assert all(len({(path.split("-")[0], splits[path]) for path in paths}) == 1 for paths in dataset.near_duplicates)
-    assert all(dataset.sizes.values()) and noted(dataset, "240 images are near-duplicates, in 24 sets")
+    assert all(dataset.sizes.values()) and noted(dataset, "264 images are near-duplicates, in 24 sets")
     assert dataset.leaked("test") == []
 
 
@@ -111,6 +126,13 @@ def test_look_alikes_are_not_joined(kind):
         ],
     }[kind]()
     assert sets_of(images).tolist() == list(range(len(images)))
+
+
+@pytest.mark.parametrize("draw", [ring, grainy_disc])
+def test_drawings_of_one_shape_do_not_run_together(draw):
+    random = np.random.default_rng(0)
+    # A few are each other's mirror image, to the pixel, or leave hardly any ground to differ in.
+    assert len(set(sets_of([draw(random) for _ in range(150)]))) >= 138
 
 
 def test_a_copy_of_one_scan_among_its_look_alikes_is_found():

@@ -22,6 +22,8 @@ NEAR = 0.06
 SHARE_OF_CROWD = 0.28
 _CLIPPED = 245
 _MOST_GAIN = 2.2
+# Fine detail counts up to this many times a picture's median, or in a flat picture up to this many shades.
+_STRONG_DETAIL, _FAINT_DETAIL = 4, 1.5
 
 
 class _Difference(NamedTuple):
@@ -92,6 +94,10 @@ def _toned(dark: Planes, bright: Planes) -> Planes:
 def _fine_detail(first: Planes, second: Planes) -> tuple[Planes, ...]:
     """In small windows: each picture's variance, and their covariance. Smooth slopes and edges count for little."""
     one, other = (np.diff(np.diff(luma(each), axis=1), axis=2) / 2 for each in (first, second))
+    # Or a few sharp outlines, which any two drawings of a ring share, would outweigh all that lies between them.
+    usual = np.median(np.maximum(np.abs(one), np.abs(other)), (1, 2), keepdims=True)
+    limit = np.maximum(_FAINT_DETAIL, _STRONG_DETAIL * usual)
+    one, other = one.clip(-limit, limit), other.clip(-limit, limit)
     products = np.stack([one * one, other * other, one * other], dtype=np.float32)
     return tuple(blurred(each, 1.5, max(1, each.shape[-1] // 4)).reshape(len(each), -1) for each in products)
 

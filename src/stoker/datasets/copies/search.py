@@ -57,12 +57,13 @@ def find_copies(
 
 
 def _confirmed(thumbnails: Thumbnails, near: Iterator[Pairs], tried: set[int]) -> Iterator[tuple[int, int]]:
+    is_large = thumbnails.side >= _LEAST_SIDE_TO_ALIGN
+    # Outlines still differ in tone, as after a change of gamma. Small pictures decode too fast to pay for many tries.
+    slack = 2.2 if is_large else 1.2
     while some := list(islice(near, 64)):
         pairs = Pairs(*map(np.concatenate, zip(*some, strict=True)))
-        in_place = pairs.distance <= np.maximum(NEAR, 1.2 * SHARE_OF_CROWD * pairs.crowd)
-        moved = (
-            (thumbnails.side >= _LEAST_SIDE_TO_ALIGN) & (pairs.crowd >= 0.35) & (pairs.distance <= 0.75 * pairs.crowd)
-        )
+        in_place = pairs.distance <= np.maximum(NEAR, slack * SHARE_OF_CROWD * pairs.crowd)
+        moved = is_large & (pairs.crowd >= 0.35) & (pairs.distance <= 0.75 * pairs.crowd)
         chosen = _untried(pairs, np.flatnonzero(in_place | moved), tried)
         length = _PIXELS_AT_ONCE // thumbnails.side**2
         for batch in (chosen[start : start + length] for start in range(0, len(chosen), length)):

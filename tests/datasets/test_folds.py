@@ -28,7 +28,9 @@ def sides_of_patients(dataset):
     return {(path.split("/")[1], split) for path, split in splits_of(dataset).items()}
 
 
-@pytest.mark.parametrize("heading", ["patient_id", "PatientID", "SUBJECT", "Site", "Participant No."])
+@pytest.mark.parametrize(
+    "heading", ["patient_id", "PatientID", "SUBJECT", "Site", "Participant No.", "Patient (ID)", "imaging_site"]
+)
 def test_a_column_that_names_a_patient_groups_the_split(source, imported, heading):
     dataset = imported(patients(source, heading))
     assert len(sides_of_patients(dataset)) == 30 and all(dataset.sizes.values())
@@ -65,6 +67,19 @@ def test_each_fold_gets_low_and_high_values(source, imported):
     rows = [f"{path},{number * 1.5 + 0.25}" for number, path in enumerate(fill(source, {"images": 60}))]
     dataset = imported(write(source / "sizes.csv", "\n".join(["file,size", *rows]).encode()))
     assert np.ptp([fold.split("test").labels.mean() for fold in folds_of(dataset, 3)]) <= 3
+
+
+def test_a_fold_of_few_groups_still_has_a_val_split(source, imported):
+    for fold in folds_of(imported(patients(source, "site", lambda patient: f"S{patient // 6}")), 5):
+        assert fold.sizes == {"train": 54, "val": 18, "test": 18}
+
+
+def test_a_note_says_where_copies_have_merged_groups(source, imported):
+    table = patients(source, "patient")
+    assert not noted(imported(table), "Copies join")
+    for patient in range(1, 20):
+        write(source / f"images/{patient}/0.png", noise("images/0/0.png"))
+    assert noted(imported(table), "Copies join 20 groups into one, of 59 images")
 
 
 def test_more_folds_than_groups_are_refused(source, imported):

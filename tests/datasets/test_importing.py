@@ -107,11 +107,21 @@ def test_the_fingerprint_follows_files_and_options(source):
     assert len(set(seen)) == 5
 
 
-def test_the_survey_loads_no_decoder_and_import_loads_no_torch():
-    code = (
-        "import sys, stoker.datasets.survey; assert not {'PIL', 'numpy', 'sklearn', 's3fs'} & set(sys.modules);"
-        "import stoker.datasets.importer; assert 'torch' not in sys.modules"
-    )
+def test_the_survey_loads_no_decoder_and_import_loads_no_torch(source, versions):
+    """The survey runs in the server, which has numpy and Pillow anyway."""
+    fill(source, {"a": 3, "b": 3})
+    code = f"""if True:
+        import pathlib, sys
+        from stoker.datasets.importer import import_dataset
+        from stoker.datasets.families import survey
+        from stoker.spec.data import DataSpec
+
+        survey(spec := DataSpec(path={str(source)!r}))
+        heavy = "imagecodecs tifffile pydicom python_calamine pyarrow pycocotools transformers scipy sklearn s3fs"
+        assert not (loaded := set(heavy.split()) & set(sys.modules)), loaded
+        import_dataset(spec, pathlib.Path({str(versions / "first")!r}), previous=None, progress=lambda *_: None)
+        assert "torch" not in sys.modules
+    """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -20,6 +20,15 @@ def findings(catalog: Catalog) -> Iterator[str]:
             f"{images:,} images are near-duplicates, in {counted(sets, 'set')}. "
             "A split that Stoker draws keeps each set on one side."
         )
+    merged = catalog.db.execute(
+        """SELECT count(DISTINCT grouping), count(*), min(path) FROM images WHERE unit IS NOT NULL
+           GROUP BY unit HAVING count(DISTINCT grouping) > 1 ORDER BY 2 DESC LIMIT 1"""
+    ).fetchone()
+    if merged:
+        yield (
+            f"Copies join {merged[0]:,} groups into one, of {counted(merged[1], catalog.noun)} such as '{merged[2]}', "
+            "which a drawn split or a fold keeps on one side."
+        )
     # Stoker's own splits never overlap, but those that a source brings are kept as they are.
     for same in ("digest", "copies", "grouping"):
         yield from overlaps(catalog, same, "split", "in more than one split, such as {}. Scores will look too good.")

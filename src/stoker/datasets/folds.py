@@ -34,8 +34,19 @@ def fold_rows(folder: Path, fold: Fold, val: float) -> dict[str, Rows]:
     everything = np.arange(len(units.unit))
     is_held_out = _deal(units, everything, [1 / fold.total] * fold.total) == fold.number - 1
     rest = everything[~is_held_out]
-    is_val = _deal(units, rest, [1 - val, val]) == 1 if val else np.zeros(len(rest), bool)
+    is_val = _val_rows(units, rest, val) if val else np.zeros(len(rest), bool)
     return {"train": rest[~is_val], "val": rest[is_val], "test": everything[is_held_out]}
+
+
+def _val_rows(units: Units, rows: Rows, share: float) -> NDArray[np.bool_]:
+    """If every unit overshoots the share, the smallest goes that leaves each stratum something to train on."""
+    is_val: NDArray[np.bool_] = _deal(units, rows, [1 - share, share]) == 1
+    if is_val.any():
+        return is_val
+    unit, stratum = units.unit[rows], units.stratum[rows]
+    names, sizes = np.unique(unit, return_counts=True)
+    choices = (unit == name for name in names[sizes.argsort(kind="stable")])
+    return next((each for each in choices if np.isin(stratum[each], stratum[~each]).all()), is_val)
 
 
 def _deal(units: Units, rows: Rows, shares: Sequence[float]) -> Rows:

@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 NO_GROUP = "none"
 
 _NUMBER = "(id|ids|uid|uuid|identifier|no|nr|num|number|code|key|name|index|idx)"
+_PLACE = "(study|clinical|collection|acquisition|imaging|recruitment|sampling|field)?(site|hospital|clinic|institution)"
 # The narrowest first: a patient is at one site, and a few sites would make a poor split.
 _HEADINGS = [
     re.compile(pattern)
@@ -15,7 +16,7 @@ _HEADINGS = [
         f"(anon|anonymous|anonymi[sz]ed|unique)?(patient|subject|participant|subj|donor)s?{_NUMBER}?",
         f"{_NUMBER}(patient|subject|participant)|(pat|pt|person|animal|mouse|case|group){_NUMBER}|usubjid|mrn",
         f"lesion{_NUMBER}",
-        f"(study|clinical)?(site|hospital|clinic|institution)s?{_NUMBER}?|(centre|center){_NUMBER}|{_NUMBER}site",
+        f"{_PLACE}s?{_NUMBER}?|(centre|center){_NUMBER}|{_NUMBER}site",
     )
 ]
 
@@ -40,4 +41,4 @@ def noted(heading: str) -> str:
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\s_.#-]", "", heading.casefold())
+    return re.sub(r"[\s_.#()/:-]", "", heading.casefold())

@@ -69,6 +69,39 @@ def test_the_task_takes_masks_out_of_class_folders(source, imported):
     assert sum(imported(source, task="segmentation").sizes.values()) == 12
 
 
+@pytest.mark.parametrize(
+    ("names", "asks"),
+    [
+        (("COVID", "Normal"), True),
+        (("train/COVID-19", "train/Normal", "test/Normal"), True),
+        (("grade 0", "grade 1"), True),
+        (("Tile 1", "Tile 2"), False),
+        (("site_north", "site_south"), False),
+        (("train", "test"), False),
+    ],
+)
+def test_folders_of_images_and_masks_may_be_classes(source, names, asks):
+    for name in names:
+        masked(source / name, np.array)
+    if asks:
+        with pytest.raises(StokerError, match="task=segmentation or task=classification"):
+            task_of(source)
+    assert task_of(source, task="segmentation" if asks else None) == "segmentation"
+
+
+def test_masks_do_not_silently_overrule_a_table_of_classes(source):
+    masked(source, np.array)
+    write(
+        source / "labels.csv", "\n".join(["image,label", *(f"images/{name}.png,masks/{name}.png" for name in TRUTHS)])
+    )
+    assert task_of(source) == "segmentation"
+    rows = (f"images/{name}.png,{'ab'[number % 2]}" for number, name in enumerate(TRUTHS))
+    write(source / "labels.csv", "\n".join(["image,label", *rows]))
+    with pytest.raises(StokerError, match="a table of labels"):
+        task_of(source)
+    assert task_of(source, task="classification") == "classification"
+
+
 def test_where_two_readings_are_likely_it_asks(tmp_path):
     folder = class_folders(tmp_path / "boxes")
     for label, name in enumerate(("cats", "dogs")):

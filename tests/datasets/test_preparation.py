@@ -159,6 +159,8 @@ def test_shapes_on_a_ground_of_zero_stay_visible(source, imported):
         ("image_{}.jpg", "mask_{}.png"),
         ("ISIC_{}.jpg", "ISIC_{}_segmentation.png"),
         ("images/{}.png", "masks/{}.png"),
+        ("images/{}.png", "lung masks/{}.png"),
+        ("trout/{}.png", "trout GT/{}.png"),
     ],
 )
 def test_masks_beside_photos_are_left_out_and_named(source, imported, photo, mask):
@@ -167,7 +169,7 @@ def test_masks_beside_photos_are_left_out_and_named(source, imported, photo, mas
         write(folder / photo.format(number), noise(number, (32, 32, 3)))
         drawn = np.roll(DISC, number) * np.uint8(255)
         write(folder / mask.format(number), encoded(drawn, "JPEG" if mask.endswith("jpg") else "PNG"))
-    # Folders of masks are recognised as segmentation.
+    # Where masks have folders of their own, the import asks for the task.
     dataset = imported(source, task="classification" if "/" in mask else None)
     assert set(splits_of(dataset)) == {f"{'ab'[number % 2]}/{photo.format(number)}" for number in range(8)}
     assert [each["reason"] for each in dataset.skipped] == [MASK] * 8

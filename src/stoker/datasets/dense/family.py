@@ -3,8 +3,9 @@
 import hashlib
 import json
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
@@ -22,6 +23,10 @@ from stoker.datasets.families import Progress, Survey, open_dataset
 from stoker.datasets.findings import findings
 from stoker.datasets.images.patients import group_by_patient
 from stoker.datasets.previous import FormerSplits
+from stoker.datasets.sources.columns import LABEL_NAMES
+from stoker.datasets.sources.kinds import open_source
+from stoker.datasets.sources.lists import Lists
+from stoker.datasets.sources.sheets import plain
 from stoker.datasets.sources.stores import store_for
 from stoker.datasets.splits import assign_splits
 from stoker.datasets.version import DATASET_FORMAT, INDEX
@@ -44,7 +49,26 @@ def recognises(spec: DataSpec) -> bool:
         except StokerError:
             # The family that is asked last says what is wrong with a source.
             return False
-        return recognise(inventory, spec.path, None) is not None
+        reading = recognise(inventory, spec.path, None)
+        if reading and not reading.format and (table := _table_of_classes(spec, inventory)):
+            raise StokerError(
+                f"{spec.path} has masks, and a table of labels: {table}. Say what to learn, with task=segmentation or "
+                "task=classification. In `stoker train`, the key is data.task."
+            )
+        return reading is not None
+
+
+def _table_of_classes(spec: DataSpec, inventory: Inventory) -> str | None:
+    """One that plainly gives the images different labels, which are not the names of their masks."""
+    if not inventory.count("suffix IN ('.csv', '.tsv', '.xlsx')"):
+        return None
+    with suppress(StokerError), tempfile.TemporaryDirectory() as scratch:
+        source = open_source(spec, Path(scratch), pixels=False)
+        if isinstance(source, Lists) and {*map(plain, source.columns or ())} & {*LABEL_NAMES}:
+            labels = Counter(entry.shelf for entry in source.entries())
+            if 1 < len(labels) <= labels.total() / 2:
+                return source.tables[0]
+    return None
 
 
 def survey(spec: DataSpec) -> Survey:

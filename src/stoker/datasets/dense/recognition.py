@@ -1,5 +1,6 @@
 """Whether a folder's labels are boxes or masks, and in which format. It lists every file, and reads only a few."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,6 +23,9 @@ _SAMPLED_FILES = 40
 _MOST_WHOLE_FILES = 500
 _SAMPLED_ANNOTATIONS = 5000
 _LEAST_COVERAGE = 0.05
+_LEAST_IN_A_CLASS = 3
+_CASE = re.compile(r"\d|^(tile|site|scene|area|region|part|batch|set|slide|patient|subject)[ _-]", re.IGNORECASE)
+_NUMBERED_CLASS = re.compile(r"(class|label|grade|stage|n)?[ _-]?\d+", re.IGNORECASE)
 _NAMES = ", ".join(each.NAME for each in FORMATS)
 
 
@@ -141,8 +145,6 @@ def _are_class_folders(inventory: Inventory, source: str, masks: int, findings: 
     classes = {folder: name for folder, _ in sizes if (name := words.class_of(inventory.inner(folder)))}
     images = sum(count for _, count in sizes)
     names = sorted(set(classes.values()))
-    if inventory.named or len(names) < 2 or 2 * sum(count for folder, count in sizes if folder in classes) < images:
-        return False
 
     def ask(what: str, task: str) -> StokerError:
         return StokerError(
@@ -150,13 +152,17 @@ def _are_class_folders(inventory: Inventory, source: str, masks: int, findings: 
             f"task={task} or task=classification. In `stoker train`, the key is data.task."
         )
 
+    if inventory.named:
+        return False
+    if len(names) < 2 or 2 * sum(count for folder, count in sizes if folder in classes) < images:
+        names = _folders_above(inventory, sizes) if masks else []
+        if len(names) > 1 and not _are_cases(names):
+            raise ask("masks", "segmentation")
+        return False
     if masks:
         row = next(inventory.rows(f"id IN (SELECT file FROM {MASK_PAIRS})"))
         if inventory.count("kind = 'image' AND folder = ?", row.folder):
-            # Names such as `patient_07` are cases rather than classes.
-            if all(
-                re.search(r"\d", name) and not re.fullmatch(r"(?i)(class|label|n)?[ _-]?\d+", name) for name in names
-            ):
+            if _are_cases(names):
                 raise ask("masks", "segmentation")
             return True
         if all(words.role(inventory.inner(folder)) == "image" for folder in classes):
@@ -179,6 +185,17 @@ def _are_class_folders(inventory: Inventory, source: str, masks: int, findings: 
     if all(len(labels) == 1 for labels in kinds) and len(set().union(*kinds)) == len(kinds) > 1:
         raise ask(f"{best.format.NAME} labels", "segmentation" if best.is_outlined else "detection")
     return False
+
+
+def _folders_above(inventory: Inventory, sizes: list[tuple[str, int]]) -> list[str]:
+    """`normal` of `normal/images/`, where that has enough images for a class."""
+    above = (posixpath.dirname(inventory.inner(folder)) for folder, count in sizes if count >= _LEAST_IN_A_CLASS)
+    return sorted(set(filter(None, map(words.class_of, above))))
+
+
+def _are_cases(names: list[str]) -> bool:
+    """Names such as `patient_07` and `Tile B` are cases rather than classes."""
+    return all(_CASE.search(name) and not _NUMBERED_CLASS.fullmatch(name) for name in names)
 
 
 def _has_folder_of_labels(inventory: Inventory) -> bool:

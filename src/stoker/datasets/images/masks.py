@@ -18,6 +18,7 @@ _MASK_WORD = r"(?:mask|seg|segmentation|segmented|gt|ground[ _-]?truth|label|ann
 _PHOTO_WORD = r"(?:image|img|photo|raw|original|rgb)s?"
 _WORD = rf"(?:{_MASK_WORD}|{_PHOTO_WORD})"
 _FOLDER = re.compile(rf"(?<![^/]){_WORD}/")
+_IN_FOLDER_NAME = re.compile(rf"[ _.-]{_MASK_WORD}$|^{_MASK_WORD}[ _.-]")
 _AFFIX = re.compile(rf"[ _.-]?{_WORD}(?![a-z])")
 _NAMES_A_MASK = re.compile(_MASK_WORD)
 # Of each way to name files, this many are looked at. If they agree, the rest are taken to be like them.
@@ -36,9 +37,10 @@ def find_masks(files: Iterable[tuple[int, str, str | bytes]], fetch: Fetch) -> I
 
     # A temporary file, so that memory does not grow with the dataset.
     with closing(sqlite3.connect("")) as db:
-        db.execute("CREATE TABLE files (id INTEGER PRIMARY KEY, location, subject, style, mask)")
+        db.execute("CREATE TABLE files (id INTEGER PRIMARY KEY, location, subject, style, folder, mask)")
         rows = ((number, os.fsencode(location), *_parts(path)) for number, path, location in files)
-        db.executemany("INSERT INTO files VALUES (?, ?, ?, ?, NULL)", rows)
+        db.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, NULL)", rows)
+        _move_to_photos(db)
         db.execute(
             """CREATE TABLE paired AS SELECT * FROM files
                WHERE subject IN (SELECT subject FROM files GROUP BY subject HAVING min(style) != max(style))"""
@@ -77,9 +79,30 @@ def looks_like_mask(file: ImageFile, flat: float = 0.95) -> bool:
     return len(np.unique(shades)) <= _FEW_COLOURS or is_two_toned or bool(is_flat.mean() > flat)
 
 
-def _parts(path: str) -> tuple[str, str]:
-    """What a photo and its mask have in common, and the rest: `a/img1_mask.png` gives `a/1` and `img _mask .png`."""
+def _move_to_photos(db: sqlite3.Connection) -> None:
+    """Files in `a/cat GT/` are of the subjects in `a/cat/`, and with no such folder `a/lung masks/` is `a/masks/`."""
+    folders = {folder for (folder,) in db.execute("SELECT DISTINCT folder FROM files")}
+    homes = {}
+    for folder in folders:
+        above, slash, name = folder.removesuffix("/").rpartition("/")
+        if _IN_FOLDER_NAME.search(name):
+            places = (f"{above}{slash}{_IN_FOLDER_NAME.sub('', name)}/", above + slash)
+            homes[folder] = next((place for place in places if place in folders), None)
+    if any(homes.values()):
+        db.create_function("home", 1, homes.get)
+        db.execute(
+            """UPDATE files SET subject = home(folder) || substr(subject, length(folder) + 1),
+               style = 'masks/ ' || style WHERE home(folder) IS NOT NULL"""
+        )
+
+
+def _parts(path: str) -> tuple[str, str, str]:
+    """What a photo and its mask have in common, the rest, and the folder of the former.
+
+    `a/img1_mask.png` gives `a/1`, `img _mask .png` and `a/`.
+    """
     folder, _, name = path.lower().rpartition("/")
     stem, _, suffix = name.rpartition(".") if is_image(name) else (name, "", "")
     words = [*_FOLDER.findall(f"{folder}/"), *_AFFIX.findall(stem), f".{suffix}"]
-    return _FOLDER.sub("", f"{folder}/") + _AFFIX.sub("", stem).lstrip(" _.-"), " ".join(words)
+    home = _FOLDER.sub("", f"{folder}/")
+    return home + _AFFIX.sub("", stem).lstrip(" _.-"), " ".join(words), home

@@ -81,7 +81,7 @@ def compare(lab: UserLab, task: str, data: Any, seconds: float, device: str) -> 
     run = lab.train(data=data, budget=f"{seconds / 2} seconds", seed=0)
     times, ours = lab.step_times(run["id"]).values(), run["summary"][f"test/{SCORES[task]}"]
     took, contender = max(times) - min(times), Contender(lab.work.with_name("home"), run, device)
-    theirs, steps = contender.peer_score(seconds, pretrained=True)
+    theirs, steps = contender.peer_score(seconds)
     print(f"  The peer: {SCORES[task]} {theirs:.3f} after {steps} steps in {seconds:.0f} s")
     print(f"  Stoker: {SCORES[task]} {ours:.3f} after {run['step']} steps in {took:.0f} s")
     few, many = (
@@ -90,7 +90,7 @@ def compare(lab: UserLab, task: str, data: Any, seconds: float, device: str) -> 
     )
     print(f"  Memory: {few:.0f} MiB at 30 images, {many:.0f} MiB at 300")
     met = [
-        judge("Score over the peer's", ours / max(theirs, 1e-9), least=1),
+        judge("Score over the peer's", ours / max(theirs, 1e-3), least=1),
         judge("Time over the peer's", took / seconds, most=0.5),
         judge("Share of the bare step", step_rate(lab, run) / contender.bare_rate(seconds / 10), least=0.9),
         judge("Memory at ten times the images", many / few, most=1.1),

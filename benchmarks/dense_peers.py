@@ -68,10 +68,10 @@ class Contender:
         next(model.parameters()).sum().item()
         return steps / (time.perf_counter() - began)
 
-    def peer_score(self, seconds: float, *, pretrained: bool) -> tuple[float, int]:
+    def peer_score(self, seconds: float) -> tuple[float, int]:
         """The headline on the test split after training for this long, and the number of steps."""
         torch.manual_seed(0)
-        model, loss, find = (self._unet if self.dataset.has_masks else self._fcos)(pretrained)
+        model, loss, find = (self._unet if self.dataset.has_masks else self._fcos)()
         model.to(self.device, memory_format=torch.channels_last).train()
         optimizer = torch.optim.AdamW(model.parameters(), fused=True)
         began, steps = time.perf_counter(), 0
@@ -98,11 +98,11 @@ class Contender:
         axes = {"horizontal": [-1], "vertical": [-2], "both": [-1, -2], None: []}[self.augment.flip]
         return [axis for axis in axes if torch.rand(()) < 0.5]
 
-    def _unet(self, pretrained: bool) -> tuple[nn.Module, Callable[[], Tensor], Callable[[DenseSplit, int], Any]]:
+    def _unet(self) -> tuple[nn.Module, Callable[[], Tensor], Callable[[DenseSplit, int], Any]]:
         import segmentation_models_pytorch as smp
 
         train, size, classes = self.dataset.split("train"), self.size, len(self.head.names)
-        model = smp.Unet(f"tu-{_BACKBONE}", encoder_weights="imagenet" if pretrained else None, classes=classes)
+        model = smp.Unet(f"tu-{_BACKBONE}", encoder_weights=True, classes=classes)
         dice, pairs = smp.losses.DiceLoss("multiclass", ignore_index=255), []
         for index in range(len(train)):
             image = self._image(train, index)
@@ -140,7 +140,7 @@ class Contender:
 
         return model, loss, find
 
-    def _fcos(self, pretrained: bool) -> tuple[nn.Module, Callable[[], Tensor], Callable[[DenseSplit, int], Any]]:
+    def _fcos(self) -> tuple[nn.Module, Callable[[], Tensor], Callable[[DenseSplit, int], Any]]:
         """With a narrow pyramid: at torchvision's 256 channels, it gets through a quarter of the steps."""
         import timm
         from torchvision.models.detection import FCOS
@@ -148,7 +148,7 @@ class Contender:
         from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
         train, layers = self.dataset.split("train"), {f"layer{each + 2}": str(each) for each in range(3)}
-        resnet = timm.create_model(_BACKBONE, pretrained=pretrained)
+        resnet = timm.create_model(_BACKBONE, pretrained=True)
         pyramid = BackboneWithFPN(resnet, layers, [128, 256, 512], 96, LastLevelP6P7(96, 96))
         model = FCOS(pyramid, len(self.head.names), score_thresh=0.05, _skip_resize=True)
         images = [self._image(train, index) for index in range(len(train))]

@@ -15,6 +15,8 @@ from stoker.training.batches import to_device
 from stoker.training.failures import is_out_of_memory
 
 _TOKENS_AT_ONCE = {"cpu": 1024, "accelerator": 8192}
+# Short texts all go in rows of this width, since a CPU keeps megabytes of kernels for each shape.
+_WIDTH = 128
 
 
 class Samples:
@@ -52,15 +54,18 @@ def features_of(
     # Texts of like length need the least padding.
     waiting = np.argsort(-lengths, kind="stable")
     while len(waiting):
-        batch = waiting[: max(1, most // lengths[waiting[0]])]
+        longest = int(lengths[waiting[0]])
+        count, shape = max(1, most // longest), None
+        if network.packs and 2 * longest <= _WIDTH <= most and count < len(waiting):
+            count, shape = most // _WIDTH * (_WIDTH // longest), (most // _WIDTH, _WIDTH)
+        batch = waiting[:count]
         try:
-            features[batch] = (
-                network.features(to_device(network.batch(tokens.take(chosen[batch])), device)).float().cpu()
-            )
+            inputs = to_device(network.batch(tokens.take(chosen[batch]), shape), device)
+            features[batch] = network.features(inputs).float().cpu()
         except RuntimeError as error:
             if len(batch) == 1 or not is_out_of_memory(error):
                 raise
-            most = len(batch) * lengths[batch[0]] // 2
+            most = len(batch) * longest // 2
             continue
         waiting = waiting[len(batch) :]
         progress(len(chosen) - len(waiting))

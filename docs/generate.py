@@ -30,6 +30,7 @@ SECTIONS = {
         "datasets.dense.packed.DenseDataset",
         "datasets.dense.packed.DenseSplit",
         "prepare_image",
+        "prepare_tiles",
     ],
     "Ignite": ["integrations.ignite.setup_common_training_handlers", "integrations.ignite.GpuInfo"],
     "Lightning": ["integrations.lightning.StokerCallback", "integrations.lightning.StokerLogger"],

@@ -78,6 +78,8 @@ class AnswerFolder:
     def _with_tables(self, answers: Iterator[Any]) -> Iterator[Prediction]:
         """Answers and annotations wait in files, so that memory does not grow with them."""
         assert self._folder
+        # It marks the folder as a prediction's, even if this one is cut short.
+        (self._folder / _TABLE).touch()
         images: list[dict[str, Any]] = []
         with tempfile.TemporaryFile("w+") as rows, tempfile.TemporaryFile("w+") as annotations:
             names, count = [], 0

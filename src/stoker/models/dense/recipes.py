@@ -81,15 +81,16 @@ def choose_framing(
     # Tiny images are enlarged, since a backbone's first layers throw most of their pixels away.
     least_view = min(crop, max(_LEAST_SIDE, 2 * longer))
     asked: float | None = getattr(spec, "scale", None)
-    if _shows_photos(dataset) and not asked and head.least_side / small_share <= _LARGEST_CROP[on_gpu]:
-        size = size or rounded_up(max(least_view, head.least_side / small_share))
+    needed = head.least_side / small_share
+    # A large box has to be seen whole, which is worth some of the small ones' detail.
+    if _shows_photos(dataset) and not asked and needed <= _LARGEST_CROP[on_gpu] * (1 if dataset.has_masks else 2):
+        size = size or rounded_up(min(max(least_view, needed), _LARGEST_CROP[on_gpu]))
         longest = _SCAN_FROM * int(longer) if len(np.unique(shapes, axis=0)) == 1 else 0
-        framing = Framing(size / longer, (size, size), size // 4, size, longest)
-    else:
-        scale = asked or _scan_scale(head.least_side / small, least_view / longer, on_gpu)
-        large = dataset.objects["sides"][2] * scale if not dataset.has_masks else 0
-        size = size or rounded_up(min(max(crop, 1.5 * large), _LARGEST_CROP[on_gpu], longer * scale))
-        framing = Framing(scale, (size, size), max(_LEAST_MARGIN, math.ceil(0.75 * large)))
+        return Framing(size / longer, (size, size), size // 4, size, longest), size
+    scale = asked or _scan_scale(head.least_side / small, least_view / longer, on_gpu)
+    large = dataset.objects["sides"][2] * scale if not dataset.has_masks else 0
+    size = size or rounded_up(min(max(crop, 1.5 * large), _LARGEST_CROP[on_gpu], longer * scale))
+    framing = Framing(scale, (size, size), max(_LEAST_MARGIN, math.ceil(0.75 * large)))
     if one_size:
         return framing, size
     sides = np.quantile([framing.scaled(shape) for shape in shapes[:: -(-len(shapes) // 1000)].tolist()], 0.9, axis=0)

@@ -3,43 +3,17 @@ import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { answer, api, type Schemas } from "../api/client";
 import { Loaded, Panel } from "../components/layout";
-import {
-  Captions,
-  ImageGrid,
-  ImagesAt,
-  Picture,
-  type Source,
-  SPLITS,
-} from "../datasets/images";
+import { Captions, ImageGrid, ImagesAt, Picture, type Source, SPLITS } from "../datasets/images";
 import { TextList } from "../datasets/texts";
 
 type Item = Schemas["GalleryItem"];
-type Props = {
-  source: Source;
-  items: Item[];
-  caption: (place: number) => ReactNode;
-};
+type Props = { source: Source; items: Item[]; caption: (place: number) => ReactNode };
 
-export function Gallery({
-  block,
-  source,
-}: {
-  block: Schemas["GalleryBlock"];
-  source: Source;
-}) {
+export function Gallery({ block, source }: { block: Schemas["GalleryBlock"]; source: Source }) {
   const { title, about, columns, items } = block;
   const [first] = items;
-  const caption = (place: number) => (
-    <Captions names={columns} values={items[place]?.cells ?? []} />
-  );
-  const Items =
-    first?.text !== undefined
-      ? Texts
-      : first?.picture
-        ? Pictures
-        : first?.split
-          ? OfAnySplit
-          : OfOneSplit;
+  const caption = (place: number) => <Captions names={columns} values={items[place]?.cells ?? []} />;
+  const Items = first?.text !== undefined ? Texts : first?.picture ? Pictures : first?.split ? OfAnySplit : OfOneSplit;
   return (
     <Panel title={title} about={about}>
       {block.side_by_side ? (
@@ -52,26 +26,12 @@ export function Gallery({
 }
 
 const SideBySide = ({ title, columns, items }: Schemas["GalleryBlock"]) => (
-  <div
-    role="region"
-    aria-label={title}
-    tabIndex={0}
-    style={{ maxHeight: 560, overflow: "auto" }}
-  >
+  <div role="region" aria-label={title} tabIndex={0} style={{ maxHeight: 560, overflow: "auto" }}>
     <Table
       layout="fixed"
       miw={560}
-      styles={{
-        td: {
-          whiteSpace: "pre-wrap",
-          overflowWrap: "anywhere",
-          verticalAlign: "top",
-        },
-      }}
-      data={{
-        head: ["text", ...columns],
-        body: items.map(({ text, cells }) => [text, ...cells]),
-      }}
+      styles={{ td: { whiteSpace: "pre-wrap", overflowWrap: "anywhere", verticalAlign: "top" } }}
+      data={{ head: ["text", ...columns], body: items.map(({ text, cells }) => [text, ...cells]) }}
     />
   </div>
 );
@@ -89,77 +49,40 @@ const Texts = ({ items, caption }: Props) => (
 );
 
 function Pictures({ source, items, caption }: Props) {
-  const [enlarged, setEnlarged] = useState<Schemas["GalleryImage"] | null>(
-    null,
-  );
+  const [enlarged, setEnlarged] = useState<Schemas["GalleryImage"] | null>(null);
   // An input may be shown more than once, so its place here is what tells it apart.
-  const images = items.map(({ path, picture = "" }, index) => ({
-    index,
-    path,
-    label: "",
-    thumbnail: picture,
-  }));
+  const images = items.map(({ path, picture = "" }, index) => ({ index, path, label: "", thumbnail: picture }));
   return (
     <>
-      <ImageGrid
-        {...source}
-        wide
-        images={images}
-        caption={(_, place) => caption(place)}
-        onChoose={setEnlarged}
-      />
-      <Modal
-        opened={enlarged !== null}
-        onClose={() => setEnlarged(null)}
-        title={enlarged?.path}
-        size="lg"
-      >
+      <ImageGrid {...source} wide images={images} caption={(_, place) => caption(place)} onChoose={setEnlarged} />
+      <Modal opened={enlarged !== null} onClose={() => setEnlarged(null)} title={enlarged?.path} size="lg">
         {enlarged && <Picture src={enlarged.thumbnail} alt={enlarged.path} />}
       </Modal>
     </>
   );
 }
 
-const OfOneSplit = ({ items, ...rest }: Props) => (
-  <ImagesAt {...rest} indices={items.map(({ index }) => index)} />
-);
+const OfOneSplit = ({ items, ...rest }: Props) => <ImagesAt {...rest} indices={items.map(({ index }) => index)} />;
 
 function OfAnySplit({ source, items, caption }: Props) {
   const { dataset } = source;
   const imagesOf = async (split: Source["split"]) => {
-    const index = items
-      .filter((item) => item.split === split)
-      .map((item) => item.index);
+    const index = items.filter((item) => item.split === split).map((item) => item.index);
     if (!index.length) return [];
-    const params = {
-      path: { dataset, split },
-      query: { index, limit: index.length },
-    };
-    const { images } = await answer(
-      api.GET("/api/datasets/{dataset}/{split}/images", { params }),
-    );
+    const params = { path: { dataset, split }, query: { index, limit: index.length } };
+    const { images } = await answer(api.GET("/api/datasets/{dataset}/{split}/images", { params }));
     return images.map((image) => ({ ...image, split }));
   };
   const gallery = useQuery({
     queryKey: ["gallery", dataset, items],
     queryFn: async () => {
       const images = (await Promise.all(SPLITS.map(imagesOf))).flat();
-      return items.flatMap((item) =>
-        images.filter(
-          ({ split, index }) => split === item.split && index === item.index,
-        ),
-      );
+      return items.flatMap((item) => images.filter(({ split, index }) => split === item.split && index === item.index));
     },
   });
   return (
     <Loaded query={gallery}>
-      {(images) => (
-        <ImageGrid
-          {...source}
-          images={images}
-          caption={(_, place) => caption(place)}
-        />
-      )}
+      {(images) => <ImageGrid {...source} images={images} caption={(_, place) => caption(place)} />}
     </Loaded>
   );
 }

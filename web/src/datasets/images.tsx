@@ -1,21 +1,8 @@
 /** A dataset's images on screen. */
-import {
-  Group,
-  Modal,
-  SimpleGrid,
-  Switch,
-  Text,
-  UnstyledButton,
-} from "@mantine/core";
+import { Group, Modal, SimpleGrid, Switch, Text, UnstyledButton } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useState } from "react";
-import {
-  address,
-  answer,
-  api,
-  type Dataset,
-  type Schemas,
-} from "../api/client";
+import { address, answer, api, type Dataset, type Schemas } from "../api/client";
 import { Loaded, Tiles } from "../components/layout";
 import type { operations } from "../generated/api";
 import { count, sum } from "../lib/format";
@@ -37,11 +24,7 @@ export interface Source {
   onChooseText?: (text: Example) => void;
 }
 
-type Some = {
-  source: Source;
-  indices: number[];
-  caption?: (place: number) => ReactNode;
-};
+type Some = { source: Source; indices: number[]; caption?: (place: number) => ReactNode };
 
 const MOST_IMAGES = 120;
 
@@ -67,23 +50,13 @@ export const useGallery = (
     queryFn: async () => ({
       split,
       ...(await answer(
-        api.GET("/api/datasets/{dataset}/{split}/images", {
-          params: { path: { dataset, split }, query },
-        }),
+        api.GET("/api/datasets/{dataset}/{split}/images", { params: { path: { dataset, split }, query } }),
       )),
     }),
     placeholderData: keepPreviousData,
   });
 
-export function Picture({
-  src,
-  alt,
-  wide,
-}: {
-  src: string;
-  alt: string;
-  wide?: boolean;
-}) {
+export function Picture({ src, alt, wide }: { src: string; alt: string; wide?: boolean }) {
   // Blurring a digit of eight pixels would hide what the model really sees.
   return (
     <img
@@ -92,34 +65,20 @@ export function Picture({
       src={src}
       alt={alt}
       loading="lazy"
-      onLoad={({ currentTarget: image }) =>
-        image.toggleAttribute("data-small", image.naturalWidth <= 64)
-      }
+      onLoad={({ currentTarget: image }) => image.toggleAttribute("data-small", image.naturalWidth <= 64)}
     />
   );
 }
 
 export const Sample = (props: { dataset: Dataset; images?: number }) =>
-  props.dataset.input === "text" ? (
-    <TextSample dataset={props.dataset} />
-  ) : (
-    <ImageSample {...props} />
-  );
+  props.dataset.input === "text" ? <TextSample dataset={props.dataset} /> : <ImageSample {...props} />;
 
-function ImageSample({
-  dataset,
-  images = 4,
-}: {
-  dataset: Dataset;
-  images?: number;
-}) {
+function ImageSample({ dataset, images = 4 }: { dataset: Dataset; images?: number }) {
   const gallery = useGallery(dataset.id, "train", { limit: images });
   return (
     <SimpleGrid cols={images} spacing={6} style={{ aspectRatio: images }}>
       {!gallery.isPlaceholderData &&
-        gallery.data?.images.map(({ index, label, thumbnail }) => (
-          <Picture key={index} src={thumbnail} alt={label} />
-        ))}
+        gallery.data?.images.map(({ index, label, thumbnail }) => <Picture key={index} src={thumbnail} alt={label} />)}
     </SimpleGrid>
   );
 }
@@ -133,25 +92,14 @@ type Grid = Source & {
   legend?: Schemas["LegendEntry"][];
 };
 
-export function ImageGrid({
-  dataset,
-  split,
-  images,
-  caption,
-  onChoose,
-  legend,
-  wide,
-}: Grid) {
+export function ImageGrid({ dataset, split, images, caption, onChoose, legend, wide }: Grid) {
   const [enlarged, setEnlarged] = useState<Image | null>(null);
   const [showsLabels, setShowsLabels] = useState(true);
   const drawn = legend && showsLabels ? "?labels=true" : "";
   return (
     <>
       {legend && <ClassLegend entries={legend} />}
-      <Tiles
-        width={wide ? 320 : legend ? 200 : 104}
-        style={{ gap: 10, alignItems: "start" }}
-      >
+      <Tiles width={wide ? 320 : legend ? 200 : 104} style={{ gap: 10, alignItems: "start" }}>
         {images.map((image, place) => (
           <UnstyledButton
             key={`${image.split ?? split} ${image.index}`}
@@ -175,20 +123,12 @@ export function ImageGrid({
         {legend && (
           <Group justify="space-between" align="start" wrap="nowrap">
             <ClassLegend entries={legend} />
-            <Switch
-              size="xs"
-              label="Labels"
-              checked={showsLabels}
-              onChange={() => setShowsLabels(!showsLabels)}
-            />
+            <Switch size="xs" label="Labels" checked={showsLabels} onChange={() => setShowsLabels(!showsLabels)} />
           </Group>
         )}
         {enlarged && (
           <Picture
-            src={
-              imageAddress(dataset, enlarged.split ?? split, enlarged.index) +
-              drawn
-            }
+            src={imageAddress(dataset, enlarged.split ?? split, enlarged.index) + drawn}
             alt="The image as it is stored"
           />
         )}
@@ -197,13 +137,7 @@ export function ImageGrid({
   );
 }
 
-export const Captions = ({
-  names,
-  values,
-}: {
-  names: string[];
-  values: string[];
-}) =>
+export const Captions = ({ names, values }: { names: string[]; values: string[] }) =>
   names.map((name, place) => (
     <div key={place} className="caption" title={values[place]}>
       {name} <b>{values[place]}</b>
@@ -216,38 +150,22 @@ export function ImagesAt({ indices, ...rest }: Some) {
   return <At {...rest} index={indices.slice(0, MOST_IMAGES)} />;
 }
 
-function PicturesAt({
-  source,
-  index,
-  caption,
-}: Omit<Some, "indices"> & { index: number[] }) {
+function PicturesAt({ source, index, caption }: Omit<Some, "indices"> & { index: number[] }) {
   // With no places named, the gallery answers with its first images, which are then not shown.
   return (
-    <Loaded
-      query={useGallery(source.dataset, source.split, {
-        index,
-        limit: index.length || 1,
-      })}
-    >
+    <Loaded query={useGallery(source.dataset, source.split, { index, limit: index.length || 1 })}>
       {({ images }) => (
         <ImageGrid
           {...source}
           images={images.slice(0, index.length)}
-          caption={({ path }, place) =>
-            caption?.(place) ?? path.split("/").at(-1)
-          }
+          caption={({ path }, place) => caption?.(place) ?? path.split("/").at(-1)}
         />
       )}
     </Loaded>
   );
 }
 
-export function ImagesDialog({
-  title,
-  onClose,
-  source,
-  ...some
-}: Some & { title: string; onClose: () => void }) {
+export function ImagesDialog({ title, onClose, source, ...some }: Some & { title: string; onClose: () => void }) {
   // The dialog is unmounted to close it, so it cannot hand the focus back itself.
   const [opener] = useState(document.activeElement as HTMLElement);
   useEffect(() => () => opener.focus({ preventScroll: true }), [opener]);
@@ -262,11 +180,7 @@ export function ImagesDialog({
     <Modal opened onClose={onClose} size="xl" title={title + cut}>
       <ImagesAt
         {...some}
-        source={{
-          ...source,
-          onChoose: closing(source.onChoose),
-          onChooseText: closing(source.onChooseText),
-        }}
+        source={{ ...source, onChoose: closing(source.onChoose), onChooseText: closing(source.onChooseText) }}
       />
     </Modal>
   );

@@ -10,8 +10,7 @@ import { Layers } from "./Layers";
 import { Output } from "./Output";
 
 /** An image from the user's machine, or the address of one of the dataset's. */
-export type Subject =
-  { name: string; src: string } | { name: string; file: File; id: number };
+export type Subject = { name: string; src: string } | { name: string; file: File; id: number };
 
 export function TryImage({
   model,
@@ -22,18 +21,13 @@ export function TryImage({
   subject: Subject | null;
   onChoose: (subject: Subject) => void;
 }) {
-  const pick = ([first]: Picked[]) =>
-    first && onChoose({ name: first.path, file: first.file, id: Date.now() });
+  const pick = ([first]: Picked[]) => first && onChoose({ name: first.path, file: first.file, id: Date.now() });
   const top = useRef<HTMLDivElement>(null);
   useEffect(() => {
     if (subject) top.current?.scrollIntoView();
   }, [subject]);
   return (
-    <Stack
-      ref={top}
-      style={{ scrollMarginTop: 72 }}
-      mih={subject ? "80vh" : undefined}
-    >
+    <Stack ref={top} style={{ scrollMarginTop: 72 }} mih={subject ? "80vh" : undefined}>
       <DropZone
         title="Drop an image to try the model"
         about="See its answer, and what in the image led to it"
@@ -43,13 +37,7 @@ export function TryImage({
           Choose an image
         </PickButton>
       </DropZone>
-      {subject && (
-        <Inspected
-          key={JSON.stringify(subject)}
-          model={model}
-          subject={subject}
-        />
-      )}
+      {subject && <Inspected key={JSON.stringify(subject)} model={model} subject={subject} />}
     </Stack>
   );
 }
@@ -59,14 +47,9 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
   const inspection = useQuery({
     queryKey: ["inspection", model, subject, label],
     queryFn: async () => {
-      const image =
-        "file" in subject
-          ? subject.file
-          : await (await fetch(subject.src)).blob();
+      const image = "file" in subject ? subject.file : await (await fetch(subject.src)).blob();
       const params = { query: { model, name: subject.name, label } };
-      return answer(
-        api.POST("/api/models/inspection", { params, ...asBytes(image) }),
-      );
+      return answer(api.POST("/api/models/inspection", { params, ...asBytes(image) }));
     },
     placeholderData: keepPreviousData,
   });
@@ -76,8 +59,7 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
         <>
           {found.unfamiliar && (
             <Note tone="paused">
-              This image is unlike those that the model was trained on. Do not
-              trust the answer.
+              This image is unlike those that the model was trained on. Do not trust the answer.
             </Note>
           )}
           <Panel title="What the model says" about={found.path}>
@@ -90,10 +72,7 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
                     aria-pressed={name === found.grad_cam?.label}
                     onClick={() => setLabel(name)}
                   >
-                    <Output
-                      of={{ name, value, share }}
-                      strong={name === found.grad_cam?.label}
-                    />
+                    <Output of={{ name, value, share }} strong={name === found.grad_cam?.label} />
                   </UnstyledButton>
                 ))}
                 {found.grad_cam && found.outputs.length > 1 && (
@@ -113,16 +92,9 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
 
 function Views({ of }: { of: Schemas["Inspection"] }) {
   // A mask or boxes are drawn on the image, and need all the room.
-  if (!of.layers.length)
-    return (
-      <Picture src={pngAddress(of.picture)} alt="The model's answer" wide />
-    );
+  if (!of.layers.length) return <Picture src={pngAddress(of.picture)} alt="The model's answer" wide />;
   const views = [{ png: of.picture, caption: "As the model sees it" }];
-  if (of.grad_cam)
-    views.push({
-      png: of.grad_cam.picture,
-      caption: `Grad-CAM for ${of.grad_cam.label}`,
-    });
+  if (of.grad_cam) views.push({ png: of.grad_cam.picture, caption: `Grad-CAM for ${of.grad_cam.label}` });
   return (
     <SimpleGrid cols={2} spacing="xs">
       {views.map(({ png, caption }) => (

@@ -70,6 +70,7 @@ def test_a_report_replaces_only_a_report(shared_lab, learned):
 def test_the_report_of_a_cross_validation_begins_with_all_folds(shared_lab, shapes):
     sweep = shared_lab.json("train", shapes, "data.folds=2", "steps=2")
     text = Parsed(shared_lab.client.report(sweep["id"], shared_lab.work / "folds.html").read_text()).text
+    assert text.index("Over 2 folds, accuracy is") < text.index("Methods")
     assert text.index("2-fold cross-validation") < text.index("mean ± std") < text.index("Results of fold")
 
 

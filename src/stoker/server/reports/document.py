@@ -11,7 +11,9 @@ from stoker.api.blocks import Block, GalleryItem
 from stoker.api.datasets import DatasetDetail
 from stoker.api.reports import REPORT_MARK
 from stoker.api.runs import RunDetail
+from stoker.datasets.families import open_dataset
 from stoker.datasets.images.thumbnails import thumbnail
+from stoker.datasets.names import counted
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.text.store import TextVersion
 from stoker.datasets.version import DatasetVersion
@@ -19,7 +21,7 @@ from stoker.runtime.redaction import HIDDEN
 from stoker.server.reports.blocks import Illustrate, draw, panel, table
 from stoker.server.reports.charts import Series, chart, span
 from stoker.server.reports.markup import Markup, tag
-from stoker.server.reports.methods import headline, methods
+from stoker.server.reports.methods import methods
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_CHARTS = 8
@@ -51,14 +53,14 @@ def report(
         f"Results of fold {dataset.fold.number} alone" if dataset.fold else "Results": [
             draw(block, illustrate) for block in evaluation["blocks"]
         ],
-        "Data": [_data(about, dataset), *(draw(block, illustrate) for block in dataset.blocks())],
+        "Data": [_data(about, dataset), *(draw(block, illustrate) for block in _labels(dataset))],
         "Training": [*_curves(curves), _settings(run["spec"])],
     }
     body = tag(
         "main",
         tag("h1", run["name"]),
         tag("p", f"Run {run['id']}, by {run['user']}, {made}. Weights of step {evaluation['step']:,}.", class_="about"),
-        tag("p", headline(evaluation) if folds else evaluation.get("verdict", ""), class_="verdict"),
+        tag("p", _of_all_folds(folds[0]) if folds else evaluation.get("verdict", ""), class_="verdict"),
         (tag("p", warning, class_="warning") for warning in [*unfinished, *evaluation["warnings"]]),
         tag("h2", "Methods"),
         tag("p", methods(run, dataset, evaluation)),
@@ -79,6 +81,24 @@ def report(
         tag("style", Markup(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))),
     )
     return f"<!doctype html>{tag('html', head, tag('body', body), lang='en')}\n"
+
+
+def _of_all_folds(block: Block) -> str:
+    """A sweep's report is that of its best fold, whose own score must not pass for the result."""
+    assert block["kind"] == "table"
+    figure, spread, *each = block["rows"][0]
+    return f"Over {counted(len(each), 'fold')}, {figure} is {spread} (mean ± standard deviation)."
+
+
+def _labels(dataset: DatasetVersion) -> list[Block]:
+    """A version counts its labels once, in the splits that it was imported with."""
+    if not dataset.fold:
+        return dataset.blocks()
+    blocks = open_dataset(dataset.folder).blocks()
+    for block in blocks:
+        if block["kind"] == "table":
+            block["title"] += ", before the folds were drawn"
+    return blocks
 
 
 def _illustrator(dataset: DatasetVersion, evaluated: str) -> Illustrate:

@@ -19,7 +19,7 @@ def methods(run: RunDetail, dataset: DatasetVersion, evaluation: Mapping[str, An
     return " ".join([*_data(dataset), *_model(run["spec"]), *_training(run), *_scoring(run, evaluation)])
 
 
-def headline(evaluation: Mapping[str, Any]) -> str:
+def _headline(evaluation: Mapping[str, Any]) -> str:
     """The verdict without its advice."""
     return f"{evaluation['verdict'].partition('. ')[0].removesuffix('.')}."
 
@@ -30,6 +30,9 @@ def _data(dataset: DatasetVersion) -> Iterator[str]:
     yield f"The task was {dataset.target.task} ({dataset.target.summary}), on {sum(sizes.values()):,} {noun}: {parts}."
     if dataset.fold:
         yield f"This was fold {dataset.fold.number} of a {dataset.fold.total}-fold cross-validation."
+    units = [set(dataset.units(split).tolist()) for split in _SPLITS]
+    if len(set().union(*units)) == sum(map(len, units)) < sum(sizes.values()):
+        yield f"Copies, and the {noun} of one group, were kept within one split."
     if isinstance(dataset, PackedDataset):
         how = dataset.preparation
         yield f"Images were {_RESIZES[how.resize]} to {how.size} \N{MULTIPLICATION SIGN} {how.size} pixels."
@@ -80,7 +83,7 @@ def _scoring(run: RunDetail, evaluation: Mapping[str, Any]) -> Iterator[str]:
         temperature = evaluation["temperature"]
         yield f"Probabilities were calibrated on the validation split, by a temperature of {temperature:.3g}."
     if "verdict" in evaluation:
-        yield headline(evaluation)
+        yield _headline(evaluation)
     yield f"All of this was done with Stoker {stoker.__version__}."
 
 

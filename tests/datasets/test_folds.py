@@ -59,6 +59,10 @@ def test_no_patient_and_no_copy_is_on_two_sides_of_a_fold(source, imported):
     write(source / "images/7/0.png", noise("images/20/0.png"))
     for fold in folds_of(imported(table), 4):
         assert len(sides_of_patients(fold)) == 30
+        for split in SPLITS:
+            owners = [path.split("/")[1] for path in fold.split(split).paths]
+            pairs = set(zip(owners, fold.units(split).tolist(), strict=True))
+            assert len(pairs) == len(set(owners)) == len(set(fold.units(split))) + ("7" in owners)
         assert splits_of(fold)["images/7/0.png"] == splits_of(fold)["images/20/0.png"]
         assert all(9 <= count <= 14 for count in fold.counts["test"].values()) and fold.sizes["val"]
 

@@ -81,15 +81,16 @@ def test_a_grey_image_saved_as_colour_gets_the_same_answer(studio, digits, tmp_p
     assert first == second and first["unfamiliar"] is False
 
 
-@pytest.mark.parametrize("count", [60, 600])
-def test_frozen_features_of_other_subjects_are_unfamiliar(count):
+@pytest.mark.parametrize(("count", "copies"), [(60, 1), (600, 1), (60, 5)])
+def test_frozen_features_of_other_subjects_are_unfamiliar(count, copies):
     generator = torch.Generator().manual_seed(0)
     subjects = torch.randn(20, 384, generator=generator)
 
     def features(of, count):
         return normalize(subjects[of][torch.arange(count) % len(of)] + torch.randn(count, 384, generator=generator) / 2)
 
-    known = Familiarity.fit([features([0, 1, 2], count)], torch.zeros(count, dtype=torch.bool), frozen=True)
+    units = torch.arange(count).repeat(copies)
+    known = Familiarity.fit([features([0, 1, 2], count)[units]], units < 0, units, frozen=True)
     known = Familiarity.loads(known.dumps())
     assert np.mean(known.unfamiliar([features([0, 1, 2], 500)])) <= 0.02
     assert all(known.unfamiliar([features(list(range(3, 20)), 100)]))

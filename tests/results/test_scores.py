@@ -6,7 +6,7 @@ import torch
 from sklearn import metrics
 from sklearn.linear_model import Ridge
 
-from stoker.models import label_errors
+from stoker.models import label_errors, left_out
 from stoker.models.curves import Ranking
 from stoker.models.temperature import fit_temperature
 from stoker.models.verdict import with_verdict
@@ -101,15 +101,14 @@ def test_few_test_inputs_lead_to_folds(count, warns, advises):
     assert ("data.folds" in judged["verdict"]) == advises
 
 
-def test_held_out_scores_are_those_of_a_fit_without_the_input(monkeypatch):
-    monkeypatch.setattr(label_errors, "_PENALTIES", [0.5])
-    features, targets = np.random.default_rng(0).normal(size=(2, 30, 8))
-    ridge = Ridge(0.5 * features.var(0).mean() * 30)
-    wanted = [
-        ridge.fit(np.delete(features, n, 0), np.delete(targets, n, 0)).predict(features[[n]])[0] for n in range(30)
-    ]
-    found = label_errors.held_out_scores(torch.tensor(features).float(), torch.tensor(targets).float())
-    np.testing.assert_allclose(found, wanted, atol=1e-4)
+@pytest.mark.parametrize("units", [np.arange(40), np.random.default_rng(0).integers(15, size=40)])
+def test_ridge_answers_are_those_of_a_fit_without_the_inputs_unit(monkeypatch, units):
+    monkeypatch.setattr(left_out, "_PENALTIES", [0.5])
+    features, targets = np.random.default_rng(0).normal(size=(2, 40, 8)).astype(np.float32)
+    found = left_out.ridge_answers(*map(torch.from_numpy, (features, targets, units))).numpy()
+    for own in (units == unit for unit in set(units)):
+        ridge = Ridge(0.5 * features.var(0).mean() * 40).fit(features[~own], targets[~own])
+        np.testing.assert_allclose(found[own], ridge.predict(features[own]), atol=1e-4)
 
 
 def test_changed_labels_are_found_although_the_features_could_hold_them_all():
@@ -119,5 +118,5 @@ def test_changed_labels_are_found_although_the_features_could_hold_them_all():
     changed = rng.choice(300, 15, replace=False)
     labels = truths.copy()
     labels[changed] = (labels[changed] + rng.integers(1, 5, 15)) % 5
-    first = label_errors.suspects(torch.tensor(features).float(), torch.tensor(labels), 5)[:15]
+    first = label_errors.suspects(torch.tensor(features).float(), torch.tensor(labels), torch.arange(300), 5)[:15]
     assert {(each.place, each.answer) for each in first} == {(place, truths[place]) for place in changed}

@@ -29,7 +29,7 @@ def small_networks(monkeypatch):
     build = networks.build
     monkeypatch.setitem(networks.BUILT_IN, "colours", Colours)
     monkeypatch.setattr(networks, "build", lambda *arguments, pretrained=False: build(*arguments))
-    monkeypatch.setattr(recipes, "BACKBONE", "colours")
+    monkeypatch.setattr(recipes, "_BACKBONE_COSTS", {"colours": 0})
     monkeypatch.setattr(recipes, "SMALL_BACKBONE", "colours")
     monkeypatch.setattr(audition, "_STEPS_ON_CPU", 40)
 

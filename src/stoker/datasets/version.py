@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stoker.api.blocks import Block
 from stoker.datasets.folds import Rows, fold_rows
@@ -88,6 +89,15 @@ class DatasetVersion:
             return iter(read(split))
         everything = [each for stored in SPLITS for each in read(stored)]
         return (everything[row] for row in self.rows[split].tolist())
+
+    def units(self, split: str) -> NDArray[np.int64]:
+        """A number for each input of a split, which it shares with its copies and with the rest of its group.
+
+        :meta private:
+        """
+        start, stored = sum(self.sizes.get(name, 0) for name in SPLITS[: SPLITS.index(split)]), read_units(self.folder)
+        rows = self.rows[split] if self.fold else np.arange(start, start + self.sizes.get(split, 0))
+        return (stored.unit[rows] if stored else rows).astype(np.int64)
 
     def leaked(self, split: str) -> list[int]:
         """Find the inputs of a split that are no fair test, which only a source's own splits have.

@@ -9,11 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from stoker.api.blocks import GalleryBlock, GalleryItem
+from stoker.models.left_out import ridge_answers
 from stoker.models.temperature import fit_temperature
 
 _MOST_FEATURES = 1024
-# As shares of the features' mean variance, times the number of inputs.
-_PENALTIES = (1e-4, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 # About what turns a least-squares fit of zeros and ones into logits.
 _SHARPNESS = 8
 _MOST_FOR_A_FIT = 5000
@@ -28,30 +27,10 @@ class Suspect(NamedTuple):
     label_probability: float
 
 
-def held_out_scores(features: Tensor, targets: Tensor) -> Tensor:
-    """What ridge regression answers for each input when it is fitted without that input.
-
-    That has a closed form, so it costs one fit. The penalty is the one under which these answers are best.
-    """
-    centred, count = features - features.mean(0), len(features)
-    spreads, axes = torch.linalg.eigh((centred.T @ centred).double())
-    spreads, turned = spreads.float().clamp(min=0), centred @ axes.float()
-    wanted = targets - targets.mean(0)
-    squares, products = turned.square(), turned.T @ wanted
-
-    def errors(penalty: float) -> Tensor:
-        inverse = 1 / (spreads + penalty * spreads.mean() + 1e-12)
-        rest: Tensor = 1 - 1 / count - squares @ inverse
-        residuals: Tensor = wanted - turned @ (inverse[:, None] * products)
-        return residuals / rest.clamp(min=1e-6)[:, None]
-
-    return targets - min(map(errors, _PENALTIES), key=lambda each: float(each.square().sum()))
-
-
-def suspects(features: Tensor, labels: Tensor, classes: int) -> list[Suspect]:
+def suspects(features: Tensor, labels: Tensor, units: Tensor, classes: int) -> list[Suspect]:
     """The most doubtful tenth of the inputs, the most doubtful first."""
     targets = functional.one_hot(labels, classes).float()
-    logits = _SHARPNESS * held_out_scores(features[:, :_MOST_FEATURES], targets)
+    logits = _SHARPNESS * ridge_answers(features[:, :_MOST_FEATURES], targets, units)
     every = math.ceil(len(labels) / _MOST_FOR_A_FIT)
     logs = (logits / fit_temperature(logits[::every], labels[::every])).log_softmax(1)
     own = logs.gather(1, labels[:, None])[:, 0]

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -61,8 +62,7 @@ class Probe(ABC):
 
     def batches(self, ask: Callable[[str, list[int]], T], split: str, most: int | None = None) -> Iterator[T]:
         """`infer` or `features` over a split, or over an even sample of `most` inputs."""
-        size = self.dataset.sizes.get(split, 0)
-        waiting = range(0, size, max(1, math.ceil(size / most)) if most else 1)
+        waiting = self._sample(split, most)
         while waiting:
             self.on_batch()
             try:
@@ -84,4 +84,11 @@ class Probe(ABC):
         if len(views[0]) < LEAST_INPUTS or not all(view.isfinite().all() for view in views):
             return None
         is_held_out = torch.arange(len(views[0])) >= sum(len(each[0]) for each in seen)
-        return Familiarity.fit(views, is_held_out, frozen=self.frozen)
+        units = [
+            self.dataset.units(split)[self._sample(split, most)] for split, most in (("train", train), ("val", val))
+        ]
+        return Familiarity.fit(views, is_held_out, torch.from_numpy(np.concatenate(units)), frozen=self.frozen)
+
+    def _sample(self, split: str, most: int | None) -> range:
+        size = self.dataset.sizes.get(split, 0)
+        return range(0, size, max(1, math.ceil(size / most)) if most else 1)

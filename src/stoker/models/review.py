@@ -99,10 +99,11 @@ class Review(Calibrator):
         if not features.isfinite().all():
             return
         labels = torch.tensor(np.concatenate([probe.truths(split) for split in splits]), dtype=torch.int64)
+        units = torch.from_numpy(np.concatenate([probe.dataset.units(split) for split in splits]))
         places = [(split, index) for split in splits for index in range(probe.dataset.sizes[split])]
         paths, texts = ({split: read(split) for split in splits} for read in (probe.paths, probe.texts))
         errors = []
-        for suspect in label_errors.suspects(features, labels, len(names)):
+        for suspect in label_errors.suspects(features, labels, units, len(names)):
             split, index = places[suspect.place]
             shown = {key: known[index] for key, known in (("path", paths[split]), ("text", texts[split])) if known}
             label = {"label": names[labels[suspect.place]], "label_probability": suspect.label_probability}

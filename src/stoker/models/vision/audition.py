@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from stoker.datasets.packed import PackedDataset
+from stoker.models.left_out import ridge_answers
 from stoker.models.vision import origin, recipes
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.augment import Augmenter
@@ -36,7 +37,6 @@ _ALL_IMAGES, _SAMPLE = 2000, 500
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 64, 200
 # Frozen features suffice while they get no more than this share of the answers wrong, and of any one class.
 _BEARABLE, _BEARABLE_IN_A_CLASS = 0.06, 0.15
-_PENALTIES = torch.logspace(-4, 1, 6, dtype=torch.float64)
 _BATCH, _STEPS_ON_CPU, _STEPS_ON_GPU = 16, 80, 300
 
 
@@ -52,11 +52,16 @@ class Audition:
     def __init__(self, run: Run, dataset: PackedDataset, work: recipes.Workload) -> None:
         self._run, self._dataset, self._work = run, dataset, work
         self._train, self._val = Samples(dataset.split("train")), Samples(dataset.split("val"))
-        # Images are numbered through train and then val. A small val split is made up from train.
+        # Images are numbered through train and then val. A small val split is made up from train, a unit at a time.
         random, train, val = np.random.default_rng(0), len(self._train), len(self._val)
-        order = [*(train + random.permutation(val))[:_MOST_HELD_OUT].tolist(), *random.permutation(train).tolist()]
-        held = max(min(val, _MOST_HELD_OUT), min(_LEAST_HELD_OUT, len(order) // 4))
-        self._held, self._learnt = order[:held], order[held:]
+        units = np.concatenate([dataset.units("train"), dataset.units("val")])
+        self._units = torch.from_numpy(units)
+        held, drawn = (train + random.permutation(val))[:_MOST_HELD_OUT], random.permutation(train)
+        lacking = max(0, min(_LEAST_HELD_OUT, (len(held) + train) // 4) - len(held))
+        _, firsts, unit_of = np.unique(units[drawn], return_index=True, return_inverse=True)
+        taken = firsts[unit_of].argsort(kind="stable")[:lacking]
+        self._held: list[int] = [*held.tolist(), *drawn[taken].tolist()]
+        self._learnt: list[int] = np.delete(drawn, taken).tolist()
         labels = torch.from_numpy(np.concatenate([self._train.split.labels, self._val.split.labels]))
         self._labels = labels.double() if labels.dim() > 1 else labels
         if work.measures:
@@ -72,7 +77,7 @@ class Audition:
         else:
             fitted = fitted[:_SAMPLE]
             features = torch.cat([backbone.features(pixels) for pixels in self._batches(fitted)])
-        frozen = self._errors(_left_out_fit(features, self._targets(fitted)), fitted)
+        frozen = self._errors(ridge_answers(features.double(), self._targets(fitted), self._units[fitted]), fitted)
         if self._suffice(frozen, fitted):
             return None
         guessed = self._errors(self._targets(fitted).mean(0).expand(len(fitted), -1), fitted)
@@ -179,17 +184,3 @@ def _is_less(these: Tensor | float, those: Tensor) -> bool:
     """Whether the mean of `these` is lower, by more than chance would often make it."""
     gains = those - these
     return len(gains) > 1 and bool(gains.mean() > 1.5 * gains.std() / math.sqrt(len(gains)))
-
-
-def _left_out_fit(features: Tensor, targets: Tensor) -> Tensor:
-    """Ridge regression's answer for each row, had that row been left out. One decomposition serves every penalty."""
-    centred, mean = features.double() - features.double().mean(0), targets.mean(0)
-    strengths, directions = torch.linalg.eigh(centred.T @ centred)
-    components = centred @ directions
-    fits: list[Tensor] = []
-    for penalty in _PENALTIES * strengths.sum().clamp(min=1e-30):
-        weighted = components / (strengths + penalty)
-        leverage = (weighted * components).sum(1, keepdim=True)
-        residuals = targets - mean - weighted @ (components.T @ (targets - mean))
-        fits.append(targets - residuals / (1 - leverage))
-    return min(fits, key=lambda fit: float((fit - targets).square().mean()))

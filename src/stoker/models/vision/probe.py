@@ -42,15 +42,18 @@ def infer(network: nn.Module, inputs: Tensor, pixels: Tensor, *, frozen: bool) -
         return Inference(outputs, features, _frozen_views(network, features))
     # A network may also put patches or tiles through a convolution, as a batch of their own.
     looks = [*(each for each in textures if len(each) == len(inputs)), _roughness(pixels.to(inputs.device)) / 4]
-    return Inference(outputs, features, [normalize(features), torch.cat(looks, 1).cpu()])
+    return Inference(outputs, features, [_roots(features), torch.cat(looks, 1).cpu()])
 
 
 def _frozen_views(network: nn.Module, features: Tensor) -> list[Tensor]:
     """They need no more than the features, which are cached."""
     is_convolutional = sum(isinstance(each, nn.Conv2d) for each in network.modules()) > 1
-    # There a few strong channels hide that noise or a blank leaves all the others silent.
-    roots = [normalize(features.sign() * features.abs().sqrt())] if is_convolutional else []
-    return [normalize(features), *roots]
+    return [normalize(features), *([_roots(features)] if is_convolutional else [])]
+
+
+def _roots(features: Tensor) -> Tensor:
+    """Without them, a few strong channels hide that a stranger leaves all the others silent."""
+    return normalize(features.sign() * features.abs().sqrt())
 
 
 def _with_features(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,8 @@
 """Masks in every form, and outlines that become masks."""
 
 import json
+import re
+import shlex
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from PIL import Image, ImageDraw, ImageOps
 from pycocotools import mask as coco_masks
 
 from stoker.datasets.dense.boxes import IGNORE
+from stoker.runtime.errors import StokerError
+from stoker.spec.text import parse_data_options, parse_spec_text
 from tests.annotations import writers
 from tests.annotations.writers import HEIGHT, WIDTH, boxes_of, masks_of, photo, said, write, write_photos
 
@@ -157,6 +161,29 @@ def test_255_is_ignored_among_indices_unless_the_user_says(source, imported, ref
     assert imported(source, ignore=0).classes == ["1", "2"]
     assert "the masks have no '7'" in refusal(source, ignore=7)
     assert "need two classes" in refusal(source, ignore=[0, 1])
+
+
+def test_the_notes_say_how_to_ignore_a_little_black_and_grey(source, imported):
+    def marked(mask):
+        pixels = np.array([(60, 16, 152), *COLOURS[1:]], np.uint8)[mask]
+        pixels[-4:, :4], pixels[-4:, -4:] = 0, 155
+        return pixels
+
+    (setting,) = re.findall(r"set (ignore=\S+)\.", said(imported(masked(source, marked))))
+    assert imported(source, **parse_data_options(shlex.split(setting))).classes == ["#0080FF", "#3C1098", "#C81E1E"]
+
+
+@pytest.mark.parametrize("value", ["#9B9B9B", "[#9B9B9B]", "\n    - #9B9B9B"])
+def test_a_colour_in_a_spec_is_not_lost_as_a_comment(value):
+    with pytest.raises(StokerError, match="takes #9B9B9B for a comment"):
+        parse_spec_text(f"data:\n  ignore: {value}\n".encode(), "spec.yaml")
+
+
+def test_files_that_name_one_value_differently_are_refused(source, imported, refusal):
+    write(masked(source / "train", np.array) / "classes.txt", "background\ndisc\nbar")
+    write(masked(source / "test", np.array) / "classes.txt", "background\nbar\ndisc")
+    assert "give the masks' values different names" in refusal(source)
+    assert imported(source, labels=str(source / "train/classes.txt")).classes == ["background", "disc", "bar"]
 
 
 def test_a_colour_can_be_ignored(source, imported):

@@ -70,11 +70,9 @@ def test_16_bit_images_share_one_range(source, imported):
 
 @pytest.fixture
 def evaluated(tmp_path_factory):
-    def run(path, dataset, split=None):
-        scratch = tmp_path_factory.mktemp("scratch")
-        return read_labelled(
-            DataSpec(path=str(path)), dataset.target, dataset.preparation, scratch, lambda *_: None, split
-        )
+    def run(path, dataset, split=None, **options):
+        spec, scratch = DataSpec.parse({"path": str(path), **options}), tmp_path_factory.mktemp("scratch")
+        return read_labelled(spec, dataset.target, dataset.preparation, scratch, lambda *_: None, split)
 
     return run
 
@@ -101,6 +99,33 @@ def test_other_masks_mean_what_they_did_in_training(tmp_path, imported, evaluate
     assert agreement(other, {name: np.array([0, IGNORE, 1])[mask] for name, mask in TRUTHS.items()}) == 1
     with pytest.raises(StokerError, match="does not know the mask values '#"):
         evaluated(masked(tmp_path / "strange", lambda mask: COLOURS[mask] // 2), known)
+
+
+def test_other_masks_are_read_by_their_names(tmp_path, imported, evaluated):
+    write(masked(tmp_path / "known", np.array) / "classes.txt", "background\ndisc\nbar")
+    known, without_discs = imported(tmp_path / "known"), imported(tmp_path / "known", ignore="disc")
+    rest = {name: np.array([0, IGNORE, 1])[mask] for name, mask in TRUTHS.items()}
+    other = masked(tmp_path / "other", np.array([0, 2, 1], np.uint8).__getitem__)
+    write(other / "classes.txt", "bg\nbar\ndisc")
+    assert (agreement(evaluated(other, known)), agreement(evaluated(other, without_discs), rest)) == (1, 1)
+    write(other / "classes.txt", "background\nbar\nring")
+    with pytest.raises(StokerError, match="does not know 'ring'"):
+        evaluated(other, known)
+
+
+def test_other_masks_that_have_no_names_can_be_partly_ignored(tmp_path, imported, evaluated):
+    write(masked(tmp_path / "known", np.array) / "classes.txt", "background\ndisc\nbar")
+    other = masked(tmp_path / "other", np.array([0, 1, 7], np.uint8).__getitem__)
+    read = evaluated(other, imported(tmp_path / "known"), ignore=["background", 7])
+    assert agreement(read, {name: np.where(mask == 1, 1, IGNORE) for name, mask in TRUTHS.items()}) == 1
+
+
+def test_each_folder_of_yolo_labels_may_number_the_classes_its_own_way(source, imported):
+    for number, (split, names) in enumerate((("train", "cat\ndog"), ("test", "dog\ncat"))):
+        write(source / f"{split}/images/{split}.png", photo(number))
+        write(source / f"{split}/labels/{split}.txt", f"{number} 0.5 0.5 0.5 0.5")
+        write(source / f"{split}/labels/classes.txt", names)
+    assert [boxes[0][0] for boxes in boxes_of(imported(source)).values()] == ["cat", "cat"]
 
 
 def test_overlays_have_the_colours_of_their_legend(tmp_path, imported):

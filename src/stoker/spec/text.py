@@ -57,6 +57,8 @@ _TAKE_A_LIST = {
     "data.ignore",
     "model.weights",
 }
+# YAML would take it for the start of a comment.
+_BARE_COLOUR = re.compile(r"""(?<![\w'"])#[0-9a-fA-F]{6}\b""")
 
 
 class _DatesStayText(SafeConstructor):
@@ -161,6 +163,9 @@ def read_spec_file(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
 
 def parse_spec_text(text: str | bytes, path: Path | str, *, may_be_empty: bool = False) -> dict[str, Any]:
     """`path` is what messages call the text."""
+    written = text if isinstance(text, str) else text.decode(errors="replace")
+    if lost := re.search(rf"(?m)^[ \t]*ignore:[ \t]*(?:\[|\n\s*- )?({_BARE_COLOUR.pattern})", written):
+        raise StokerError(f"{path}: YAML takes {lost[1]} for a comment. Put it in quotes, as in ignore: ['{lost[1]}'].")
     try:
         values = _yaml().load(text)
     except (YAMLError, ValueError, TypeError) as error:
@@ -229,9 +234,10 @@ def parse_data_options(words: Iterable[str]) -> dict[str, Any]:
 def _parse_value(key: str, text: str) -> Any:
     if key in _TAKEN_AS_TYPED or key.startswith("env."):
         return text
+    quoted = _BARE_COLOUR.sub(r'"\g<0>"', text) if key == "data.ignore" else text
     try:
-        is_comma_list = "," in text and len(values := _yaml().load(f"[{text}]")) > 1
-        value = Choices(values) if is_comma_list else _yaml().load(text)
+        is_comma_list = "," in text and len(values := _yaml().load(f"[{quoted}]")) > 1
+        value = Choices(values) if is_comma_list else _yaml().load(quoted)
     except (YAMLError, ValueError, TypeError):
         raise SpecError.at(key, f"cannot read the value {text!r}. To mean it as text, put it in quotes.") from None
     if is_comma_list and key.startswith("search.space."):

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ImageColor
 
 from stoker.datasets.dense.formats.base import LabelFile
-from stoker.datasets.dense.inventory import Inventory
+from stoker.datasets.dense.inventory import Inventory, name_parts
 from stoker.datasets.dense.mask_files import packed
 from stoker.datasets.dense.shapes import MALFORMED, class_name
 from stoker.datasets.sources.sheets import plain
@@ -41,6 +41,14 @@ class ClassFile(NamedTuple):
     def by_number(self) -> dict[int, str]:
         """Names that have no number count from 0."""
         return {place if entry.value is None else entry.value: entry.name for place, entry in enumerate(self.entries)}
+
+    def contradicts(self, other: "ClassFile") -> bool:
+        """Whether a number or a colour has another name there."""
+        ours, theirs = (
+            {each.colour: each.name for each in file.entries if each.colour is not None} or file.by_number()
+            for file in (self, other)
+        )
+        return any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys())
 
 
 def yolo_settings(inventory: Inventory) -> tuple[str, dict[str, Any]]:
@@ -75,6 +83,15 @@ def find_class_file(inventory: Inventory, given: str | None) -> ClassFile | None
         if is_named and row.suffix != ".xml" and (entries := _entries(inventory.label_file(row))):
             return ClassFile(row.path, entries)
     return fallback
+
+
+def namesakes(inventory: Inventory, file: ClassFile) -> list[ClassFile]:
+    """`file` and those of its name in other folders, if there are any. labelImg writes one into each folder."""
+    _, stem, suffix = name_parts(file.path)
+    rows = inventory.rows(f"kind = 'other' AND stem = ? AND suffix = ? AND size <= {_LARGEST}", stem, suffix)
+    found = [ClassFile(row.path, _entries(each)) for row, each in inventory.label_files(rows)]
+    others = [each for each in found if each.entries and each != file]
+    return [file, *others] if file in found and others else []
 
 
 def parse_colour(value: Any) -> int | None:

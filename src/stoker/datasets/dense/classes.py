@@ -6,7 +6,8 @@ from typing import NamedTuple
 from stoker.datasets.dense.boxes import IGNORE, NO_CLASS
 from stoker.datasets.dense.collection import Collection
 from stoker.datasets.dense.labels import DenseTarget
-from stoker.datasets.dense.legend import BACKGROUND, Legend, Tally, require_known, settle
+from stoker.datasets.dense.legend import BACKGROUND, Legend, Tally, fit, settle
+from stoker.datasets.dense.overlays import has_background
 from stoker.datasets.dense.shapes import class_name
 from stoker.datasets.names import natural_order, some
 from stoker.runtime.errors import StokerError, did_you_mean
@@ -64,26 +65,31 @@ def of_masks(
 ) -> Classes:
     if not tally.numberings:
         raise StokerError("No image has a mask that can be used.")
-    if model and model.legend:
-        known = Legend.parse(model.legend)
-        # Where the masks name their values, the names count. Else the values mean what they did in training.
-        own = settle(tally, collection.class_file, ignore, [])
-        if not ignore and not (collection.class_file and set(own.names) <= set(model.names)):
-            require_known(known, tally)
-            return Classes(model, {}, known)
-    legend = settle(tally, collection.class_file, ignore, notes)
-    target = model or kind(legend.names, legend.dump())
+    known = Legend.parse(model.legend) if model and model.legend else None
+    # Where both these masks and the model's name their values, the names count. Else the values mean what they did.
+    file = collection.class_file
+    if model and known and not (file and known.has_names and settle(tally, file, [], []).has_names):
+        fit(known, tally, ignore)
+        return Classes(model, {}, known)
+    legend = settle(tally, file, ignore, notes)
+    target = model or kind(legend.names, legend.dump(), tuple(legend.ignored))
     _require_few(target)
     if model and not legend.layers:
         # Masks of 0 and 255 suit any model that tells one thing from its background.
-        is_binary = len(legend.names) == len(model.names) == 2 and not collection.class_file
-        ours = model.names if is_binary else [model.names[0] if name == "0" else name for name in legend.names]
-        places = model.encode(ours).tolist()
+        is_binary = len(legend.names) == len(model.names) == 2 and not file
+        places = [0, 1] if is_binary else [_place_in(model, name) for name in legend.names]
         legend.places = [IGNORE if place == IGNORE else places[place] for place in legend.places]
     elif model:
         model.encode(legend.layers)
     legend.names = target.names
     return Classes(target, {}, legend)
+
+
+def _place_in(model: DenseTarget, name: str) -> int:
+    if name in model.ignored:
+        return IGNORE
+    is_ground = name not in model.names and has_background([name]) and has_background(model.names)
+    return 0 if is_ground else int(model.encode([name])[0])
 
 
 def _require_few(target: DenseTarget) -> None:

@@ -11,11 +11,11 @@ from functools import lru_cache, partial
 
 from stoker.datasets.dense import words
 from stoker.datasets.dense.boxes import CROWD, DONT_CARE, PLAIN
-from stoker.datasets.dense.class_files import find_class_file, yolo_settings
+from stoker.datasets.dense.class_files import find_class_file, namesakes, yolo_settings
 from stoker.datasets.dense.formats import labelme, yolo
 from stoker.datasets.dense.formats.base import Format, LabelFile
 from stoker.datasets.dense.given_splits import give_splits
-from stoker.datasets.dense.inventory import Inventory, Row
+from stoker.datasets.dense.inventory import Inventory, Row, shared_start
 from stoker.datasets.dense.mask_pairs import MASK_PAIRS, keep_one_kind, layer_of
 from stoker.datasets.dense.pairing import find_named
 from stoker.datasets.dense.recognition import DAMAGED, Reading, matches, pairs_table
@@ -65,6 +65,7 @@ class Collection:
         has_numbers = not reading.format or reading.format.NAME == yolo.NAME
         self.class_file = find_class_file(inventory, spec.labels) if has_numbers or spec.labels else None
         self.numbers = self.class_file.by_number() if self.class_file else numbers
+        self._class_files = namesakes(inventory, self.class_file) if self.class_file and not spec.labels else []
         if reading.format is None:
             self._gather_masks()
         elif reading.format.PER_IMAGE:
@@ -136,6 +137,11 @@ class Collection:
         self.db.execute("UPDATE files SET problem = ? WHERE id = ?", (problem, image))
 
     def _gather_masks(self) -> None:
+        if odd := next((each for each in self._class_files if each.contradicts(self._class_files[0])), None):
+            raise StokerError(
+                f"{self._class_files[0].path} and {odd.path} give the masks' values different names. Make the masks "
+                "agree, or say which file holds for all with labels=FILE."
+            )
         if others := keep_one_kind(self.inventory):
             self.notes.append(f"There are several sets of masks. Left out those like {some(others)}.")
         self.db.execute(f"INSERT INTO labelled SELECT image, min(file), NULL, NULL FROM {MASK_PAIRS} GROUP BY image")
@@ -145,13 +151,13 @@ class Collection:
     def _gather_each(self, format: Format) -> None:
         inventory, table = self.inventory, pairs_table(format)
         has_keypoints = format.NAME == yolo.NAME and "kpt_shape" in yolo_settings(inventory)[1]
-        names = self.numbers
+        names_in = lru_cache(maxsize=64)(self._names_in)
         folders: set[str] = set()
         self.db.execute("CREATE TABLE doubtful (id INTEGER PRIMARY KEY, image)")
         # Those with no image come last, when it is known which images are still without labels.
         order = f"kind = 'other' AND suffix = ? ORDER BY id NOT IN (SELECT file FROM {table}), id"
         for row, file in inventory.label_files(inventory.rows(order, format.SUFFIXES[0])):
-            file.names, file.has_keypoints = names, has_keypoints
+            file.names, file.has_keypoints = names_in(row.folder), has_keypoints
             (image,) = self.db.execute(f"SELECT image FROM {table} WHERE file = ?", (row.id,)).fetchone() or (None,)
             if not matches(format, file):
                 self.db.execute("INSERT INTO doubtful VALUES (?, ?)", (row.id, image))
@@ -175,10 +181,16 @@ class Collection:
                     self._stray(row.path, "is a label file with no image")
             elif image and row.folder in folders:
                 self._damaged(row, image, f"it cannot be opened, or is not in {format.NAME} form")
-        if format.NAME == yolo.NAME and not names:
+        if format.NAME == yolo.NAME and not self.numbers:
             self.notes.append("The classes are named by their numbers. To name them, list them in classes.txt.")
-        elif format.NAME == yolo.NAME and (unnamed := sorted(self.used.keys() - set(names.values()))):
+        elif format.NAME == yolo.NAME and (unnamed := sorted(self.used.keys() - self.declared)):
             self.notes.append(f"The classes {some(unnamed)} have no name, and keep their numbers.")
+
+    def _names_in(self, folder: str) -> dict[int, str]:
+        """What class numbers stand for, by the nearest file that says."""
+        parts = folder.split("/")
+        nearest = max(self._class_files, key=lambda each: shared_start(parts, each.path.split("/")), default=None)
+        return nearest.by_number() if nearest else self.numbers
 
     def _damaged(self, row: Row, image: int | None, reason: str) -> None:
         if image:

@@ -25,7 +25,7 @@ class DenseTarget(Target):
     legend: dict[str, Any] | None = None
     """What the values in the dataset's mask files stood for."""
     ignored: tuple[str, ...] = ()
-    """The classes of shapes that the user had ignored."""
+    """The labels that were neither learnt nor scored."""
     numbers: tuple[tuple[int, str], ...] = ()
     """What the class numbers in the dataset's label files stood for."""
 

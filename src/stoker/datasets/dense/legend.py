@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
@@ -18,11 +19,14 @@ from stoker.runtime.errors import StokerError, did_you_mean
 BACKGROUND = "background"
 _VOID = re.compile(r"_*(void|ignored?|don'?t ?care|no ?data)_*", re.IGNORECASE)
 _UNLABELLED = re.compile(r"un(label+ed|annotated|defined)", re.IGNORECASE)
+_UNNAMED = re.compile(r"#[0-9A-F]{6}|-?\d+")
 _VOC_VOID = COLOUR | 0xE0E0C0
 _MOST_KEPT = 20_000
 # No masks have more classes each, on average.
 _MOST_IN_A_MASK = 30
 _OVERLAP = 4
+# A class with a smaller share of the pixels may be only the mark of those that nobody labelled.
+_RARE = 0.02
 
 
 @dataclass
@@ -36,6 +40,13 @@ class Legend:
     """Whether a mask with a palette counts by its colours, and not by its indices."""
     layers: list[str] = field(default_factory=list)
     """The classes that have masks of their own."""
+    ignored: list[str] = field(default_factory=list)
+    """The names of the values that are no class."""
+
+    @property
+    def has_names(self) -> bool:
+        """Whether any class is called by more than its value or its colour."""
+        return not all(map(_UNNAMED.fullmatch, self.names))
 
     def dump(self) -> dict[str, Any]:
         return asdict(self)
@@ -101,6 +112,9 @@ class Tally:
         self.objects += objects
         self.numberings[objects if is_numbered else None] += 1
 
+    def colour_of(self, value: int, by_colour: bool) -> int:
+        return value if by_colour else min(self.colours.get(value, {value}))
+
     def is_numbered(self) -> bool:
         """Classes would not come in every mask as all the values up to some number, and that number differ so much."""
         counts = [count for count in self.numberings if count]
@@ -130,18 +144,12 @@ def settle(tally: Tally, class_file: ClassFile | None, ignore: list[str], notes:
     if form == "instances":
         name = class_file.entries[-1].name if class_file and len(class_file.entries) < 3 else "object"
         names = {value: name if value else BACKGROUND for value in values}
-    shown = {value: value if by_colour else min(tally.colours.get(value, {value})) for value in values}
+    shown = {value: tally.colour_of(value, by_colour) for value in values}
     named = _named(values, shown, class_file, form == "noisy", notes) if class_file and form != "instances" else {}
     names |= named
 
     ignored = {} if "none" in ignore else _ignored_by_default(pixels, named, class_file, has_colours=has_colours)
-    for asked in (each for each in ignore if each != "none"):
-        colour = None if asked.lstrip("-").isdecimal() else parse_colour(asked)
-        by_name = [value for value in values if asked.casefold() in (names[value].casefold(), str(value))]
-        if not (found := by_name or [value for value in values if shown[value] == colour]):
-            hint = did_you_mean(asked, names.values())
-            raise StokerError(f"ignore: the masks have no '{asked}', only {some(names.values())}.{hint}")
-        ignored |= dict.fromkeys(found, "")
+    ignored |= dict.fromkeys(_asked_for(ignore, names, shown), "")
     for value, reason in ignored.items():
         share = pixels[value] / pixels.total()
         undo = " To learn it as a class, set ignore=none." if reason else ""
@@ -149,15 +157,26 @@ def settle(tally: Tally, class_file: ClassFile | None, ignore: list[str], notes:
 
     classes = list(dict.fromkeys(names[value] for value in values if value not in ignored))
     places = [IGNORE if value in ignored else classes.index(names[value]) for value in values]
+    left_out = [names[value] for value in ignored]
+    if len(classes) > 2 and not ignore:
+        greys = [value for value in values if has_colours and value < COLOUR and value not in {*named, *ignored}]
+        marks = [names[value] for value in greys if pixels[value] < _RARE * pixels.total()]
+        notes += _hints(classes, marks, class_file)
     layers = sorted(tally.layers, key=natural_order) if len(classes) == 2 and len(tally.layers - {""}) > 1 else []
     if layers and "" not in layers:
-        return Legend([BACKGROUND, *layers], values, places, form, by_colour, layers)
-    return Legend(classes, values, places, form, by_colour)
+        return Legend([BACKGROUND, *layers], values, places, form, by_colour, layers, left_out)
+    return Legend(classes, values, places, form, by_colour, ignored=left_out)
 
 
-def require_known(legend: Legend, tally: Tally) -> None:
-    """Refuses masks that have values which those of the model's dataset had not."""
+def fit(legend: Legend, tally: Tally, ignore: list[str]) -> None:
+    """Suits a model's legend to other masks, or refuses them if they have values which the model's had not."""
     pixels, inner = tally.pixels[legend.by_colour], tally.inner[legend.by_colour]
+    places = dict(zip(legend.values, legend.places, strict=True))
+    names = {value: _spelt(value, False) for value in (*places, *(value for value in pixels if inner[value]))}
+    names |= {value: legend.names[place] for value, place in places.items() if place != IGNORE}
+    shown = {value: tally.colour_of(value, legend.by_colour) for value in names}
+    places |= dict.fromkeys(_asked_for([each for each in ignore if each not in legend.ignored], names, shown), IGNORE)
+    legend.values, legend.places = list(places), list(places.values())
     if true := true_values(pixels, inner, is_lossy=tally.is_lossy):
         legend.form = "noisy"
         unknown = [value for value, is_near in zip(true, nearest(true, legend.values)[1], strict=True) if not is_near]
@@ -166,8 +185,29 @@ def require_known(legend: Legend, tally: Tally) -> None:
     if unknown:
         raise StokerError(
             f"The model does not know the mask values {some(_spelt(value, False) for value in unknown)}. Its masks had "
-            f"{some(_spelt(value, False) for value in legend.values)}. Give masks with those, or name these "
-            "with labels=FILE."
+            f"{some(_spelt(value, False) for value in legend.values)}. Give masks with those, name these "
+            "with labels=FILE, or leave them out with ignore=[VALUE]."
+        )
+
+
+def _asked_for(ignore: list[str], names: dict[int, str], shown: dict[int, int]) -> Iterator[int]:
+    """The values that the user gave, by name, number or colour."""
+    for asked in (each for each in ignore if each != "none"):
+        colour = None if asked.lstrip("-").isdecimal() else parse_colour(asked)
+        by_name = [value for value, name in names.items() if asked.casefold() in (name.casefold(), str(value))]
+        if not (found := by_name or [value for value in names if shown[value] == colour]):
+            hint = did_you_mean(asked, names.values())
+            raise StokerError(f"ignore: the masks have no '{asked}', only {some(names.values())}.{hint}")
+        yield from found
+
+
+def _hints(classes: list[str], marks: list[str], file: ClassFile | None) -> Iterator[str]:
+    if not file:
+        yield (f"No file names the classes. To name them, give labels=FILE with lines such as '{classes[1]} road'.")
+    if marks:
+        yield (
+            f"Black, grey or white often marks unlabelled pixels, and the masks have a little of {some(marks)}. "
+            f"To neither learn nor score that, set ignore='[{','.join(marks)}]'."
         )
 
 
@@ -269,6 +309,6 @@ def _ignored_by_default(
         # Where it covers most of the masks, it is the background.
         elif len(pixels) > 2 and (_VOID.fullmatch(name) or _UNLABELLED.fullmatch(name)) and share < 0.5:
             ignored[value] = " because of its name"
-        elif file and named and has_colours and not value and not name and share < 0.02:
+        elif file and named and has_colours and not value and not name and share < _RARE:
             ignored[value] = f", the black that {file.path} does not list"
     return ignored

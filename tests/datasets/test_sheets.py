@@ -122,3 +122,22 @@ def test_an_encoding_is_right_or_asked_for(tmp_path, encoding, words):
 def test_what_cannot_be_read_is_named(tmp_path, name, content, message):
     with pytest.raises(StokerError, match=message):
         read(write(tmp_path / name, content))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        [['"open', "x", "1"], ["plain", "y", "2"], ['shut"', "z", "3"]],
+        [["x", '"open', "1"], ['shut"', "y", "2"]],
+        [['"open', 'shut"', "1"], ["x", "y", "2"]],
+    ],
+)
+def test_two_stray_quotation_marks_between_tabs_swallow_nothing(tmp_path, table):
+    content = "".join("\t".join(row) + "\n" for row in [["a", "b", "c"], *table])
+    assert read(write(tmp_path / "a.tsv", content.encode()))[1] == table
+
+
+def test_cells_that_a_spreadsheet_quoted_between_tabs_stay_whole(tmp_path):
+    content = b'a\tb\n"one\ntwo"\t1\n2\t"one\ntwo"\n"one\ttwo"\t3\n"a ""b"""\t4\n'
+    expected = [["one\ntwo", "1"], ["2", "one\ntwo"], ["one\ttwo", "3"], ['a "b"', "4"]]
+    assert read(write(tmp_path / "a.tsv", content))[1] == expected

@@ -10,13 +10,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from stoker.datasets.names import some
 from stoker.datasets.sources.encodings import ANSI, encoding_note, guess_encoding
 from stoker.datasets.sources.stores import store_for
 from stoker.datasets.sources.walk import is_image
 from stoker.runtime.errors import NotFoundError, StokerError
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -157,7 +160,12 @@ class Sheet:
             return None
 
         def fit(delimiter: str) -> tuple[bool, float]:
-            rows = [[cell.strip() for cell in row] for row in _reader(head, delimiter)]
+            quoted = fit_of(_reader(head, delimiter))
+            # Between tabs, a quotation mark may be text.
+            return max(quoted, fit_of(line.split("\t") for line in head)) if delimiter == "\t" else quoted
+
+        def fit_of(cut: Iterable[list[str]]) -> tuple[bool, float]:
+            rows = [[cell.strip() for cell in row] for row in cut]
             widths = Counter(len(row) for row in rows if len(row) > 1)
             alike = max(widths.values(), default=0) / len(rows)
             return any(len(row) > 1 and self._is_known(row) for row in rows[:10]), alike
@@ -216,8 +224,16 @@ class Sheet:
     @cached_property
     def _is_quoted(self) -> bool:
         """Spreadsheets quote cells between tabs too, but most programs write quotation marks as any others."""
+        widths = [line.count("\t") + 1 for _, line in self.lines()]
+        usual = max(widths[:HEAD], key=lambda width: (width > 1, widths[:HEAD].count(width)), default=1)
+        lines = (line.rstrip(" \n") + "\n" for _, line in self.lines())
+        reader, start = _reader(lines, "\t", strict=True), 0
         try:
-            deque(_reader((line.rstrip(" \n") + "\n" for _, line in self.lines()), "\t", strict=True), 0)
+            for row in reader:
+                spanned, start = widths[start : reader.line_num], reader.line_num
+                # Two stray marks would make one cell of all that lies between them, though each line is a whole row.
+                if 1 < usual == spanned[0] == spanned[-1] and (len(spanned) > 1 or len(row) < usual):
+                    return False
         except csv.Error:
             return False
         return True
@@ -286,7 +302,7 @@ def _labels_by_file(file: BinaryIO) -> dict[str, Any]:
     return {}
 
 
-def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> "Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 

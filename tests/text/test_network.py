@@ -47,6 +47,8 @@ def test_transformers_answers_each_pair_alone_as_stoker_does_in_a_batch(desk, tm
     loop = desk.train(data, model=write_encoder(tmp_path / "base", kind), steps=2)
     assert loop.trial.network.packs == (kind in PACKABLE)
     pairs = [row[:2] for row in table[:18]]
+    # RoBERTa and its kin give this token no position.
+    pairs.append(("my [PAD] cat", "the [PAD] old bus"))
     answers = desk.predict(loop.run.id, *pairs)
     assert {each["truncated"] for each in answers} == {False, True}
 

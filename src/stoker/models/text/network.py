@@ -65,12 +65,12 @@ class Classifier(nn.Module):
 
     @property
     def first_position(self) -> int:
-        """RoBERTa and its kin count on from their padding token."""
+        """RoBERTa and its kin count on from their padding token, and pass over it in a text."""
         return int(getattr(getattr(self.transformer.base_model, "embeddings", None), "padding_idx", -1)) + 1
 
     def batch(self, texts: Texts, shape: tuple[int, int] | None = None) -> Packed | Padded:
         padding = self.transformer.config.pad_token_id
-        return pack(texts, padding, shape) if self.packs else pad(texts, padding)
+        return pack(texts, padding, shape, skips=self.first_position > 0) if self.packs else pad(texts, padding)
 
     def forward(self, inputs: Packed | Padded | Tensor) -> Tensor:
         """A tensor holds what `features` gave."""

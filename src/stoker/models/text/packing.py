@@ -37,8 +37,11 @@ class Padded(NamedTuple):
     places: Tensor
 
 
-def pack(texts: Texts, padding: int, shape: tuple[int, int] | None = None) -> Packed:
-    """In rows and columns of `shape` if they fit there, and otherwise in those that cost least."""
+def pack(texts: Texts, padding: int, shape: tuple[int, int] | None = None, *, skips: bool = False) -> Packed:
+    """In rows and columns of `shape` if they fit there, and otherwise in those that cost least.
+
+    With `skips`, a text's own tokens that have the padding's id get the position -1 and are not counted.
+    """
     lengths = [text.shape[1] for text in texts]
     if shape and max(lengths) <= shape[1] and (dealt := _deal(lengths, shape[1]))[0] <= shape[0]:
         (rows, width), places = shape, dealt[1]
@@ -51,7 +54,10 @@ def pack(texts: Texts, padding: int, shape: tuple[int, int] | None = None) -> Pa
     owners = np.repeat(np.arange(len(texts)), lengths)
     positions = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
     grid = np.array([[padding], [0], [0], [-1]], np.int64).repeat(rows * width, 1)
-    grid[:, starts[owners] + positions] = np.vstack([np.concatenate(texts, 1), positions, owners])
+    tokens, counted = np.concatenate(texts, 1), positions
+    if skips and (tokens[0] == padding).any():
+        counted = np.concatenate([(text[0] != padding).cumsum() * (text[0] != padding) - 1 for text in texts])
+    grid[:, starts[owners] + positions] = np.vstack([tokens, counted, owners])
     return Packed(torch.from_numpy(grid).view(4, rows, width), torch.from_numpy(starts))
 
 

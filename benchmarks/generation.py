@@ -17,15 +17,13 @@ from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from benchmarks.race import Child, Tick, race
+from benchmarks.text_runs import Work, endless_loop, quickest_precision, trainer_callback, trainer_settings
 from benchmarks.turns import judge, ratio, report
-
-# Transformers would fetch kernels from the hub, and TRL would report its use.
-os.environ.update(USE_HUB_KERNELS="NO", HF_HUB_DISABLE_TELEMETRY="1")
 
 PEER = "SFTTrainer" if find_spec("trl") else "Trainer and PEFT"
 STOKER, LEAN = "Stoker", "Stoker, activation checkpointing"
@@ -33,28 +31,15 @@ DEFAULTS, GROUPED, PACKED = f"{PEER}, defaults", f"{PEER}, grouped by length", f
 # Beside the defaults, they turn activation checkpointing off and hold the weights in the run's precision.
 TUNED = [GROUPED, PACKED] if find_spec("trl") else [GROUPED]
 SMOL = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "vocab_size": 49152}
-_BATCH_SIZE, _RANK, _CHATS, _WORDS, _FOREVER = 16, 16, 800, 2000, 10**6
+_BATCH_SIZE, _RANK, _CHATS, _WORDS = 16, 16, 800, 2000
 _CHATML = (
     "{% for m in messages %}<|im_start|> {{ m.role }} : {{ m.content }} <|im_end|> {% endfor %}"
     "{% if add_generation_prompt %}<|im_start|> assistant : {% endif %}"
 )
 
 
-class Work(NamedTuple):
-    folder: Path
-    model: str
-    device: str
-    precision: str
-
-    @property
-    def chats(self) -> Path:
-        return self.folder / "chats.jsonl"
-
-
 def prepare(folder: Path, device: str, model: str | None = None, data: Path | None = None, shape: Any = SMOL) -> Work:
     """`data` is a JSONL file of `messages`."""
-    import torch
-
     rng = np.random.default_rng(0)
 
     def turn(role: str, length: float) -> dict[str, str]:
@@ -66,9 +51,9 @@ def prepare(folder: Path, device: str, model: str | None = None, data: Path | No
         # Like requests and the fields that are extracted from them: about 42 tokens, of which 10 are the answer.
         system, lengths = turn("system", 5), rng.lognormal([2.5, 2], 0.5, (_CHATS, 2))
         lines = [json.dumps({"messages": [system, turn("user", a), turn("assistant", b)]}) for a, b in lengths]
-    is_quick = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
-    work = Work(folder, model or _random_model(folder / "model", shape), device, "bfloat16" if is_quick else "float32")
-    work.chats.write_text("\n".join(lines), encoding="utf-8")
+    model = model or _random_model(folder / "model", shape)
+    work = Work(folder, folder / "chats.jsonl", model, device, quickest_precision(device))
+    work.data.write_text("\n".join(lines), encoding="utf-8")
     return work
 
 
@@ -100,30 +85,8 @@ def train(name: str, work: Work, tick: Tick) -> None:
 
 
 def _train_with_stoker(work: Work, keys: dict[str, Any], counts: deque[int], after_step: Callable[[], None]) -> None:
-    """A data run in this process, which writes its journal as under a server."""
-    from stoker.datasets.importer import import_dataset
-    from stoker.runtime.folders import Home, RunRecord, new_id
-    from stoker.runtime.start import open_run
-    from stoker.spec.data import DataSpec
-    from stoker.training.trial import Callback
-    from stoker.worker.allocator import keep_freed_memory
-    from stoker.worker.train import prepare_loop
-
-    keep_freed_memory()
-    os.environ["STOKER_HOME"] = tempfile.mkdtemp(dir=work.folder)
-    home, data = Home(Path(os.environ["STOKER_HOME"])).create(), {"path": str(work.chats), "val": 0, "test": 0}
-    import_dataset(DataSpec.parse(data), home.datasets / "chats", previous=None, progress=lambda *_: None)
-    spec = {"data": data, "model": work.model, "lora": _RANK, "seed": 1, "steps": _FOREVER, "accumulate": 1}
-    (folder := home.run(new_id())).output.mkdir(parents=True)
-    spec |= {"batch_size": _BATCH_SIZE, "precision": work.precision, **keys}
-    folder.write_record(RunRecord("benchmark", spec, 0, "chats"))
-
-    class Ticking(Callback):
-        def on_step(self, trial: Any, step: int) -> None:
-            after_step()
-
-    with open_run("", {}, folder.id) as run:
-        loop = prepare_loop(run)
+    spec = {"model": work.model, "lora": _RANK, "accumulate": 1, "batch_size": _BATCH_SIZE, **keys}
+    with endless_loop(work, spec, after_step) as loop:
         network, collate = loop.trial.network, loop.trial.network.collate
 
         def counting(examples: Any, **options: Any) -> Any:
@@ -131,7 +94,6 @@ def _train_with_stoker(work: Work, keys: dict[str, Any], counts: deque[int], aft
             return collate(examples, **options)
 
         network.collate = counting
-        loop.callbacks.append(Ticking())
         loop.train()
 
 
@@ -140,26 +102,13 @@ def _train_with_peer(work: Work, name: str, counts: deque[int], after_step: Call
     import peft
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    chats = [json.loads(line)["messages"] for line in work.chats.read_text(encoding="utf-8").splitlines()]
+    settings = trainer_settings(work, _BATCH_SIZE) | {"gradient_checkpointing": name == DEFAULTS}
+    chats = [json.loads(line)["messages"] for line in work.data.read_text(encoding="utf-8").splitlines()]
     tokenizer = transformers.AutoTokenizer.from_pretrained(work.model)
     encode = partial(tokenizer.apply_chat_template, return_dict=False)
     dtype = "float32" if name == DEFAULTS else work.precision
     model = transformers.AutoModelForCausalLM.from_pretrained(work.model, dtype=dtype)
     lora = peft.LoraConfig(task_type="CAUSAL_LM", r=_RANK, lora_alpha=2 * _RANK, target_modules="all-linear")
-    settings: dict[str, Any] = {
-        "per_device_train_batch_size": _BATCH_SIZE,
-        "max_steps": _FOREVER,
-        "bf16": work.precision == "bfloat16",
-        "use_cpu": work.device == "cpu",
-        "save_strategy": "no",
-        "logging_strategy": "no",
-        "report_to": "none",
-        "output_dir": tempfile.mkdtemp(dir=work.folder),
-        "disable_tqdm": True,
-        "gradient_checkpointing": name == DEFAULTS,
-    }
     if name == GROUPED:
         settings["train_sampling_strategy"] = "group_by_length"
     if name == PACKED:
@@ -186,12 +135,8 @@ def _train_with_peer(work: Work, name: str, counts: deque[int], after_step: Call
         counts.append(int((batch["labels"] != -100).sum()))
         return batch
 
-    class Ticking(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            after_step()
-
     trainer.data_collator = counting
-    trainer.add_callback(Ticking())
+    trainer.add_callback(trainer_callback(after_step))
     trainer.train()
 
 

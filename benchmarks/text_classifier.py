@@ -15,35 +15,22 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from benchmarks.race import Child, Tick, alone, race
+from benchmarks.text_runs import Work, endless_loop, quickest_precision, trainer_callback, trainer_settings
 from benchmarks.turns import Results, judge, ratio, report
 
 STOKER, FROZEN = "Stoker, all weights", "Stoker, defaults"
 DEFAULTS, BEST = "Trainer, defaults", "Trainer, best settings"
 _BATCH_SIZE, _TEXTS, _CLASSES, _WORDS = 32, 3200, 77, 30_000
 _MAX_LENGTH = 256
-_FOREVER = 10**6
-
-
-class Work(NamedTuple):
-    folder: Path
-    model: str
-    device: str
-    precision: str
-
-    @property
-    def table(self) -> Path:
-        return self.folder / "texts.csv"
 
 
 def prepare(folder: Path, device: str, model: str | None = None, data: Path | None = None, layers: int = 6) -> Work:
     """`data` is a CSV file whose first two columns are a text and its class."""
-    import torch
-
     rng = np.random.default_rng(0)
     if data:
         with data.open(newline="", encoding="utf-8") as file:
@@ -54,11 +41,9 @@ def prepare(folder: Path, device: str, model: str | None = None, data: Path | No
         lengths = rng.lognormal(2.5, 0.55, _TEXTS).clip(2, 96).astype(int)
         words = (" ".join(f"w{word}" for word in rng.integers(_WORDS, size=length)) for length in lengths)
         rows = [[text, f"class {number % _CLASSES}"] for number, text in enumerate(words)]
-    is_quick = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
-    work = Work(
-        folder, model or _random_encoder(folder / "encoder", layers), device, "bfloat16" if is_quick else "float32"
-    )
-    with work.table.open("w", newline="", encoding="utf-8") as file:
+    model = model or _random_encoder(folder / "encoder", layers)
+    work = Work(folder, folder / "texts.csv", model, device, quickest_precision(device))
+    with work.data.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["text", "label"], *rows])
     return work
 
@@ -111,32 +96,8 @@ def _contend(name: str, work: Work, peak: Any, tick: Tick) -> None:
 
 
 def _train_with_stoker(work: Work, after_step: Callable[[], None], model: dict[str, Any]) -> None:
-    """A data run in this process, which writes its journal as under a server."""
-    from stoker.datasets.importer import import_dataset
-    from stoker.runtime.folders import Home, RunRecord, new_id
-    from stoker.runtime.start import open_run
-    from stoker.spec.data import DataSpec
-    from stoker.training.trial import Callback
-    from stoker.worker.allocator import keep_freed_memory
-    from stoker.worker.train import prepare_loop
-
-    if work.device == "cpu":
-        keep_freed_memory()
-    os.environ["STOKER_HOME"] = tempfile.mkdtemp(dir=work.folder)
-    home, data = Home(Path(os.environ["STOKER_HOME"])).create(), {"path": str(work.table), "val": 0, "test": 0}
-    import_dataset(DataSpec.parse(data), home.datasets / "texts", previous=None, progress=lambda *_: None)
-    spec = {"data": data, "model": {"name": work.model, "max_length": _MAX_LENGTH, **model}, "seed": 1}
-    spec |= {"steps": _FOREVER, "batch_size": _BATCH_SIZE, "precision": work.precision}
-    (folder := home.run(new_id())).output.mkdir(parents=True)
-    folder.write_record(RunRecord("benchmark", spec, 0, "texts"))
-
-    class Ticking(Callback):
-        def on_step(self, trial: Any, step: int) -> None:
-            after_step()
-
-    with open_run("", {}, folder.id) as run:
-        loop = prepare_loop(run)
-        loop.callbacks.append(Ticking())
+    spec = {"model": {"name": work.model, "max_length": _MAX_LENGTH, **model}, "batch_size": _BATCH_SIZE}
+    with endless_loop(work, spec, after_step) as loop:
         loop.train()
 
 
@@ -144,9 +105,8 @@ def _train_with_trainer(work: Work, after_step: Callable[[], None], *, is_tuned:
     """As Transformers' guide to text classification has it: tokenized ahead, and padded batch by batch."""
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    with work.table.open(newline="", encoding="utf-8") as file:
+    settings = trainer_settings(work, _BATCH_SIZE)
+    with work.data.open(newline="", encoding="utf-8") as file:
         texts, labels = zip(*list(csv.reader(file))[1:], strict=True)
     classes, tokenizer = sorted(set(labels)), transformers.AutoTokenizer.from_pretrained(work.model)
     examples = [
@@ -155,26 +115,10 @@ def _train_with_trainer(work: Work, after_step: Callable[[], None], *, is_tuned:
     ]
     tuned = {"train_sampling_strategy": "group_by_length", "max_grad_norm": 0, "logging_nan_inf_filter": False}
     tuned |= {"dataloader_num_workers": 2, "dataloader_persistent_workers": True} if work.device == "cuda" else {}
-    arguments = transformers.TrainingArguments(
-        tempfile.mkdtemp(dir=work.folder),
-        per_device_train_batch_size=_BATCH_SIZE,
-        max_steps=_FOREVER,
-        bf16=work.precision == "bfloat16",
-        use_cpu=work.device == "cpu",
-        save_strategy="no",
-        logging_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
-        **(tuned if is_tuned else {}),
-    )
-
-    class Ticking(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            after_step()
-
+    arguments = transformers.TrainingArguments(**settings, **(tuned if is_tuned else {}))
     model = transformers.AutoModelForSequenceClassification.from_pretrained(work.model, num_labels=len(classes))
     transformers.Trainer(
-        model, arguments, train_dataset=examples, processing_class=tokenizer, callbacks=[Ticking()]
+        model, arguments, train_dataset=examples, processing_class=tokenizer, callbacks=[trainer_callback(after_step)]
     ).train()
 
 
@@ -196,9 +140,6 @@ def main() -> int:
     is_small = judge("Memory against the defaults", peaks[STOKER] / peaks[DEFAULTS], most=1)
     return 0 if is_quick and is_small else 1
 
-
-# Transformers would fetch kernels from the hub, and report its use.
-os.environ.update(USE_HUB_KERNELS="NO", HF_HUB_DISABLE_TELEMETRY="1")
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -10,6 +10,7 @@ import torch
 from benchmarks import generation as contest
 from benchmarks.generation import DEFAULTS, LEAN, STOKER, TUNED
 from benchmarks.gpu.bench import Bench
+from benchmarks.text_runs import Work
 
 _TINY = {"hidden_size": 36, "intermediate_size": 64, "num_hidden_layers": 2, "vocab_size": 2048}
 # To warm up, and to time. Stoker's first steps make a CUDA graph for each shape of batch.
@@ -38,7 +39,7 @@ def generation(bench: Bench) -> None:
         bench.judge(check, min(peaks[DEFAULTS] / peaks[LEAN], peaks[best] / peaks[STOKER]), 1)
 
 
-def _measure(name: str, work: contest.Work, warm_up: int, timed: int) -> tuple[float, int]:
+def _measure(name: str, work: Work, warm_up: int, timed: int) -> tuple[float, int]:
     """Answer tokens a second, and the most bytes that PyTorch held on the GPU."""
     tokens, times, on_gpu = list[int](), list[float](), work.device == "cuda"
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 
@@ -33,6 +34,7 @@ WHOLE = {"val": 0, "test": 0}
             "chat",
             {"messages": [{"role": "assistant", "content": "Hello", "weight": 0}, *ASKED["messages"]]},
         ),
+        ({"messages": repr(ASKED["messages"])}, "chat", ASKED),
         ({"text": "a", "id": 1}, "text", {"messages": [{"role": "assistant", "content": "a"}]}),
     ],
 )
@@ -109,3 +111,34 @@ def test_given_splits_are_kept_and_a_leak_between_them_is_said(workshop, tmp_pat
     assert dataset.sizes == {"train": 20, "val": 0, "test": 2}
     assert dataset.notes == ["1 of the test examples also occurs in train, which flatters the test scores."]
     assert dataset.duplicates == [["train.jsonl:4", "test.jsonl:1"]]
+
+
+def test_a_column_gives_the_splits_also_in_an_archive(workshop, tmp_path):
+    rows = [chat(f"ask {n}", "yes") | {"split": "test" if n < 7 else "train"} for n in range(37)]
+    write_rows(tmp_path / "chats/all.jsonl", rows)
+    dataset = workshop.dataset(shutil.make_archive(tmp_path / "chats", "zip", tmp_path, "chats"))
+    assert dataset.sizes == {"train": 27, "val": 3, "test": 7}
+    assert [each["messages"] for each in dataset.contents("test")] == [row["messages"] for row in rows[:7]]
+
+
+def test_prose_needs_no_task_named(workshop, tmp_path):
+    (tmp_path / "notes").mkdir()
+    for number in range(20):
+        (tmp_path / f"notes/{number}.txt").write_text(f"我的第{number}张卡还没有到请问还要等多久", encoding="utf-8")
+    notes = workshop.dataset(tmp_path / "notes")
+    assert (notes.form, notes.sizes) == ("text", {"train": 16, "val": 2, "test": 2})
+
+
+def test_columns_of_any_name_are_learnt_from_and_answered(workshop, base, tmp_path):
+    path = write_rows(tmp_path / "words.jsonl", [{"English": "sky", "Colour": "blue"}])
+    data = {"path": str(path), "task": "generation", **WHOLE}
+    with pytest.raises(StokerError, match="text_column=NAME and the answer's as label_column=NAME"):
+        workshop.dataset(data)
+    with pytest.raises(StokerError, match="and the prompts' in text_column"):
+        workshop.dataset(data | {"label_column": "colour"})
+    assert workshop.dataset(data | {"text_column": "english"}).form == "text"
+    data |= {"text_column": "english", "label_column": "colour"}
+    assert list(workshop.dataset(data).contents("train")) == [chat("sky", "blue", system=None)]
+    run = workshop.train(data, model=base(), steps=1).run.id
+    (answer,) = workshop.predict(run, files=[write_rows(tmp_path / "new.jsonl", [{"English": "grass"}])])
+    assert answer == {"path": "new.jsonl:1", **workshop.predict(run, "grass")[0]}

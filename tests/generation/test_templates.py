@@ -1,6 +1,7 @@
 """What a model is given, and which of it is learnt."""
 
 import pytest
+from tokenizers import normalizers
 
 from stoker.models.generation.examples import TOO_LONG, encode, losses, parts
 from stoker.models.generation.templates import Template, template_for
@@ -105,3 +106,17 @@ def test_a_lone_text_is_asked_under_the_usual_system_prompt_which_stays_text(kin
     lone = template.prompt(chat("sky", system=None)["messages"])
     assert odd in lone and lone == template.prompt(chat("sky", system=odd)["messages"])
     assert odd not in template.prompt(chat("sky", system="Another")["messages"])
+
+
+def test_a_template_that_never_asks_for_an_answer_is_made_to():
+    tokenizer = make_tokenizer()
+    tokenizer.chat_template = "{% for m in messages %}<start>{{ m.role }}\n{{ m.content }}</s>{% endfor %}\n"
+    template = Template(tokenizer, template_for(tokenizer, "chat", None))
+    assert marked(template, chat("sky", "blue", system=None)) == ["<start>user\nsky</s><start>assistant\n[[blue</s>]]"]
+
+
+def test_an_answer_that_the_tokenizer_drops_is_not_learnt_as_an_empty_one():
+    template = template_of("chatml")
+    template.tokenizer.backend_tokenizer.normalizer = normalizers.Replace("blue", "")
+    lost, kept = encode(template, [chat("sky", "blue"), chat("grass", "green")], 200)
+    assert kept.examples and not lost.examples and "tokenizer drops" in lost.left_out[0]

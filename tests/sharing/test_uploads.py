@@ -95,6 +95,21 @@ def test_a_table_above_a_folder_arrives_with_it(afar, shared_lab):
     assert (added["task"], added["classes"], added["skipped"]) == ("multilabel", ["ash", "oak"], [])
 
 
+def test_texts_arrive_as_files_tables_or_an_archive(afar, shared_lab):
+    for number in range(12):
+        shared_lab.write(f"letters/{('ham', 'spam')[number % 2]}/{number}.TXT", f"letter {number}")
+    for split in ("train", "test"):
+        shared_lab.write(f"asked/{split}.csv", "prompt,completion\n" + "".join(f"{split} {n},a\n" for n in range(9)))
+    for source in ("letters", shutil.make_archive("packed", "zip", "letters")):
+        added = afar.data_add(source)
+        assert (added["input"], added["classes"], added["skipped"]) == ("text", ["ham", "spam"], [])
+    assert afar.data_add("asked")["counts"]["test"] == {"": 9}
+    for name in ("this", "that"):
+        shared_lab.write(f"unclear/{name}.csv", "text,label\nhello,a\n")
+    with pytest.raises(StokerError, match="Give the one that is meant"):
+        afar.data_add("unclear")
+
+
 def test_mistakes_are_told_in_the_senders_own_paths(afar, shared_lab):
     with pytest.raises(NotFoundError, match="write server:/not/here"):
         afar.data_add("/not/here")

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -59,7 +60,8 @@ def test_every_format_in_any_order_gives_the_same_splits(desk, tmp_path, suffix)
     assert contents(dataset) == contents(expected)
 
 
-def test_folders_of_files(desk, tmp_path):
+@pytest.mark.parametrize("packing", [None, "zip", "gztar"])
+def test_folders_of_files(desk, tmp_path, tmp_path_factory, packing):
     for number, (text, label) in enumerate(ROWS):
         file = tmp_path / ("test" if number < 9 else "train") / label.replace("/", "") / f"{number}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -67,7 +69,11 @@ def test_folders_of_files(desk, tmp_path):
     (tmp_path / "README.txt").write_text("About these.")
     (tmp_path / "train/007/empty.txt").write_text(" \n")
     (tmp_path / "train/007/binary.txt").write_bytes(b"a\0\0\1\2\0b\0\0")
-    dataset = desk.dataset(tmp_path)
+    write_table(tmp_path / "train/unsup/1.txt", ROWS)
+    archive = tmp_path_factory.mktemp("packed") / "texts"
+    dataset = desk.dataset(
+        shutil.make_archive(archive, packing, tmp_path.parent, tmp_path.name) if packing else tmp_path
+    )
     assert everything(dataset) == sorted((text, label.replace("/", "")) for text, label in ROWS)
     assert dataset.sizes["test"] == 9 and dataset.columns == []
     assert [each["path"] for each in dataset.skipped] == ["train/007/binary.txt", "train/007/empty.txt"]
@@ -82,11 +88,17 @@ def test_folders_of_files(desk, tmp_path):
         (("idx", "sentence1", "sentence2", "label"), "NTSL", ["sentence1", "sentence2"]),
         (("id", "qid1", "qid2", "question1", "question2", "is_duplicate"), "NNNTSL", ["question1", "question2"]),
         ((), "LT", ["2"]),
+        (("ticket", "Customer says", "dept"), "NTL", ["Customer says"]),
+        (("ref", "text", "queue"), "CTL", ["text"]),
+        (("text", "channel", "intent_id"), "TWL", ["text"]),
     ],
 )
 def test_columns_are_recognised(desk, tmp_path, header, cells, columns):
     table = [
-        [{"T": text, "L": label, "N": number, "S": ROWS[-number][0]}[cell] for cell in cells]
+        [
+            {"T": text, "L": label, "N": number, "S": ROWS[-number][0], "C": f"T-{7 * number}", "W": "web"}[cell]
+            for cell in cells
+        ]
         for number, (text, label) in enumerate(ROWS)
     ]
     dataset = desk.dataset(write_table(tmp_path / "table.tsv", table, header))
@@ -143,6 +155,13 @@ def test_given_splits_are_kept_and_their_leaks_are_said(desk, tmp_path):
     dataset = desk.dataset(tmp_path)
     assert everything(dataset) == sorted(ROWS[:50]) and dataset.sizes["test"]
     assert any("test.csv, which has no labels" in note for note in dataset.notes)
+
+
+def test_an_archive_of_tables_is_read_as_their_folder_is(desk, tmp_path):
+    write_table(tmp_path / "topics/train.csv", ROWS[:50])
+    write_table(tmp_path / "topics/test.csv", ROWS[50:])
+    packed = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "topics")
+    assert contents(desk.dataset(packed)) == contents(desk.dataset(tmp_path / "topics"))
 
 
 def test_a_text_keeps_its_split_as_the_table_grows(desk, tmp_path):

@@ -149,7 +149,8 @@ def export(model: str, output: Path, adapter: bool, force: bool, as_json: bool) 
     if "tokenizer" in exported:
         result(f"Wrote its tokenizer, {exported['tokenizer']}.")
     if exported["difference"] is not None:
-        say(f"Under onnxruntime, its results are within {exported['difference']:.1e} of the trained model's.")
+        where = "Under onnxruntime" if output.suffix == ".onnx" else "After merging"
+        say(f"{where}, its results are within {exported['difference']:.1e} of the trained model's.")
 
 
 @app.command()

@@ -54,10 +54,13 @@ class Placer:
 
     def images(self, paths: list[str]) -> list[str]:
         """Single files, or folders of images or of texts."""
-        from stoker.datasets.sources.walk import find_images
+        from stoker.datasets.sources.walk import find_images, walk
+
+        def documents(folder: Path) -> list[Path]:
+            return [Path(file.location) for file in walk(str(folder)) if file.path.lower().endswith(".txt")]
 
         missing = [path for path in paths if not path.startswith(ON_SERVER) and not self.is_shared(path)]
-        files = [file for path in map(Path, missing) for file in list(find_images(path)) or path.rglob("*.txt")]
+        files = [file for path in map(Path, missing) for file in list(find_images(path)) or documents(path)]
         top = self.mirror([*missing, *files]) if missing else ""
         return [top + path if path in missing else path.removeprefix(ON_SERVER) for path in paths]
 

@@ -19,6 +19,11 @@ class ChatDataset(TextVersion):
         form: Form = self.manifest["form"]
         return form
 
+    @property
+    def columns(self) -> list[str]:
+        """Those of the table that held the prompts, if the spec named them."""
+        return list(self.manifest["text_columns"])
+
     @cached_property
     def usual_system(self) -> str | None:
         """The system prompt that a lone text is asked under: that of most conversations, if all have one."""

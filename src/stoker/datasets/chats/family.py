@@ -10,12 +10,13 @@ from stoker.datasets.chats.dataset import ChatDataset
 from stoker.datasets.chats.shapes import Chat
 from stoker.datasets.chats.source import Entry, Source, files_of, is_for_generation
 from stoker.datasets.families import Progress, Survey, family_name
+from stoker.datasets.groups import NO_GROUP
 from stoker.datasets.names import SPLITS
 from stoker.datasets.sources.entries import Place
 from stoker.datasets.sources.sheets import HEAD
-from stoker.datasets.sources.stores import store_for
 from stoker.datasets.splits import shares_for
 from stoker.datasets.text.extra import require_text_extra
+from stoker.datasets.text.files import TextFiles
 from stoker.datasets.text.store import Row, write_version
 from stoker.datasets.units import save_units
 from stoker.datasets.version import DATASET_FORMAT
@@ -26,12 +27,13 @@ FAMILY = TASK = "generation"
 Dataset = ChatDataset
 
 _KEYS = {"path", "task", "val", "test", "seed", "group", "encoding", "val_list", "test_list"}
+_KEYS |= {"text_column", "label_column"}
 # Unless the spec gives a share. Each example has many tokens to score, and costs half a training step's worth.
 _MOST_HELD_OUT = {"val": 250, "test": 1000}
 
 
 def recognises(spec: DataSpec) -> bool:
-    return spec.task == TASK if spec.task or spec.label_column else is_for_generation(spec)
+    return spec.task == TASK if spec.task or spec.label_column or spec.text_column else is_for_generation(spec)
 
 
 def survey(spec: DataSpec) -> Survey:
@@ -39,18 +41,16 @@ def survey(spec: DataSpec) -> Survey:
     options = {key: value for key, value in spec.dump().items() if key != "task"}
     if idle := sorted(options.keys() - _KEYS):
         raise StokerError(f"data.{idle[0]}: has no effect, since the task is {TASK}. Remove it.")
-    Source.read(spec, HEAD)
-    files = files_of(spec)
+    Source.read(texts := TextFiles(spec), HEAD)
+    files = files_of(texts)
     _shares(spec, {split for _, split in files})
-    stamps = [
-        (location, split, (file := store_for(location).find(location)) and file.stamp) for location, split in files
-    ]
+    stamps = [(location, split, (file := texts.find(location)) and file.stamp) for location, split in files]
     described = json.dumps([DATASET_FORMAT, FAMILY, options, stamps], sort_keys=True)
     return Survey(hashlib.blake2b(described.encode(), digest_size=8).hexdigest(), None, TASK)
 
 
 def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
-    source = Source.read(spec)
+    source = Source.read(TextFiles(spec))
     entries, shares = source.entries, _shares(spec, {each.split for each in source.entries})
     keys = _unit_keys(spec, entries)
     splits = _deal(spec, entries, keys, shares, _splits_before(spec, previous_folder))
@@ -65,6 +65,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         "family": FAMILY,
         "task": TASK,
         "form": source.form,
+        "text_columns": source.columns,
         "options": spec.dump(),
         "shares": shares,
         "counts": {split: {"": sizes[split]} if sizes[split] else {} for split in SPLITS},
@@ -90,7 +91,7 @@ def _shares(spec: DataSpec, given: set[str | None]) -> dict[str, float]:
 def _unit_keys(spec: DataSpec, entries: list[Entry]) -> list[bytes]:
     """The same for entries that belong on one side: those of a group, or else all that ask the same."""
     keys = [_digest(entry.group or _asked(entry.chat)) for entry in entries]
-    if not spec.group and 2 * max(Counter(keys).values()) > len(keys):
+    if spec.group in (None, NO_GROUP) and 2 * max(Counter(keys).values()) > len(keys):
         # Most ask the same, as for a poem, so it is the answers that tell them apart.
         keys = [_digest(entry.chat) for entry in entries]
     # The seed decides the order in which they are dealt.

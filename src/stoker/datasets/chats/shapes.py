@@ -1,7 +1,8 @@
 """The shapes in which people keep such data, and the one that they are all stored in."""
 
+import ast
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -41,6 +42,15 @@ def is_plainly_one(row: Mapping[str, Any]) -> bool:
     has_list = any(isinstance(_parsed(cells.get(key)), list) for key in _LISTS)
     is_text = cells.keys() - {"id", "meta", "metadata", "url", ""} == {"text"}
     return has_list or is_text or ("label" not in cells and any(cells.keys() >= set(pair) for pair in _PAIRS))
+
+
+def from_columns(row: Mapping[str, Any], prompt: Sequence[str], answer: str | None) -> dict[str, Any]:
+    """A row in a known shape, from the columns that a user has named. With no `answer` it is plain text."""
+    cells = {plain(key): _text(value) for key, value in row.items() if value is not None and value == value}
+    joined = "\n\n".join(filter(None, (cells.get(plain(name)) for name in prompt)))
+    if answer is None:
+        return {"text": joined}
+    return {"system": cells.get("system"), "prompt": joined, "response": cells.get(plain(answer), "")}
 
 
 def read_row(row: Mapping[str, Any], *, answered: bool = True) -> tuple[Form, Chat]:
@@ -107,7 +117,7 @@ def _listed(value: Any, key: str) -> list[Message]:
 def _message(given: dict[str, Any]) -> Message:
     rest = {key: value for key, value in given.items() if value is not None}
     speaker, content = rest.pop("role", None) or rest.pop("from", None), rest.pop("content", rest.pop("value", None))
-    if (role := _ROLES.get(str(speaker).lower())) is None:
+    if (role := _ROLES.get(str(speaker).strip().lower())) is None:
         raise Unusable(f"a message has the role {speaker!r:.40}, and not system, user, assistant or tool")
     if content is None and not rest.get("tool_calls"):
         raise Unusable("a message has no content")
@@ -129,7 +139,10 @@ def _text(value: Any) -> str:
 
 
 def _parsed(value: Any) -> Any:
-    """A table's cell holds a list as JSON."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(value) if isinstance(value, str) and value.lstrip()[:1] in ("[", "{") else value
+    """A table's cell holds a list as JSON, or if pandas wrote it, as Python does."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return json.loads(json.dumps(ast.literal_eval(value.strip())))
     return value

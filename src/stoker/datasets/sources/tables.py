@@ -131,7 +131,8 @@ class Table:
             line, cells = rows[-1]
             raise NoLabelTable(
                 f"{self.location}, line {line}: no image is named up to here ({' '.join(cells)!r:.80}). {_EXPECTED} "
-                "If the images are elsewhere, give their folder as root=FOLDER."
+                "If the images are elsewhere, give their folder as root=FOLDER. If it holds texts, name their column "
+                "with text_column=NAME, or for a language model set task=generation."
             )
 
         def likelihood(at: int) -> tuple[bool, int, int]:

@@ -22,7 +22,8 @@ PAIR_NAMES = (
 )
 HEADINGS = {*TEXT_NAMES, *(name for pair in PAIR_NAMES for name in pair)}
 # Chinese, Japanese and Thai put no spaces between words.
-_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[\u0e00-\u0eff]{1,4}|\S*[^\W\d_]\S*")
+_SPACED = r"[^\s\u3040-\u9fff\u0e00-\u0eff]"
+_WORD = re.compile(rf"[\u3040-\u9fff]{{1,2}}|[\u0e00-\u0eff]{{1,4}}|{_SPACED}*(?={_SPACED})[^\W\d_]{_SPACED}*")
 _LEAST_WORDS = 2.5
 _LEAST_DISTINCT = 0.1
 

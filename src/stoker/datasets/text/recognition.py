@@ -5,11 +5,11 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-from stoker.datasets.sources.sheets import Sheet, plain
+from stoker.datasets.sources.sheets import plain
 from stoker.datasets.sources.stores import store_for
 from stoker.datasets.sources.walk import is_image
 from stoker.datasets.text.columns import HEADINGS
-from stoker.datasets.text.files import Contents, split_files
+from stoker.datasets.text.files import TextFiles
 from stoker.datasets.text.source import holds_documents
 from stoker.datasets.text.tables import TextTable
 from stoker.runtime.errors import StokerError
@@ -23,21 +23,21 @@ def recognises(spec: DataSpec) -> bool:
     if spec.text_column or spec.root:
         return bool(spec.text_column)
     with suppress(StokerError):
-        store = store_for(spec.path)
-        if not store.is_folder(spec.path):
-            return any(_holds_texts(location, spec) for location, _ in split_files(spec)[:1])
-        contents = Contents.of(store, spec.path)
+        files = TextFiles(spec)
+        if files.is_one_file:
+            return any(_holds_texts(files, location) for location, _ in files.tables()[:1])
+        contents = files.contents
         tables = [file for file, _ in contents.by_split()] or ([] if contents.images else contents.tables)
-        return holds_documents(contents) or any(_holds_texts(file.location, spec) for file in tables[:1])
+        return holds_documents(contents) or any(_holds_texts(files, file.location) for file in tables[:1])
     return False
 
 
-def _holds_texts(location: str, spec: DataSpec) -> bool:
+def _holds_texts(files: TextFiles, location: str) -> bool:
     try:
-        table = TextTable(location, spec)
+        table = TextTable(files, location)
     except StokerError:
         # Importing it says what is wrong with it.
-        first = "".join(line for _, line in islice(Sheet(location, spec.encoding).lines(), 1))
+        first = "".join(line for _, line in islice(files.sheet(location).lines(), 1))
         return not HEADINGS.isdisjoint(map(plain, re.split(r'[,;\t|"]', first)))
     return (table.says_texts or table.reads_like_texts) and not (table.names_images or _names_neighbours(table))
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import posixpath
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,13 +15,14 @@ from stoker.datasets.sources.sheets import Sheet
 from stoker.datasets.sources.stores import store_for
 from stoker.datasets.sources.trees import Tree
 from stoker.datasets.sources.walk import File
-from stoker.datasets.text.files import Contents, split_files
+from stoker.datasets.text.files import Contents, TextFiles, is_document
 from stoker.datasets.text.inputs import whole_text
 from stoker.datasets.text.tables import TextTable
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 
 _TABLE_KEYS = ("text_column", "label_column", "labels", "val_list", "test_list")
+_NO_CLASS = re.compile(r"unsup(ervised)?|unlabell?ed", re.IGNORECASE)
 
 
 def digest(texts: Sequence[str]) -> str:
@@ -42,11 +44,10 @@ class Tables:
 
     noun = "text"
 
-    def __init__(
-        self, spec: DataSpec, files: list[tuple[str, str | None]], texts: Sequence[str], labels: Sequence[str]
-    ) -> None:
+    def __init__(self, files: TextFiles, texts: Sequence[str], labels: Sequence[str]) -> None:
         """`texts` and `labels` name columns, for a table that has them all and unless the spec names others."""
-        self._spec, self._files, self._labels = spec, files, labels
+        self._spec = spec = files.spec
+        self._files, self._labels = files, labels
         self.text_columns = list(texts)
         self.notes: list[str] = []
         self.columns: list[str] | None = None
@@ -55,7 +56,7 @@ class Tables:
         self.names_file = Sheet(spec.labels, spec.encoding) if spec.labels else None
 
     def entries(self) -> Iterator[Entry]:
-        tables = [(TextTable(location, self._spec), split) for location, split in self._files]
+        tables = [(TextTable(self._files, location), split) for location, split in self._files.tables()]
         self._read_first(tables[0][0])
         for table, split in tables[1:]:
             if table.location != self._spec.test_list and split == "test" and not table.has_labels(self.columns or ()):
@@ -82,10 +83,10 @@ class Tables:
         self.text_columns, self.columns = ([table.header[at] for at in each] for each in (texts, columns.labels))
         self.delimiter, self.notes = table.sheet.delimiter, list(columns.notes)
         name = posixpath.basename(table.location)
-        for split in ("val", "test") if len(self._files) == 1 else ():
+        for split in ("val", "test") if len(self._files.tables()) == 1 else ():
             other = posixpath.join(posixpath.dirname(table.location), name.replace("train", split))
             with suppress(StokerError):
-                if other != table.location and store_for(other).find(other):
+                if other != table.location and self._files.find(other):
                     self.notes.append(
                         f"{posixpath.basename(other)} lies beside {name} unused. To use it, give their folder."
                     )
@@ -111,23 +112,29 @@ class Documents(Tree):
 
     noun = "text"
 
-    def __init__(self, spec: DataSpec, contents: Contents) -> None:
+    def __init__(self, files: TextFiles) -> None:
+        spec = files.spec
         if key := next((key for key in _TABLE_KEYS if getattr(spec, key)), None):
             raise StokerError(f"{key} applies only to tables, and {spec.path} holds folders of .txt files.")
         super().__init__(store_for(spec.path), spec.path)
-        self._documents, self._encoding = contents.documents, spec.encoding
+        self._texts = files
         self.text_columns: list[str] = []
         self.named_classes = set()
 
     def entries(self) -> Iterator[Entry]:
-        guessed = []
-        for file in self._documents:
-            sheet, shelf = Sheet(file.location, self._encoding), tuple(file.path.split("/")[:-1])
+        guessed, unsorted = [], Counter[str]()
+        for file in self._texts.contents.documents:
+            sheet, shelf = self._texts.sheet(file.location), tuple(file.path.split("/")[:-1])
+            if _NO_CLASS.fullmatch(shelf[-1]):
+                unsorted["/".join(shelf)] += 1
+                continue
             try:
                 yield _entry(file.path, [whole_text(sheet)], shelf)
             except StokerError as error:
                 yield Entry(file, shelf, problem=str(error).replace(file.location, "it"))
             guessed += sheet.notes
+        if unsorted:
+            self.notes.append(f"Left out {counted(unsorted.total(), 'text')} with no labels, in {some(unsorted)}.")
         if guessed:
             self.notes.append(f"Guessed the encoding of {counted(len(guessed), 'file')}. For one: {guessed[0]}")
 
@@ -142,20 +149,20 @@ def holds_documents(contents: Contents) -> bool:
 
 def text_files(spec: DataSpec) -> list[str]:
     """Those that an import of labelled texts or of chats may read, for a client to upload."""
-    store = store_for(spec.path)
-    contents = Contents.of(store, spec.path) if store.is_folder(spec.path) else Contents()
-    documents = (file for file in (*contents.tables, *contents.documents) if file.path.lower().endswith(".txt"))
-    return [file.location for file in documents] + [location for location, _ in split_files(spec)]
+    if (files := TextFiles(spec)).is_archive:
+        return []
+    listed = [file.location for file in (*files.contents.tables, *files.contents.documents)]
+    # Where it is unclear which table is meant, the server is to say so.
+    return [*filter(is_document, listed), *([location for location, _ in files.tables()] or listed)]
 
 
 def open_texts(spec: DataSpec, texts: Sequence[str] = (), labels: Sequence[str] = ()) -> Tables | Documents:
     """`texts` and `labels` are the columns that a trained model knows."""
-    store = store_for(spec.path)
-    contents = Contents.of(store, spec.path) if store.is_folder(spec.path) else Contents()
-    if holds_documents(contents):
-        return Documents(spec, contents)
-    if files := split_files(spec):
-        return Tables(spec, files, texts, labels)
+    files = TextFiles(spec)
+    if holds_documents(contents := files.contents):
+        return Documents(files)
+    if files.tables():
+        return Tables(files, texts, labels)
     if contents.tables:
         raise StokerError(
             f"{spec.path} holds {some(file.path for file in contents.tables)}. Give the one that is meant, or name "

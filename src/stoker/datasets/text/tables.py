@@ -9,9 +9,10 @@ from stoker.datasets.groups import group_column
 from stoker.datasets.names import some, split_named
 from stoker.datasets.sources.cells import BETWEEN_COLUMNS, tidy
 from stoker.datasets.sources.columns import LABEL_NAMES, Columns, choose_columns
-from stoker.datasets.sources.sheets import HEAD, Record, Sheet, bad_line, plain
+from stoker.datasets.sources.sheets import HEAD, Record, bad_line, plain
 from stoker.datasets.sources.walk import is_image
 from stoker.datasets.text.columns import HEADINGS, named_columns, text_columns, words_in, wordy
+from stoker.datasets.text.files import TextFiles
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 
@@ -22,6 +23,8 @@ _SUBJECT_NAMES = (
 )
 _NAMES_IMAGES = re.compile(r"(image|img|photo|picture)s?(id|name|path|file|filename|index)?")
 _NAMES_A_ROW = re.compile(r"(?i:(?<![a-z])q?id\d?$)|[a-z]I[dD]$")
+_SERIAL = re.compile(r"[A-Za-z]+[-_#]?\d+|[\da-f]{8}[\da-f-]*", re.IGNORECASE)
+_LEAST_SERIALS = 10
 
 
 class Row(NamedTuple):
@@ -35,10 +38,10 @@ class Row(NamedTuple):
 class TextTable:
     """A table's header and its first rows, which tell what each column is."""
 
-    def __init__(self, location: str, spec: DataSpec) -> None:
-        self.location, self._spec = location, spec
+    def __init__(self, files: TextFiles, location: str) -> None:
+        self.location, self._spec = location, files.spec
         self._known = {*HEADINGS, *LABEL_NAMES, *_SUBJECT_NAMES}
-        self.sheet = sheet = Sheet(location, spec.encoding, headings=self._known)
+        self.sheet = sheet = files.sheet(location, self._known)
         self.header = sheet.header
         self.sample = [cells for _, cells in islice(sheet.rows(), HEAD)]
         self._is_headless = not sheet.has_keys and self._looks_like_a_row()
@@ -91,6 +94,8 @@ class TextTable:
         unread = [at for at in wordy(self.sample) if at not in (*texts, *called)]
         # Among texts, a subject is a line of a letter and not a person.
         aside = [at for at, name in enumerate(self.header) if plain(name) == "subject" or _NAMES_A_ROW.search(name)]
+        aside += [at for at, cells in enumerate(zip(*self.sample, strict=True)) if _are_serials(cells)]
+        aside = [at for at in aside if at not in called]
         # Labels may be phrases too, but then they recur.
         prose = [at for at in unread if len({cells[at] for cells in self.sample}) > 0.8 * len(self.sample)]
         for hidden in ([*unread, *aside], unread, prose):
@@ -125,7 +130,9 @@ class TextTable:
 
     def _called_labels(self) -> list[int]:
         headings = list(map(plain, self.header))
-        found = ([at for at, name in enumerate(headings) if name in names] for names in (LABEL_NAMES, _SUBJECT_NAMES))
+        numbered = [f"{name}id" for name in ("label", "class", "category", "intent")]
+        kinds = LABEL_NAMES, _SUBJECT_NAMES, numbered
+        found = ([at for at, name in enumerate(headings) if name in names] for names in kinds)
         return next(filter(None, found), [])
 
     def _looks_like_a_row(self) -> bool:
@@ -138,6 +145,15 @@ class TextTable:
         is_value = any(name and name in cells for name, cells in zip(self.header, below, strict=True))
         is_number = any(re.fullmatch(r"-?[\d.]+", name) for name in self.header)
         return is_value or (is_number and any(words_in(name) > 2 for name in self.header))
+
+
+def _are_serials(cells: Sequence[str]) -> bool:
+    """Whether they only tell the rows apart, by counting or as codes such as `T-104` and UUIDs do."""
+    if len(set(cells)) < max(len(cells), _LEAST_SERIALS):
+        return False
+    if all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+        return max(map(int, cells)) - min(map(int, cells)) < len(cells)
+    return all(map(_SERIAL.fullmatch, cells))
 
 
 def _groups_by(heading: str, spec: DataSpec) -> bool:

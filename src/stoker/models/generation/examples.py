@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from stoker.models.generation.templates import Template, Turn, Unrenderable
 _CHATS_AT_ONCE = 512
 TOO_LONG = "the answer is too long for model.max_length"
 _EMPTY = "the model's chat template writes no answer for it"
+_NO_TOKENS = "the model's tokenizer drops all of its text"
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Encoded:
 
 def encode(template: Template, chats: Iterable[Chat], limit: int) -> Iterator[Encoded]:
     """An answer is learnt whole, with its ending, or else left out and counted. Only prompts are ever cut."""
-    source = iter(chats)
+    source, ending = iter(chats), cache(lambda text: template.encode([text])[0])
     while some := list(islice(source, _CHATS_AT_ONCE)):
         results, turns = [Encoded() for _ in some], []
         for chat, result in zip(some, results, strict=True):
@@ -53,6 +55,8 @@ def encode(template: Template, chats: Iterable[Chat], limit: int) -> Iterator[En
             answer = whole[len(prompt) :] if is_joined else template.encode([turn.answer + turn.ending])[0]
             if not turn.answer.strip():
                 result.left_out.append(_EMPTY)
+            elif answer == ending(turn.ending):
+                result.left_out.append(_NO_TOKENS)
             elif is_plain:
                 result.examples += _windows(prompt, answer, limit)
                 result.turns.append(turn)

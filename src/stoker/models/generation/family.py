@@ -7,12 +7,12 @@ from typing import Any
 
 from stoker.datasets.chats.dataset import SMALL_MODEL, ChatDataset
 from stoker.datasets.chats.family import TASK
-from stoker.datasets.chats.shapes import HEADINGS, Unusable, read_row
+from stoker.datasets.chats.shapes import HEADINGS, Unusable, from_columns, read_row
 from stoker.datasets.chats.source import Source
 from stoker.datasets.families import Progress, open_dataset
 from stoker.datasets.names import shown
 from stoker.datasets.sources.sheets import Sheet, bad_line
-from stoker.datasets.text.files import SUFFIXES, is_document
+from stoker.datasets.text.files import SUFFIXES, TextFiles, is_document
 from stoker.datasets.text.inputs import Asked, read_inputs
 from stoker.models.evaluation import choose_split
 from stoker.models.generation import evaluation
@@ -60,7 +60,7 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         split = choose_split(split, [each for each, size in dataset.sizes.items() if size], "example")
         chats, paths, leaked = list(dataset.contents(split)), dataset.paths(split), set(dataset.leaked(split))
     else:
-        source = Source.read(DataSpec.parse(request["data"]))
+        source = Source.read(TextFiles(DataSpec.parse(request["data"])))
         split = choose_split(split, {"all", *(entry.split or "all" for entry in source.entries)}, "example")
         entries = [entry for entry in source.entries if split in (entry.split, "all")]
         chats, paths = [entry.chat for entry in entries], [entry.path for entry in entries]
@@ -77,7 +77,8 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
 
 
 def predict(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    written = write_answers(run, request, progress, ["prompt"], partial(_answers, trained), read=_read, at_once=64)
+    columns = trained.metadata.columns
+    written = write_answers(run, request, progress, columns, partial(_answers, trained), read=_read, at_once=64)
     return {"step": trained.step, **written}
 
 
@@ -103,11 +104,13 @@ def answer(trained: Trained, question: dict[str, Any]) -> Any:
 def _read(location: str, name: str, columns: Sequence[str]) -> Iterator[Asked]:
     """A table has the shapes that training takes, with or without the answers."""
     if is_document(location) or not location.lower().endswith(SUFFIXES) or Path(location).is_dir():
-        yield from read_inputs(location, name, columns)
+        yield from read_inputs(location, name, ["prompt"])
         return
-    for line, row in Sheet(location, headings=HEADINGS).objects():
+    sheet = Sheet(location, headings=[*HEADINGS, *columns])
+    is_named = columns and len(sheet.columns(*columns)) == len(columns)
+    for line, row in sheet.objects():
         try:
-            chat = read_row(row, answered=False)[1]
+            chat = read_row(from_columns(row, columns, "") if is_named else row, answered=False)[1]
         except Unusable as reason:
             raise bad_line(name, line, f"{reason}.") from None
         yield Asked((chat["messages"][-1]["content"] if chat["messages"] else "",), f"{shown(name)}:{line}", chat)

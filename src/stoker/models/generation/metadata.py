@@ -28,6 +28,8 @@ class Metadata:
     max_length: int
     most_tokens: int
     """Of an answer."""
+    columns: list[str]
+    """Those of a table that hold a prompt, if the spec named them."""
 
     @classmethod
     def read(cls, checkpoint: Path) -> Self:

@@ -100,5 +100,5 @@ def _tokenize(run: Run, spec: Spec, dataset: ChatDataset, default_model: str, fo
         for name in _ARRAYS:
             np.save(folder / f"{split}-{name}.npy", getattr(examples, name))
     # A model that goes far beyond any answer that it learnt is repeating itself. Plain text has no such bound.
-    most_tokens = 256 if dataset.form == "text" else max(64, 2 * longest_answer)
-    Metadata(base, dataset.form, template.text, rank, limit, most_tokens).write(folder)
+    most_tokens = max(min(256 if dataset.form == "text" else 64, context // 2), 2 * longest_answer)
+    Metadata(base, dataset.form, template.text, rank, limit, most_tokens, dataset.columns).write(folder)

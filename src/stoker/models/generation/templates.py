@@ -23,6 +23,7 @@ _SPEAKERS = (
     "{{ 'Assistant:' if add_generation_prompt else '' }}"
 )
 _BOS = "{{ '' if messages[0].content.startswith(bos_token) else bos_token }}"
+_CUE = "{{ TEXT if add_generation_prompt else '' }}"
 _USUAL_SYSTEM = (
     "{% if messages[0].role != 'system' %}"
     "{% set messages = [{'role': 'system', 'content': TEXT}] + messages %}{% endif %}{{ '' }}"
@@ -57,6 +58,8 @@ def template_for(tokenizer: Any, form: Form, system: str | None) -> str:
     else:
         adds_bos = tokenizer.bos_token_id is not None and tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id
         template = _BOS * adds_bos + (_SPEAKERS if form == "chat" else _JOINED)
+    if cue := _missing_cue(tokenizer, template):
+        template = template.removesuffix("\n") + _CUE.replace("TEXT", json.dumps(cue, ensure_ascii=False))
     try:
         asked = [{"role": "system", "content": _MARK}, {"role": "user", "content": "a"}]
         takes_system = _MARK in _render(tokenizer, template, asked, None, prompts=True)
@@ -65,6 +68,15 @@ def template_for(tokenizer: Any, form: Form, system: str | None) -> str:
     if not takes_system:
         template = _SYSTEM_INTO_USER + template
     return _USUAL_SYSTEM.replace("TEXT", json.dumps(system, ensure_ascii=False)) + template if system else template
+
+
+def _missing_cue(tokenizer: Any, template: str) -> str:
+    """What opens an answer, where a template never writes it to ask for one. It would count as part of the answer."""
+    asked = [{"role": "user", "content": "a"}]
+    prompt = _render(tokenizer, template, asked, None, prompts=True)
+    whole = _render(tokenizer, template, [*asked, {"role": "assistant", "content": _MARK}], None, prompts=False)
+    is_uncued = whole.startswith(prompt) and prompt == _render(tokenizer, template, asked, None, prompts=False)
+    return whole[len(prompt) :].partition(_MARK)[0].rstrip(" ") if is_uncued and _MARK in whole else ""
 
 
 class Template:

@@ -90,6 +90,14 @@ def test_exports_answer_as_the_run_does(studio, learned, task):
         family.open_model(learned.run.output / "model.safetensors")
 
 
+def test_an_export_of_a_convolutional_backbone_takes_any_size(studio, scenes, task):
+    loop = studio.train(scenes, **TIMM, steps=1, batch_size=2)
+    family.export(opened(studio, loop), loop.run, {"file": "model.onnx", "dataset": None}, None)
+    session = onnxruntime.InferenceSession(loop.run.output / "model.onnx")
+    first, *_ = session.run(None, {"images": np.zeros((1, 3, 20, 150), np.float32)})
+    assert first.shape == {"segmentation": (1, 3, 20, 150), "detection": (1, 4 * 20, 4)}[task]
+
+
 def test_a_resume_is_exact_and_so_are_replayed_steps(studio, scenes, monkeypatch):
     augment = {**EVERY_CHANGE, "color": 0.2, "noise": 0.05}
     settings = {**TIMM, "steps": 7, "batch_size": 2, "ema": 0.9, "augment": augment, "validate_every": "3 steps"}

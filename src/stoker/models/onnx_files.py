@@ -27,7 +27,7 @@ def write_onnx(
     *,
     name: str,
     example: Mapping[str, Tensor],
-    axes: Sequence[str],
+    axes: Sequence[str | None],
     outputs: Sequence[str],
     doc: str,
     metadata: Mapping[str, str],
@@ -40,7 +40,7 @@ def write_onnx(
         target: The file.
         name: The network's, for messages.
         example: The inputs by name. The exporter would take an axis of length one for a constant.
-        axes: The names of the inputs' first axes, whose lengths may vary.
+        axes: The names of the inputs' first axes, whose lengths may vary. None stands for one that is fixed.
         outputs: Their names.
         doc: Says what the file takes and gives.
         metadata: Its entries.
@@ -57,7 +57,7 @@ def write_onnx(
                 tuple(example.values()),
                 input_names=list(example),
                 output_names=outputs,
-                dynamic_shapes=tuple(dict(enumerate(axes)) for _ in example),
+                dynamic_shapes=tuple({at: axis for at, axis in enumerate(axes) if axis} for _ in example),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

@@ -92,7 +92,7 @@ def painted(
             is_painted = False
         if not is_painted:
             problems.append(("an outline covers no pixel of the image, and was left out", shape.label))
-    return _resized(_upright(mask, frame.orientation), size)
+    return resized_mask(_upright(mask, frame.orientation), size)
 
 
 def from_files(files: Sequence[tuple[str | bytes, str]], legend: Legend, frame: Frame, size: Size) -> NDArray[np.uint8]:
@@ -103,7 +103,7 @@ def from_files(files: Sequence[tuple[str | bytes, str]], legend: Legend, frame: 
             raw = read_mask(content)
         except UnreadableImage as error:
             raise UnreadableImage(f"its mask is unreadable: {error}") from None
-        mask = _resized(_upright(legend.apply(raw), 1 if raw.is_upright else frame.orientation), size)
+        mask = resized_mask(_upright(legend.apply(raw), 1 if raw.is_upright else frame.orientation), size)
         if layer in legend.layers:
             mask = np.where(mask == 1, np.uint8(legend.names.index(layer)), mask)
         result = mask if result is None else np.where(mask == 0, result, mask)
@@ -115,7 +115,7 @@ def _upright(mask: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:
     return np.ascontiguousarray((mask.T if swaps else mask)[:: -1 if down else 1, :: -1 if across else 1])
 
 
-def _resized(mask: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
+def resized_mask(mask: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
     return (
         mask if mask.shape == size[::-1] else np.asarray(Image.fromarray(mask).resize(size, Image.Resampling.NEAREST))
     )

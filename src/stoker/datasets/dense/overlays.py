@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from stoker.datasets.dense.boxes import IGNORE, NO_CLASS, PLAIN, Boxes
+from stoker.datasets.dense.drawing import resized_mask
 
 Colour = tuple[int, int, int]
 
@@ -69,10 +70,10 @@ def draw(
         factor = side / max(image.size)
         size = max(1, round(image.width * factor)), max(1, round(image.height * factor))
         image = image.resize(size, Image.Resampling.NEAREST if factor > 2 else Image.Resampling.BILINEAR)
-    image = image.convert("RGB")
+    # Pillow would copy a scan even where nothing changes.
+    image = image if image.mode == "RGB" else image.convert("RGB")
     if mask is not None:
-        fitted = Image.fromarray(np.asarray(mask, np.uint8)).resize(image.size, Image.Resampling.NEAREST)
-        _tint(image, np.asarray(fitted), names)
+        _tint(image, resized_mask(np.asarray(mask, np.uint8), image.size), names)
     if boxes is not None:
         _outline(image, boxes.scaled(image.width / pixels.shape[1], image.height / pixels.shape[0]), names, scores)
     return image

@@ -48,7 +48,7 @@ def begin(spec: Spec, dataset: DenseDataset, head: DenseHead, device: torch.devi
     if earlier and (asked.bundle or not asked.name or asked.name.startswith(RUN_PREFIX)):
         name = earlier.require_metadata().network.name
     else:
-        name = asked.name or recipes.choose_backbone(device)
+        name = asked.name or recipes.BACKBONE
         asked = with_weights(asked.model_copy(update={"name": name}))
     network = _describe(name, dataset)
     maps, size = recipes.choose_maps(network.name, dataset, device), asked.size and recipes.rounded_up(asked.size)

@@ -17,17 +17,17 @@ from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
 from stoker.training import devices
 
-BACKBONE, GPU_BACKBONE = "resnet18.tv_in1k", "resnet18.tv_in1k"
+BACKBONE = "resnet18.tv_in1k"
 # What a backbone halves an image by in all.
 GRAIN = 32
 # Each of these is for a CPU and for a GPU.
 _CROP = {False: 192, True: 384}
 _LARGEST_CROP = {False: 320, True: 640}
 _LARGEST_TILE = {False: 512, True: 768}
-_BATCH_SIZE = {False: 8, True: 16}
 _LEAST_STEPS = {False: 500, True: 1500}
 # Without a budget, a run is planned to take no longer than this.
-_SECONDS = {False: 330, True: 600}
+_SECONDS = {False: 420, True: 600}
+_BATCH, _LARGE_BATCH = 8, 16
 _EPOCHS = 60
 _VALIDATIONS = 5
 # Where the larger objects take this much of an image's side, the images are photos of them.
@@ -37,7 +37,7 @@ _SCAN_FROM = 4
 # A large region may be told by its texture, which a scan loses below this scale.
 _LEAST_SCALE = 1 / 4
 _LEAST_SIDE, _LEAST_MARGIN = 96, 32
-_SHORT_BUDGET = 45
+_SHORT_BUDGET, _SMALL_CROP = 45, 128
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,6 @@ class Cost:
 
     multiplications: float
     layers: int
-
-
-def choose_backbone(device: torch.device) -> str:
-    return GPU_BACKBONE if devices.is_accelerator(device) else BACKBONE
 
 
 def choose_maps(name: str, dataset: DenseDataset, device: torch.device) -> list[int] | None:
@@ -76,8 +72,8 @@ def choose_framing(
     longer = float(np.median(shapes.max(1)))
     small, small_share = head.small_objects(dataset)
     crop = _CROP[on_gpu]
-    if not on_gpu and (budget.seconds_of(spec) or math.inf) < _SHORT_BUDGET:
-        crop = crop * 2 // 3
+    if not on_gpu and (_is_hurried(spec) or _shows_regions(dataset)):
+        crop = _SMALL_CROP
     # Tiny images are enlarged, since a backbone's first layers throw most of their pixels away.
     least_view = min(crop, max(_LEAST_SIDE, 2 * longer))
     asked: float | None = getattr(spec, "scale", None)
@@ -103,12 +99,19 @@ def rounded_up(side: float) -> int:
 
 
 def recipe(
-    spec: Spec, device: torch.device, capability: tuple[int, int] | None, cost: Cost, crops: int, held_out: float
+    spec: Spec,
+    dataset: DenseDataset,
+    device: torch.device,
+    capability: tuple[int, int] | None,
+    cost: Cost,
+    crops: int,
+    held_out: float,
 ) -> dict[str, Any]:
     """`crops` is the length of an epoch, and `held_out` how many crops' worth of pixels a validation goes through."""
     on_gpu = devices.is_accelerator(device)
     workers = (spec.parallelism and not spec.parallelism.is_elastic and spec.parallelism.workers) or 1
-    batch_size = spec.batch_size or max(_BATCH_SIZE[on_gpu], 4 * workers, spec.accumulate or 1)
+    is_large = on_gpu or (_shows_regions(dataset) and not _is_hurried(spec))
+    batch_size = spec.batch_size or max(_LARGE_BATCH if is_large else _BATCH, 4 * workers, spec.accumulate or 1)
     precision = spec.precision or default_precision(spec, device, capability, cost.multiplications)
     per_epoch = math.ceil(crops / batch_size)
     usual = max(_LEAST_STEPS[on_gpu], _EPOCHS * per_epoch)
@@ -125,7 +128,8 @@ def recipe(
         "optimizer": {"name": name, "lr": 2 * DEFAULTS[name]["lr"]},
         "schedule": DATA_RUN_SCHEDULE,
         "clip_grad_norm": 5.0,
-        "ema": 0.0,
+        # It also steadies the batch statistics, which a few crops give only roughly.
+        "ema": 0.99 if not spec.parallelism or spec.parallelism.strategy == "ddp" else 0.0,
         "precision": precision,
         "compile": False,
         "loader_workers": 4 if on_gpu else 0,
@@ -144,6 +148,15 @@ def backbone_rate(*, has_batch_norm: bool) -> float:
 
 def _shows_photos(dataset: DenseDataset) -> bool:
     return bool(dataset.objects["shares"][2] >= _PHOTO_SHARE)
+
+
+def _shows_regions(dataset: DenseDataset) -> bool:
+    """A scan's regions are learnt sooner from many small crops than from a few large ones."""
+    return dataset.has_masks and not _shows_photos(dataset)
+
+
+def _is_hurried(spec: Spec) -> bool:
+    return (budget.seconds_of(spec) or math.inf) < _SHORT_BUDGET
 
 
 def _scan_scale(needed: float, least: float, on_gpu: bool) -> float:

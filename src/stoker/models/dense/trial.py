@@ -57,7 +57,9 @@ class DenseTrial(Trial):
         self.run.notice(f"Images are {view}, and learnt from in crops of {self.size} pixels.")
         length = crops.epoch_length(self.splits["train"], framing, self.size)
         held_out = 1.5 * crops.crops_in(val, framing, self.size).sum() if val else 0
-        chosen = recipes.recipe(self.spec, self.device, self.compute_capability, self.origin.cost, length, held_out)
+        chosen = recipes.recipe(
+            self.spec, self.dataset, self.device, self.compute_capability, self.origin.cost, length, held_out
+        )
         if self.spec.augment is None:
             chosen["augment"] = recipes.augmentation(self.size, self._symmetries())
         if val:

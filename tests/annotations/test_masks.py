@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 
 import numpy as np
 import pytest
@@ -170,7 +169,7 @@ def test_the_notes_say_how_to_ignore_a_little_black_and_grey(source, imported):
         return pixels
 
     (setting,) = re.findall(r"set (ignore=\S+)\.", said(imported(masked(source, marked))))
-    assert imported(source, **parse_data_options(shlex.split(setting))).classes == ["#0080FF", "#3C1098", "#C81E1E"]
+    assert imported(source, **parse_data_options([setting])).classes == ["#0080FF", "#3C1098", "#C81E1E"]
 
 
 @pytest.mark.parametrize("value", ["#9B9B9B", "[#9B9B9B]", "\n    - #9B9B9B"])

@@ -13,6 +13,7 @@ def test_the_worst_images_and_a_tried_one_are_drawn(page, shared_lab):
     settings = ["model=net.py:build", "model.size=64", "scale=1", "steps=50", "batch_size=4", "optimizer.lr=0.01"]
     run = shared_lab.json("train", folder, *settings, "seed=1")
     page.goto(f"/runs/{run['id']}")
+    expect(page.get_by_alt_text("labels and answer/1 at step 50")).to_be_visible()
     page.get_by_role("link", name="See the results").click()
     expect(page.get_by_role("img", name="Precision-recall curves")).to_be_visible()
     worst = page.locator("section", has=page.get_by_role("heading", name="Worst images"))

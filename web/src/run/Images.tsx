@@ -5,14 +5,22 @@ import { Empty, Loaded } from "../components/layout";
 import { Picture } from "../datasets/images";
 import { Sequences } from "./Sequences";
 
-export function Images({ run }: { run: RunDetail }) {
-  const images = useQuery({
+const useImages = (run: RunDetail) =>
+  useQuery({
     queryKey: ["images", run.id],
     queryFn: () => answer(api.GET("/api/runs/{run}/images", { params: { path: { run: run.id } } })),
     meta: { follows: [`run ${run.id}`], pace: 1000 },
   });
+
+/** A data run's answers for a few validation images. Only some tasks log them. */
+export function Samples({ run }: { run: RunDetail }) {
+  const { data = [] } = useImages(run);
+  return data.length > 0 && <Sequences of={data} width={340} draw={(image) => <Logged run={run.id} image={image} />} />;
+}
+
+export function Images({ run }: { run: RunDetail }) {
   return (
-    <Loaded query={images}>
+    <Loaded query={useImages(run)}>
       {(all) =>
         all.length ? (
           <Sequences of={all} width={280} draw={(image) => <Logged run={run.id} image={image} />} />

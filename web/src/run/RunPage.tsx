@@ -17,13 +17,14 @@ import { comparison } from "../runs/Selection";
 import { Details } from "./Details";
 import { Files } from "./Files";
 import { Hardware } from "./Hardware";
-import { Images } from "./Images";
+import { Images, Samples } from "./Images";
 import { Log } from "./Log";
 import { Texts } from "./Texts";
 
 const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
   curves: ({ run }) => (
     <Stack>
+      {run.kind === "data" && <Samples run={run} />}
       <Curves runs={[run]} earlier={run.earlier_metrics} />
       {run.texts.length > 0 && <Texts run={run} />}
     </Stack>

@@ -207,7 +207,7 @@ def _hints(classes: list[str], marks: list[str], file: ClassFile | None) -> Iter
     if marks:
         yield (
             f"Black, grey or white often marks unlabelled pixels, and the masks have a little of {some(marks)}. "
-            f"To neither learn nor score that, set ignore='[{','.join(marks)}]'."
+            f"To neither learn nor score that, set ignore=[{','.join(marks)}]."
         )
 
 

@@ -86,4 +86,6 @@ def _gallery(block: GalleryBlock, illustrate: Illustrate) -> list[Markup]:
 
     items, total = [illustrate(item) for item in block["items"][:_MOST_ITEMS]], len(block["items"])
     more = [tag("p", f"These are the first {len(items)} of {total:,}.", class_="about")] * (total > len(items))
-    return [tag("div", map(figure, items), class_="texts" if items and "text" in items[0] else "pictures"), *more]
+    # A picture that comes with its item may be two side by side.
+    is_broad = items and ("text" in items[0] or "picture" in block["items"][0])
+    return [tag("div", map(figure, items), class_="broad" if is_broad else "pictures"), *more]

@@ -48,7 +48,7 @@ def _model(spec: Mapping[str, Any]) -> Iterator[str]:
     if model.get("max_length"):
         yield f"It read at most {model['max_length']:,} tokens of a text."
     if model.get("freeze") is True:
-        yield "Only its last layer was trained."
+        yield "Its backbone was frozen."
     elif model.get("freeze"):
         yield f"The layers {_listed(model['freeze'])} were frozen."
 

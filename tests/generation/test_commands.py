@@ -21,6 +21,7 @@ def test_train_look_and_predict(shared_lab, base, colours, workshop, page):  # n
     done = lab.cli("train", colours, "model=tiny", "parallel.workers=2", *BRIEF)
     assert "The task is generation" in done.stderr and "Expected: " in done.stderr
     run = lab.client.ls()[0]["id"]
+    assert [each["name"] for each in lab.client.show(run)["texts"]] == ["sample 1", "sample 2", "sample 3"]
     settings = {"steps": 3, "batch_size": 8, "precision": "float32", "optimizer": {"name": "sgd", "lr": 0.5}}
     alone = workshop.weights(workshop.train(colours, model=base(), **settings).run.id)
     together = load_file(Checkpoints(lab.home.run(run).checkpoints).select("last").path / WEIGHTS)

@@ -210,3 +210,13 @@ def test_an_encoder_and_keys_that_would_do_nothing_are_refused(workshop, base, c
     ):
         with pytest.raises(StokerError, match=message):
             workshop.prepare(colours, **settings)
+
+
+def test_answers_that_the_tokenizer_cannot_write_are_named(workshop, brief, tmp_path):
+    def warned(data):
+        report = workshop.evaluate(brief, dataset=None, data={"path": str(data)})
+        return [each for each in report["warnings"] if "tokenizer" in each]
+
+    marked = write_rows(tmp_path / "marked.jsonl", [chat("sky", "blue"), chat("coal", "<s>black")])
+    assert "1 of the expected answers as they were written, such as marked.jsonl:2" in warned(marked)[0]
+    assert not warned(write_rows(tmp_path / "plain.jsonl", [chat("sky", "blue")]))

@@ -56,7 +56,7 @@ def demo(settings: Sequence[str], detach: bool, as_json: bool) -> None:
 @detach_option
 @json_option
 def train(words: Sequence[str], secrets: Sequence[str], detach: bool, as_json: bool) -> None:
-    """Train on a folder of images, or run a spec. A comma list, as in optimizer.lr=0.1,0.01, makes a sweep."""
+    """Train on images or texts, or run a spec. A comma list, as in optimizer.lr=0.1,0.01, makes a sweep."""
     from stoker.spec.text import is_override
 
     source = None if is_override(words[0]) else words[0]

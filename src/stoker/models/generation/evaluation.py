@@ -99,10 +99,21 @@ def evaluate(
     after, before = map(add, of_fair, score([case for case in cases if case.place in leaked]))
     if after.loss >= before.loss:
         warnings.append("Training did not lower the loss. Check the data, or try a lower optimizer.lr.")
+    if altered := [case.path for case in cases if _is_altered(trained, case)]:
+        warnings.append(
+            f"The model's tokenizer does not give back {len(altered):,} of the expected answers as they were written, "
+            f"such as {altered[0]}, so those can hardly match."
+        )
     report: dict[str, Any] = _report(len(cases), after, before) | {"split": split, "warnings": warnings}
     report["blocks"].append(_side_by_side(trained, cases, after.matches))
     rest = _report(len(fair), *of_fair) if fair else None
     return with_verdict(with_leaks(report, len(cases) - len(fair), rest, "example"), "example")
+
+
+def _is_altered(trained: Trained, case: _Case) -> bool:
+    """As by a tokenizer that folds case, or lacks a character."""
+    answer = case.encoded.examples[-1].tokens[-case.encoded.last_answer :]
+    return not case.is_plain and trained.template.decode(answer.tolist()) != case.posed.expected
 
 
 def _report(size: int, after: _Scores, before: _Scores) -> dict[str, Any]:

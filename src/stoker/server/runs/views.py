@@ -123,4 +123,5 @@ def logged_text(event: EventRow) -> LoggedText:
 
 def _newest_texts(session: Session, run: RunRow) -> list[LoggedText]:
     last = select(EventRow).where(EventRow.run == run.id, EventRow.kind == "text").order_by(EventRow.id.desc()).limit(5)
-    return list({each.data["name"]: logged_text(each) for each in session.scalars(last).all()[::-1]}.values())
+    newest = {each.data["name"]: each for each in session.scalars(last).all()[::-1]}
+    return [logged_text(each) for each in sorted(newest.values(), key=lambda each: each.id)]

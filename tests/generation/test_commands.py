@@ -33,6 +33,7 @@ def test_train_look_and_predict(shared_lab, base, colours, workshop, page):  # n
     assert [part["text"] for part in other["sequences"][0] if part["marked"]] == [" blue</s>"]
     (answer,) = lab.json("predict", run, "--text", "and sky")
     assert (answer["text"], answer["task"]) == ("and sky", "generation") and isinstance(answer["answer"], str)
+    assert "tuned with LoRA of rank 16." in lab.client.report(run, lab.work / "report.html").read_text()
 
     page.goto("/datasets/colours")
     expect(page.get_by_label("The example's tokens").locator("mark")).to_have_text("blue</s>")

@@ -45,6 +45,8 @@ def _model(spec: Mapping[str, Any]) -> Iterator[str]:
     start = _STARTS.get(str(model.get("weights", "")), ", starting from saved weights")
     revision = f" (revision {model['revision']})" if model.get("revision") else ""
     yield f"The network was {model['name']}{revision}{start}."
+    if (rank := spec.get("lora")) is not None:
+        yield f"It was tuned with LoRA of rank {rank}." if rank else "All its weights were tuned."
     if model.get("max_length"):
         yield f"It read at most {model['max_length']:,} tokens of a text."
     if model.get("freeze") is True:

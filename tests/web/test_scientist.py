@@ -159,7 +159,7 @@ def test_from_a_table_of_numbers_to_a_model(page, shared_lab, complaints):
     truth = int(points.last.text_content().rpartition(" ")[2])
     points.last.click()
     chosen = page.get_by_role("dialog").locator("img").first
-    assert int(chosen.get_attribute("alt").split()[0]) * 5 % 101 == truth
+    assert int(chosen.get_attribute("alt").removeprefix("pictures/").split()[0]) * 5 % 101 == truth
     chosen.click()
     expect(page.get_by_alt_text("Grad-CAM for light")).to_be_visible()
     assert serious_findings(page) == []

@@ -114,7 +114,7 @@ function Report({ job, of, input = "image", onChoose, onAsk }: Choosing & { job:
           <Text fw={550}>{of.verdict}</Text>
           <Text c="dimmed">
             On the {count(of.images, input)} of the {split} split.
-            {input === "image" && " Choose any image to see what the model looked at."}
+            {input === "image" && " Choose any image to look closer."}
           </Text>
         </div>
         <Button

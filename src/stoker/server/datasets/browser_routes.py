@@ -86,7 +86,8 @@ def list_dataset_images(
 def get_dataset_image(folder: Imported, split: SplitName, index: int, labels: bool = False) -> Response:
     """The stored image that an evaluation's index stands for, as a PNG. `labels` draws its boxes or its mask."""
     dataset = _of_images(folder)
-    if not 0 <= index < (count := len(dataset.split(split))):
+    count = len(dataset.split(split))
+    if not 0 <= index < count:
         raise NotFoundError(f"The {split} split has {count:,} images, so there is none at index {index}.")
     if isinstance(dataset, DenseDataset):
         image = gallery.drawn(dataset, dataset.split(split), index, _ENLARGED_SIDE, labels=labels)

@@ -3,11 +3,14 @@
 import os
 import signal
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
 
 from benchmarks.gpu.bench import Bench, notices
+from benchmarks.gpu.checks import Check
+from stoker.spec.defaults import GRAPHS_VARIABLE
 
 _EVERY_CHANGE = {"flip": "both", "rotate": 10, "shift": 2, "crop": 0.7, "color": 0.2, "noise": 0.05, "mixup": 0.4}
 _CRAMPED_BATCH = 512
@@ -40,7 +43,7 @@ def precision(bench: Bench) -> None:
 def resume(bench: Bench) -> None:
     with bench.check("With `deterministic`, a paused and then killed run ends on the bits of an unbroken one") as check:
         # Enough for several seconds, in which to interrupt it twice.
-        steps = 6000 if bench.on_gpu else 1500
+        steps = 3000 if bench.on_gpu else 1500
         spec = {
             "model": {"name": bench.network("resnet18"), "weights": "none", "size": 32},
             "steps": steps,
@@ -63,11 +66,36 @@ def resume(bench: Bench) -> None:
         check.expect(len(starts) == 3 and 0 < starts[1] < starts[2] < steps, f"attempts began at {starts} of {steps}")
         doubts = [attempt["inexact_because"] for attempt in attempts[1:] if not attempt["exact"]]
         check.expect(not doubts, f"Stoker calls it {f'inexact: {doubts}' if doubts else 'exact'}")
-        lasts = (max(run["checkpoints"], key=lambda each: each["step"]) for run in runs)
-        ours, theirs = (load_file(Path(last["path"], "model.safetensors")) for last in lasts)
-        check.expect(not any("CUDA graph" in text for text in notices(runs[0])), f"Stoker said {notices(runs[0])}")
-        same = sum(np.array_equal(ours[name], theirs[name]) for name in theirs)
-        check.expect(0 < same == len(theirs), f"{same} of {len(theirs)} tensors are equal")
+        _expect_same_weights(check, runs)
+
+
+def graphs(bench: Bench) -> None:
+    # AlexNet has dropout, and a float16 run scales its loss.
+    cases = {"resnet18": {"size": 32, "precision": "bfloat16"}, "alexnet": {"size": 96, "precision": "float16"}}
+    for name, case in cases.items() if bench.on_gpu else [("lenet", {"size": 32, "precision": "float32"})]:
+        with bench.check(f"{name} in {case['precision']} ends on the same bits with graphs, and sooner") as check:
+            spec = {
+                "model": {"name": name, "weights": "none", "size": case["size"]},
+                "precision": case["precision"],
+                "batch_size": bench.sizes.batch_size - 1,
+                "deterministic": True,
+                "augment": _EVERY_CHANGE,
+                "ema": 0.9,
+            }
+            runs = [bench.finished(bench.submit_classifier(**spec, env={GRAPHS_VARIABLE: on})) for on in "10"]
+            check.expect(not any("CUDA graph" in text for text in notices(runs[0])), f"Stoker said {notices(runs[0])}")
+            _expect_same_weights(check, runs)
+            # The second half of each run, when every shape has its graph.
+            ends = (list(bench.lab.step_times(run["id"]).values())[bench.sizes.steps // 2 :] for run in runs)
+            replayed, launched = (each[-1] - each[0] for each in ends)
+            bench.judge(check, launched / replayed, 1.2)
+
+
+def _expect_same_weights(check: Check, runs: list[Any]) -> None:
+    lasts = (max(run["checkpoints"], key=lambda each: each["step"]) for run in runs)
+    ours, theirs = (load_file(Path(last["path"], "model.safetensors")) for last in lasts)
+    same = sum(np.array_equal(ours[name], theirs[name]) for name in theirs)
+    check.expect(0 < same == len(theirs), f"{same} of {len(theirs)} tensors are equal")
 
 
 def memory(bench: Bench) -> None:
@@ -87,7 +115,7 @@ def memory(bench: Bench) -> None:
 
 def compilation(bench: Bench) -> None:
     with bench.check("A compiled network learns, also from an epoch's short last batch") as check:
-        # It leaves a short batch.
+        # It leaves a short batch, and is small enough that the compiler makes a CUDA graph.
         run = bench.expect_learned(check, bench.submit_classifier(compile=True, batch_size=bench.sizes.batch_size - 1))
         check.expect(any(text.startswith("Compiled") for text in notices(run)), f"Stoker said {notices(run)}")
 

@@ -17,6 +17,7 @@ from stoker.hardware.gpus import GpuReader
 from stoker.hardware.torch_build import why_unusable
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
+from stoker.spec.defaults import GRAPHS_VARIABLE
 from stoker.spec.resources import ResourcesSpec
 from stoker.spec.units import parse_bytes
 
@@ -99,7 +100,8 @@ def release_cache(device: torch.device) -> None:
 
 
 def can_capture(device: torch.device) -> bool:
-    return bool(_offered(device, "CUDAGraph"))
+    """Only on request, until the part `graphs` of benchmarks.gpu has passed on a GPU."""
+    return os.environ.get(GRAPHS_VARIABLE) == "1" and bool(_offered(device, "CUDAGraph"))
 
 
 def capture(device: torch.device, work: Callable[[], T], earlier: Any) -> tuple[Any, T]:

@@ -145,7 +145,7 @@ class Trial:
     training = True
     stop_reason: str | None = None
     # A promise that a training `step` depends on nothing but the model and its batch, whose tensors are all on the
-    # device, and that it changes nothing on the host. On a GPU it is then replayed as a CUDA graph.
+    # device, and that it changes nothing on the host. On a GPU it may then be replayed as a CUDA graph.
     replayable = False
 
     @classmethod

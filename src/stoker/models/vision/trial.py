@@ -34,6 +34,7 @@ from stoker.models.vision.samples import HoldOnDevice, Samples
 from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.model import ModelSpec
+from stoker.training import devices
 from stoker.training.batches import to_device
 from stoker.training.optimizers import can_fuse
 from stoker.training.seeds import seed_all
@@ -67,7 +68,7 @@ class ImageTrial(Trial):
         if self.origin.report:
             self.run.notice(self.origin.report)
         # A user's own network may do anything.
-        self.replayable = not self.origin.network.is_code
+        self.replayable = devices.can_capture(self.device) and not self.origin.network.is_code
         self._forward: Callable[[Tensor], Tensor] = self.origin.model
         self._batch_norms = [each for each in self.origin.model.modules() if isinstance(each, _BatchNorm)]
 

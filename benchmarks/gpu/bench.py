@@ -13,7 +13,6 @@ from benchmarks.gpu.checks import Check, Checklist
 from benchmarks.gpu.images import draw_images
 from benchmarks.user_lab import UserLab
 from stoker.client.runs import ACTIVE
-from stoker.spec.defaults import GRAPHS_VARIABLE
 
 _LEAST_ACCURACY = 0.9
 _IDLE_SECONDS = 20
@@ -55,9 +54,6 @@ class Bench(Checklist):
         self.folder, self.device, self.sizes = folder, device, _SIZES[device]
         self.on_gpu = device == "cuda"
         self.lab = UserLab(folder)
-        if graphs := os.environ.get(GRAPHS_VARIABLE):
-            (folder / "home").mkdir(mode=0o700)
-            (folder / "home" / "environment").write_text(f"{GRAPHS_VARIABLE}={graphs}\n")
         self.client = self.lab.client
         shutil.copytree(Path(__file__).with_name("submitted"), self.lab.work, dirs_exist_ok=True)
         self.gpu_count = len(os.environ["CUDA_VISIBLE_DEVICES"].replace(",", " ").split())

@@ -71,7 +71,7 @@ def resume(bench: Bench) -> None:
 
 def graphs(bench: Bench) -> None:
     # AlexNet has dropout, and a float16 run scales its loss.
-    cases = {"resnet18": {"size": 32, "precision": "bfloat16"}, "alexnet": {"size": 96, "precision": "float16"}}
+    cases = {"resnet18": {"size": 32, "precision": "bfloat16"}, "alexnet": {"size": 224, "precision": "float16"}}
     for name, case in cases.items() if bench.on_gpu else [("lenet", {"size": 32, "precision": "float32"})]:
         with bench.check(f"{name} in {case['precision']} ends on the same bits with graphs, and sooner") as check:
             spec = {

@@ -21,7 +21,7 @@ LOOP_DEFAULTS: dict[str, Any] = {
 }
 # With fewer, a GPU mostly waits for the others, and batch statistics are noise.
 _LEAST_SAMPLES_A_GPU = 32
-# Set to 1, it has a data run replay its steps as CUDA graphs.
+# Set to 0, it keeps a data run from replaying its steps as CUDA graphs.
 GRAPHS_VARIABLE = "STOKER_CUDA_GRAPHS"
 DATA_RUN_SCHEDULE = {"name": "cosine", "warmup": 5}
 # Defaults that a data run replaces by choices of its own, once it has seen the images and the device.

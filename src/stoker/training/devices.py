@@ -100,8 +100,7 @@ def release_cache(device: torch.device) -> None:
 
 
 def can_capture(device: torch.device) -> bool:
-    """Only on request, until the part `graphs` of benchmarks.gpu has passed on a GPU."""
-    return os.environ.get(GRAPHS_VARIABLE) == "1" and bool(_offered(device, "CUDAGraph"))
+    return os.environ.get(GRAPHS_VARIABLE) != "0" and bool(_offered(device, "CUDAGraph"))
 
 
 def capture(device: torch.device, work: Callable[[], T], earlier: Any) -> tuple[Any, T]:

@@ -34,7 +34,6 @@ from stoker.models.vision.samples import HoldOnDevice, Samples
 from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.model import ModelSpec
-from stoker.training import devices
 from stoker.training.batches import to_device
 from stoker.training.optimizers import can_fuse
 from stoker.training.seeds import seed_all
@@ -68,7 +67,7 @@ class ImageTrial(Trial):
         if self.origin.report:
             self.run.notice(self.origin.report)
         # A user's own network may do anything.
-        self.replayable = devices.can_capture(self.device) and not self.origin.network.is_code
+        self.replayable = not self.origin.network.is_code
         self._forward: Callable[[Tensor], Tensor] = self.origin.model
         self._batch_norms = [each for each in self.origin.model.modules() if isinstance(each, _BatchNorm)]
 
@@ -179,10 +178,12 @@ class ImageTrial(Trial):
         if self.spec.compile and self._caches_features:
             self.run.notice("Only the head trains, on kept features, so there is nothing to compile.")
         elif self.spec.compile:
+            # The compiler makes graphs of its own.
+            self.replayable = False
             micro_batches = (self.spec.accumulate or 1) * self.strategy.process_group.size
             size = math.ceil(min(self.spec.batch_size or 1, self.work.images) / micro_batches)
             # A graph's next replay would overwrite the gradients that an earlier micro-batch left.
-            may_replay = self.work.on_gpu and micro_batches == 1 and not self.replayable
+            may_replay = self.work.on_gpu and micro_batches == 1
             graphs = may_replay and recipes.waits_for_launches(self.origin.anatomy, size)
             compiled = Compiled(self.origin.model, lambda: self._rehearse(size), graphs=graphs)
             self._forward = compiled.forward

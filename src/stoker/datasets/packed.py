@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stoker.datasets.folds import Rows
 from stoker.datasets.images.pixels import Preparation
 from stoker.datasets.names import SPLITS
-from stoker.datasets.version import MANIFEST, DatasetVersion, query
+from stoker.datasets.version import MANIFEST, DatasetVersion, query, require_split
 from stoker.runtime.errors import StokerError
 
 
@@ -138,8 +138,7 @@ class PackedDataset(DatasetVersion):
         Raises:
             StokerError: For another name, or if the split's files are damaged.
         """
-        if name not in SPLITS:
-            raise StokerError(f"There is no split '{name}'. Use train, val or test.")
+        require_split(name)
         if self.fold:
             return FoldSplit(name, [Split(self.folder, each) for each in SPLITS], self.rows[name])
         return Split(self.folder, name)

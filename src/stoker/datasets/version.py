@@ -17,7 +17,7 @@ from stoker.datasets.folds import Rows, fold_rows
 from stoker.datasets.labels import Counts, Target
 from stoker.datasets.names import SPLITS
 from stoker.datasets.units import read_units
-from stoker.runtime.errors import NotFoundError
+from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import read_json, require_format
 from stoker.runtime.folds import parse_fold_id
 from stoker.spec.data import DEFAULT_SHARE
@@ -47,6 +47,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise NotFoundError(f"There is no dataset in {folder}. Import it again with `stoker data add`.") from None
     require_format(manifest["format"], DATASET_FORMAT, folder)
     return manifest
+
+
+def require_split(name: str) -> None:
+    if name not in SPLITS:
+        raise StokerError(f"There is no split '{name}'. Use train, val or test.")
 
 
 class DatasetVersion:

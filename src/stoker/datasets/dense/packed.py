@@ -21,7 +21,7 @@ from stoker.datasets.dense.overlays import legend
 from stoker.datasets.dense.scaling import Scaling
 from stoker.datasets.folds import Rows
 from stoker.datasets.names import SPLITS
-from stoker.datasets.version import DatasetVersion, query
+from stoker.datasets.version import DatasetVersion, query, require_split
 from stoker.runtime.errors import StokerError
 
 PIXELS, MASKS, BOXES = "pixels", "masks", "boxes"
@@ -260,6 +260,5 @@ class DenseDataset(DatasetVersion):
         Raises:
             StokerError: For another name, or if the split's files are damaged.
         """
-        if name not in SPLITS:
-            raise StokerError(f"There is no split '{name}'. Use train, val or test.")
+        require_split(name)
         return DenseSplit(self.folder, name, self.preparation.channels, self.rows.get(name))

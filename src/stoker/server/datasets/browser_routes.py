@@ -33,6 +33,9 @@ def imported_folder(dataset: str, control: Controlling, session: Reading) -> Pat
 
 
 Imported = Annotated[Path, Depends(imported_folder, scope="function")]
+Indices = Annotated[list[int] | None, Query(max_length=500)]
+Offset = Annotated[int, Query(ge=0, le=10**12)]
+Limit = Annotated[int, Query(ge=1, le=500)]
 
 
 @router.get("/folders")
@@ -45,9 +48,9 @@ def list_dataset_images(
     folder: Imported,
     split: SplitName,
     label: str | None = None,
-    index: Annotated[list[int] | None, Query(max_length=500)] = None,
-    offset: Annotated[int, Query(ge=0, le=10**12)] = 0,
-    limit: Annotated[int, Query(ge=1, le=500)] = 60,
+    index: Indices = None,
+    offset: Offset = 0,
+    limit: Limit = 60,
 ) -> Gallery:
     """Those of one class, or at the places in `index`, or else all, with the classes taking turns."""
     dataset = _of_images(folder)

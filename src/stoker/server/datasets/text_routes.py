@@ -1,15 +1,13 @@
 """Looking at the texts of an imported dataset."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 
 from stoker.api.datasets import TextPage
 from stoker.api.models import SplitName
 from stoker.datasets.families import open_dataset
 from stoker.datasets.text.store import TextVersion
 from stoker.runtime.errors import NotFoundError
-from stoker.server.datasets.browser_routes import Imported
+from stoker.server.datasets.browser_routes import Imported, Indices, Limit, Offset
 
 router = APIRouter(prefix="/api")
 
@@ -19,9 +17,9 @@ def list_dataset_texts(
     folder: Imported,
     split: SplitName,
     label: str | None = None,
-    index: Annotated[list[int] | None, Query(max_length=500)] = None,
-    offset: Annotated[int, Query(ge=0, le=10**12)] = 0,
-    limit: Annotated[int, Query(ge=1, le=500)] = 60,
+    index: Indices = None,
+    offset: Offset = 0,
+    limit: Limit = 60,
 ) -> TextPage:
     """Those of one class, or at the places in `index`, or else all, with the classes taking turns."""
     dataset = open_dataset(folder)

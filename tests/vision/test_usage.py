@@ -20,7 +20,7 @@ from tests.datasets.samples import encoded, fill, noise, write
 from tests.datasets.test_dicom import dicom
 from tests.datasets.test_scientific import tiff
 
-MANUAL = (Path(__file__).parents[2] / "docs/images.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
 
 
 def test_the_examples_answer_as_predict_does(studio, tmp_path, monkeypatch, capsys):

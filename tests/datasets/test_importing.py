@@ -141,6 +141,18 @@ def test_a_new_version_decodes_only_what_changed_and_stands_alone(source, import
     assert imported(source, previous=first).decoded == 25
 
 
+def test_an_edit_that_keeps_the_size_and_the_date_is_seen(source, imported):
+    fill(source, {"a": 3, "b": 3})
+
+    def unpack(pixels):
+        os.utime(write(source / "b/scan.bmp", encoded(pixels, "BMP")), (1, 1))
+
+    unpack(noise("before"))
+    first = imported(source)
+    unpack(noise("after"))
+    assert np.array_equal(pixels_of(imported(source, previous=first))["b/scan.bmp"], noise("after"))
+
+
 def test_another_size_decodes_again_but_keeps_the_splits(source, imported):
     fill(source, {"a": 10, "b": 10})
     first = imported(source)

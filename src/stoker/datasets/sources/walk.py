@@ -80,8 +80,9 @@ def find_images(path: Path) -> Iterator[Path]:
 
 
 def describe(path: str, location: str, status: os.stat_result) -> File:
-    # The mode is in the stamp so that a file skipped for its permissions is tried again once they are mended.
-    return File(path, location, status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_mode}")
+    # Unpacking an archive sets the time of modification, but not that of the last change. The latter also moves when the
+    # permissions are mended, so a file that was skipped for them is tried again.
+    return File(path, location, status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
 
 
 def walk(

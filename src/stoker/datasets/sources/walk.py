@@ -80,8 +80,8 @@ def find_images(path: Path) -> Iterator[Path]:
 
 
 def describe(path: str, location: str, status: os.stat_result) -> File:
-    # Unpacking an archive sets the time of modification, but not that of the last change. The latter also moves when the
-    # permissions are mended, so a file that was skipped for them is tried again.
+    # Unpacking an archive sets the time of modification, but not that of the last change. The latter also moves when
+    # the permissions are mended, so a file that was skipped for them is tried again.
     return File(path, location, status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
 
 

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from stoker.spec.base import SpecError
 from stoker.spec.schedule import ScheduleSpec
 
 
@@ -31,11 +32,42 @@ from stoker.spec.schedule import ScheduleSpec
         ({"warmup": 10}, 1, 1, 0.05),
         ({"warmup": 10}, 20, 1, 1),
         ({"name": "linear", "warmup": 10}, 11, 1, 0.55 * 0.95),
+        ({"warmup": "10%"}, 1, 1, 0.05),
+        ({"warmup": "40 steps"}, 10, 1, 0.25),
+        ({"warmup": "40 steps"}, 41, 1, 1),
+        ({"warmup": "0 steps"}, 1, 1, 1),
+        ({"name": "cosine", "min_lr": 0.05}, 1, 1, 1),
+        ({"name": "cosine", "min_lr": 0.05}, 101, 1, 0.55),
+        ({"name": "linear", "min_lr": 0.05, "warmup": "100 steps"}, 1, 1, 0.01),
+        ({"name": "step", "min_lr": 0.02}, 67, 1, 0.1),
+        ({"name": "step", "min_lr": 0.02}, 200, 1, 0.04),
     ],
 )
 def test_the_rate_follows_the_formula(schedule, step, epoch, factor):
-    assert ScheduleSpec.parse(schedule).curve(200)(step, epoch) == pytest.approx(factor, rel=1e-12)
+    assert ScheduleSpec.parse(schedule).curve(200, 0.5)(step, epoch) == pytest.approx(factor, rel=1e-12)
 
 
 def test_a_steep_sigmoid_does_not_overflow():
     assert ScheduleSpec.parse({"name": "sigmoid", "gamma": 1000}).curve(10)(10, 1) == pytest.approx(0)
+
+
+def test_a_warm_up_in_steps_needs_no_length():
+    schedule = ScheduleSpec.parse({"warmup": "4steps"})
+    assert not schedule.needs_length
+    assert [schedule.curve(None)(step, 1) for step in (1, 4, 5)] == [0.25, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        ({"warmup": 500}, "such as '500 steps', but found 500"),
+        ({"warmup": True}, "expected a percent"),
+        ({"warmup": "1.5 steps"}, "expected a percent"),
+        ({"warmup_steps": 10}, "schedule.warmup='500 steps'"),
+        ({"min_lr": 0.01}, "no effect on a fixed rate"),
+        ({"name": "cosine", "min_lr": 0.6}, "0.6 is above the learning rate, 0.5"),
+    ],
+)
+def test_a_schedule_that_cannot_be_followed_is_refused(schedule, message):
+    with pytest.raises(SpecError, match=message):
+        ScheduleSpec.parse(schedule).curve(200, 0.5)

@@ -1,12 +1,14 @@
 """Learning-rate schedules. The function that previews a schedule is the one that trains."""
 
 import math
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from stoker.spec.base import Count, KeyProblem, Number, Positive, Section
+from stoker.spec.base import Count, KeyProblem, NonNegative, Number, Positive, Section, SpecError
 
 ScheduleName = Literal["fixed", "step", "multistep", "exp", "inv", "poly", "sigmoid", "linear", "cosine", "halving"]
 Percent = Annotated[Number, Field(ge=0, le=100)]
@@ -24,13 +26,27 @@ _SCHEDULES: dict[str, tuple[dict[str, Any], Callable[..., float]]] = {
     "cosine": ({}, lambda p, epoch: (1 + math.cos(math.pi * p / 100)) / 2),
     "halving": ({"start": 6}, lambda p, epoch, start: 0.5 ** max(0, epoch - start + 1)),
 }
+# These fall to zero, and are stretched to end on min_lr. The others stop falling when they reach it.
+_END_AT_ZERO = ("poly", "linear", "cosine")
+
+
+def _percent_or_steps(value: Any) -> float | str:
+    text = str(value).strip().lower()
+    if steps := re.fullmatch(r"(\d{1,12}) *steps?", text):
+        return f"{int(steps[1])} steps"
+    with suppress(ValueError):
+        if 0 <= (percent := float(text.removesuffix("%"))) <= 100:
+            return percent
+    raise ValueError(f"expected a percent up to 100, such as 5, or steps, such as '500 steps', but found {value!r:.80}")
 
 
 class ScheduleSpec(Section):
     name: ScheduleName | None = None
     """The shape of the learning rate over the run."""
-    warmup: Percent | None = None
-    """The percent of the run over which the rate climbs from zero."""
+    warmup: Annotated[float | str, BeforeValidator(_percent_or_steps)] | None = None
+    """How long the rate climbs from zero: a percent of the run, or steps, as in 500 steps."""
+    min_lr: NonNegative | None = None
+    """The learning rate that the schedule falls to. Default: 0."""
     every: Annotated[Percent, Field(gt=0)] | None = None
     """For step: the percent of the run between drops."""
     at: list[Percent] | None = None
@@ -48,9 +64,15 @@ class ScheduleSpec(Section):
             return {**value, "at": [value["at"]]}
         return {"name": value} if isinstance(value, str) else value
 
+    @classmethod
+    def hint(cls, key: str) -> str:
+        return " Write schedule.warmup='500 steps'." if key in ("warmup_steps", "warmup_iters") else super().hint(key)
+
     @model_validator(mode="after")
     def _keys_have_effect(self) -> Self:
-        for key in sorted(self.dump().keys() - {"name", "warmup"}):
+        if self.min_lr and self.name == "fixed":
+            raise KeyProblem("min_lr", "has no effect on a fixed rate. Give a schedule that falls, such as cosine")
+        for key in sorted(self.dump().keys() - {"name", "warmup", "min_lr"}):
             takers = [name for name, (defaults, _) in _SCHEDULES.items() if key in defaults]
             if self.name not in takers:
                 raise KeyProblem(key, f"has an effect only when schedule.name is {' or '.join(takers)}")
@@ -66,20 +88,30 @@ class ScheduleSpec(Section):
 
     @property
     def needs_length(self) -> bool:
-        return bool(self.warmup) or self.name not in (None, "fixed", "halving")
+        return bool(isinstance(self.warmup, float) and self.warmup) or self.name not in (None, "fixed", "halving")
 
-    def curve(self, total_steps: int | None) -> Callable[[int, int], float]:
-        """The factor on the rate, as a function of the update and the epoch, both counted from 1."""
+    def floor(self, base_rate: float) -> float:
+        """`min_lr` as a factor on the rate."""
+        if self.min_lr and self.min_lr > base_rate:
+            raise SpecError.at(
+                "schedule.min_lr",
+                f"{self.min_lr:g} is above the learning rate, {base_rate:g}. Lower it, or raise optimizer.lr.",
+            )
+        return self.min_lr / base_rate if self.min_lr else 0.0
+
+    def curve(self, total_steps: int | None, base_rate: float = 1.0) -> Callable[[int, int], float]:
+        """The factor on `base_rate`, as a function of the update and the epoch, both counted from 1."""
         keys = self.completed().dump()
-        name, warmup = keys.pop("name"), keys.pop("warmup")
+        name, warmup, _ = keys.pop("name"), keys.pop("warmup"), keys.pop("min_lr", None)
         if name == "sigmoid":
             (keys["at"],) = keys["at"]
-        shape = _SCHEDULES[name][1]
+        shape, floor = _SCHEDULES[name][1], self.floor(base_rate)
+        # In hundredths of a step.
+        climb = 100 * int(warmup.split()[0]) if isinstance(warmup, str) else warmup * (total_steps or 0)
 
         def factor(step: int, epoch: int) -> float:
-            if total_steps is None:
-                return shape(0, epoch, **keys)
-            climb = min(1.0, 100 * step / (warmup * total_steps)) if warmup else 1.0
-            return climb * shape(100 * (step - 1) / total_steps, epoch, **keys)
+            fall = shape(100 * (step - 1) / total_steps if total_steps else 0, epoch, **keys)
+            fall = floor + (1 - floor) * fall if name in _END_AT_ZERO else max(floor, fall)
+            return min(1.0, 100 * step / climb) * fall if climb else fall
 
         return factor

@@ -1,4 +1,4 @@
-"""Quantities with units: `0.5 epochs`, `10 minutes`, `6GB`."""
+"""Quantities with units: `0.5 epochs`, `10 minutes`, `2:00:00`, `6GB`."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,15 @@ from pydantic import BeforeValidator
 
 _SECONDS = {"second": 1, "s": 1, "minute": 60, "min": 60, "m": 60, "hour": 3600, "h": 3600, "day": 86400, "d": 86400}
 # GPUs are sold as "24 GB" and hold 24 GiB, so both spellings mean the binary unit.
-_BYTES = {"mb": 2**20, "mib": 2**20, "gb": 2**30, "gib": 2**30}
+_BYTES = {f"{letter}{end}": 1024**power for power, letter in enumerate("mgt", start=2) for end in ("", "b", "ib")}
+# Slurm's forms. Only the first part may pass its usual range, as in 48:00:00.
+_CLOCKS = (
+    r"(?P<m>\d{1,9}):(?P<s>[0-5]?\d)",
+    r"(?P<h>\d{1,9}):(?P<m>[0-5]?\d):(?P<s>[0-5]?\d)",
+    r"(?P<d>\d{1,9})-(?P<h>[01]?\d|2[0-3])(:(?P<m>[0-5]?\d)(:(?P<s>[0-5]?\d))?)?",
+    # And the way in which Stoker prints a time.
+    r"((?P<d>\d{1,9})d *)?((?P<h>\d{1,9})h *)?((?P<m>\d{1,9})m *)?((?P<s>\d{1,9})s)?",
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,15 @@ def _split(text: Any) -> tuple[float, str]:
     return (float(match[1]), match[2]) if match and float(match[1]) > 0 else (0, "")
 
 
+def _seconds(text: Any) -> float:
+    """0 for what is no time."""
+    for clock in _CLOCKS:
+        if match := re.fullmatch(clock, str(text).strip().lower()):
+            return sum(float(amount) * _SECONDS[unit] for unit, amount in match.groupdict("0").items())
+    amount, unit = _split(text)
+    return amount * _SECONDS.get(unit, 0)
+
+
 def parse_interval(text: str) -> Interval | None:
     if text == "never":
         return None
@@ -31,8 +48,8 @@ def parse_interval(text: str) -> Interval | None:
         return Interval(amount, "epochs")
     if unit == "step" and amount.is_integer():
         return Interval(amount, "steps")
-    if unit in _SECONDS:
-        return Interval(amount * _SECONDS[unit], "seconds")
+    if seconds := _seconds(text):
+        return Interval(seconds, "seconds")
     raise ValueError(
         f"expected an interval such as '0.5 epochs', '200 steps', '10 minutes' or 'never', but found {text!r}"
     )
@@ -41,12 +58,13 @@ def parse_interval(text: str) -> Interval | None:
 def parse_seconds(text: str | None) -> float | None:
     if text in (None, "never"):
         return None
-    amount, unit = _split(text)
-    if unit not in _SECONDS:
-        raise ValueError(
-            f"expected a time such as '30 seconds', '10 minutes', '2 hours' or 'never', but found {text!r}"
-        )
-    return amount * _SECONDS[unit]
+    if seconds := _seconds(text):
+        return seconds
+    # Slurm would take it for minutes, and YAML 1.1 makes seconds of 2:00:00.
+    hint = ". A number needs its unit, and in YAML 1.1 a time with colons needs quotes" if type(text) is int else ""
+    raise ValueError(
+        f"expected a time such as '30 seconds', '2 hours', '2:00:00', '1-12:00:00' or 'never', but found {text!r}{hint}"
+    )
 
 
 def parse_bytes(text: str | None) -> int | None:

@@ -30,7 +30,7 @@ class Loop:
         self.recorder = Recorder(process_group)
         self.saver = Saver(run, self.trial.strategy)
         self.judge = Judge(spec.best or BestSpec(), required=asked.best is not None)
-        self.rate_factor = (spec.schedule or ScheduleSpec()).curve(self.total_steps)
+        self.rate_factor = (spec.schedule or ScheduleSpec()).curve(self.total_steps, self.trial.strategy.base_rate)
         self.validations = Cadence(
             spec.validate_every if self.data.validation or asked.best else None, process_group.clock
         )

@@ -24,6 +24,7 @@ _LABELS = {
     "optimizer.name": "Optimizer",
     "optimizer.lr": "Learning rate",
     "schedule.name": "Schedule",
+    "schedule.min_lr": "Lowest learning rate",
     "model.name": "Network",
     "model.size": "Input size",
     "data.path": "Dataset",

@@ -67,10 +67,12 @@ def _training(run: RunDetail) -> Iterator[str]:
     if {"name", "lr"} <= optimizer.keys():
         name = _OPTIMIZERS.get(optimizer["name"], optimizer["name"].capitalize())
         decay = f", a weight decay of {optimizer['weight_decay']:g}" if optimizer.get("weight_decay") else ""
-        warmup = f" after {schedule['warmup']:g}% of warm-up" if schedule.get("warmup") else ""
+        climb = schedule.get("warmup")
+        warmup = f" after {climb if isinstance(climb, str) else f'{climb:g}%'} of warm-up" if climb else ""
+        floor = f" down to {schedule['min_lr']:g}" if schedule.get("min_lr") else ""
         yield (
             f"The optimizer was {name}, with a learning rate of {optimizer['lr']:g}{decay} "
-            f"and the {schedule.get('name', 'fixed')} schedule{warmup}."
+            f"and the {schedule.get('name', 'fixed')} schedule{floor}{warmup}."
         )
     if changes := [f"{name} ({value})" for name, value in spec.get("augment", {}).items() if value]:
         yield f"Training inputs were augmented by {_listed(changes).replace(' (True)', '')}."

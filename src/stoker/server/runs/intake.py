@@ -65,6 +65,8 @@ def keep_secrets(edit: Edit, holder: str, submission: Submission) -> None:
 def stage(control: Control, person: Person, folder: RunFolder, spec: Spec, submission: Submission, holder: str) -> Spec:
     """Copy the inputs, and return the spec with the choices that belong to the server made."""
     spec = with_resources(control, spec)
+    if spec.schedule and spec.optimizer and spec.optimizer.lr is not None:
+        spec.schedule.floor(spec.optimizer.lr)
     awaited = _shared_before(control, spec.after)
     variables = stage_code(control.home, person, folder, submission, holder, share=spec.share or (), awaited=awaited)
     _submitter(person, submission, holder).write(folder)

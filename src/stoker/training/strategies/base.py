@@ -51,11 +51,16 @@ class Strategy:
     def autocast(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._dtype is torch.float32 else torch.autocast(self._device.type, self._dtype)
 
+    @property
+    def base_rate(self) -> float:
+        """The first group's rate, before the schedule."""
+        return self._base_rates[0]
+
     def scale_rates(self, factor: float) -> float:
         """Set every group's rate, and return the first."""
         for group, rate in zip(self._groups, self._base_rates, strict=True):
             group["lr"] = rate * factor
-        return self._base_rates[0] * factor
+        return self.base_rate * factor
 
     def begin(self, own_samples: int, samples: int) -> None:
         """Before each try at an update, with this rank's samples and the whole batch's."""

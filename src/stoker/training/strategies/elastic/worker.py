@@ -21,7 +21,7 @@ class Worker:
         self._feed = _LeasedFeed(parts.feed)
         self._stepper = Stepper(trial, parts.optimizers, self._feed)
         self._callbacks = list(trial.build_callbacks())
-        self._rate_factor = (trial.spec.schedule or ScheduleSpec()).curve(parts.total_steps)
+        self._rate_factor = (trial.spec.schedule or ScheduleSpec()).curve(parts.total_steps, trial.strategy.base_rate)
         self._stopwatch = trial.strategy.process_group.stopwatch
 
     def train(self) -> None:

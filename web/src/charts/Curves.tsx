@@ -1,12 +1,10 @@
 import { Button, Group, SegmentedControl, Slider, Stack, Switch, Text, TextInput } from "@mantine/core";
 import { ChartLine, Search, ZoomOut } from "lucide-react";
-import { useState } from "react";
 import type { Run } from "../api/client";
 import { Empty, Tiles } from "../components/layout";
 import { count } from "../lib/format";
-import { useAddress } from "../lib/hooks";
+import { useAddress, useChoice, useZoom } from "../lib/hooks";
 import { isHardware, metricNames } from "../lib/runs";
-import type { Range } from "./Chart";
 import { type Axis, MetricChart } from "./MetricChart";
 
 const CHARTS_AT_FIRST = 24;
@@ -16,15 +14,14 @@ const OVERLAY_SMOOTHING = 0.3;
 /** A chart for each metric of these runs, then for each of `earlier`. They share one axis, zoom and smoothing. */
 export function Curves({ runs, earlier = [] }: { runs: Run[]; earlier?: string[] }) {
   const [params, change] = useAddress();
-  const [most, setMost] = useState(CHARTS_AT_FIRST);
+  const [most, setMost] = useChoice("charts", CHARTS_AT_FIRST);
   const axes: Axis[] = runs.some((run) => run.steps_per_epoch) ? ["step", "epoch", "time"] : ["step", "time"];
   const axis = axes.find((each) => each === params.get("axis")) ?? "step";
   const smoothing = Math.min(
     1,
     Math.max(0, Number(params.get("smooth") ?? (runs.length > 1 ? OVERLAY_SMOOTHING : 0)) || 0),
   );
-  const [start = NaN, end = NaN] = params.getAll("zoom").map(Number);
-  const range: Range | null = start < end ? [start, end] : null;
+  const [range, zoom] = useZoom("zoom");
   const log = params.has("log");
   const wanted = params.get("metric") ?? "";
   const wide = params.getAll("wide");
@@ -80,7 +77,7 @@ export function Curves({ runs, earlier = [] }: { runs: Run[]; earlier?: string[]
             size="xs"
             variant="default"
             leftSection={<ZoomOut size={14} />}
-            onClick={() => change({ zoom: null })}
+            onClick={() => zoom(null)}
           >
             Reset zoom
           </Button>
@@ -96,7 +93,7 @@ export function Curves({ runs, earlier = [] }: { runs: Run[]; earlier?: string[]
           <MetricChart
             key={name}
             {...{ runs, name, axis, smoothing, log, range }}
-            onZoom={(next) => change({ zoom: next && next.map((edge) => edge.toPrecision(10)) })}
+            onZoom={zoom}
             isWide={wide.includes(name)}
             onWiden={() =>
               change({ wide: wide.includes(name) ? wide.filter((each) => each !== name) : [...wide, name] })

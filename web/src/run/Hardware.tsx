@@ -1,21 +1,19 @@
 import { Group, Progress, SegmentedControl, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Cpu } from "lucide-react";
-import { useState } from "react";
 import { answer, api, type RunDetail, type Schemas } from "../api/client";
-import type { Range } from "../charts/Chart";
 import { colorAt } from "../charts/colors";
 import { Swatch } from "../charts/Legend";
 import { MetricChart } from "../charts/MetricChart";
 import { Empty, Loaded, Panel, Row, Rows, Tiles } from "../components/layout";
 import { duration, metric, percent, sum, whole } from "../lib/format";
-import { useAddress } from "../lib/hooks";
+import { useAddress, useZoom } from "../lib/hooks";
 import { isHardware, metricNames } from "../lib/runs";
 
 const MOST_WINDOWS = 300;
 
 export function Hardware({ run }: { run: RunDetail }) {
-  const [range, setRange] = useState<Range | null>(null);
+  const [range, setRange] = useZoom("seconds");
   const names = metricNames([run])
     .filter((name) => isHardware(name) && !name.endsWith("/throttled"))
     .sort((a, b) => Number(a.includes("/machine/")) - Number(b.includes("/machine/")));

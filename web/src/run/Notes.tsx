@@ -1,8 +1,8 @@
 import { Button, Group, NumberInput, Stack, TagsInput, Text, Textarea, TextInput } from "@mantine/core";
 import { useMutation, useQueryClient } from "@tanstack/react-query";
-import { useState } from "react";
 import { answer, api, type RunDetail } from "../api/client";
 import { Panel } from "../components/layout";
+import { useKept } from "../lib/hooks";
 import { useRights } from "../people/rights";
 
 type Field = "name" | "priority" | "notes";
@@ -16,8 +16,8 @@ const without = (tags: string[], others: string[]) => tags.filter((tag) => !othe
 
 /** Holds and sends only the changes, so that a save cannot undo what someone else has changed meanwhile. */
 export function Notes({ run }: { run: RunDetail }) {
-  const [edits, setEdits] = useState<Edits>({});
-  const [tagging, setTagging] = useState(NO_TAGS);
+  const [edits, setEdits] = useKept<Edits>(`edits ${run.id}`, {});
+  const [tagging, setTagging] = useKept(`tags ${run.id}`, NO_TAGS);
   const queries = useQueryClient();
   const isOwn = useRights().controls(run);
   const save = useMutation({

@@ -56,6 +56,8 @@ export function RunPage() {
 
 function RunView({ run, tab }: { run: RunDetail; tab: string }) {
   const navigate = useNavigate();
+  const { search } = useLocation();
+  const tabAddress = (name: string | null) => `/runs/${run.id}/${name}${search}`;
   const { trains, runsCode } = useRights();
   const tabs = Object.entries(TABS).filter(([name]) => name !== (run.kind === "data" ? "images" : "results"));
   const [shown, Tab] = tabs.find(([name]) => name === tab) ?? (tabs[0] as (typeof tabs)[number]);
@@ -73,7 +75,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
           )}
           <RunActions runs={[run]} onDeleted={() => void navigate("/runs")} />
           {run.kind === "data" && run.state === "finished" && shown !== "results" && (
-            <Button component={Link} to={`/runs/${run.id}/results`}>
+            <Button component={Link} to={tabAddress("results")}>
               See the results
             </Button>
           )}
@@ -99,7 +101,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
         </Note>
       )}
       {run.attempts > 0 && <Summary run={run} />}
-      <Tabs value={shown} onChange={(next) => void navigate(`/runs/${run.id}/${next}`, { preventScrollReset: true })}>
+      <Tabs value={shown} onChange={(next) => void navigate(tabAddress(next), { preventScrollReset: true })}>
         <Tabs.List mb="md" className="tabs">
           {tabs.map(([name]) => (
             <Tabs.Tab key={name} value={name} tt="capitalize" fw={500}>

@@ -1,8 +1,9 @@
 /** What a run logged under a name at several steps. */
 import { Slider, Text } from "@mantine/core";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import { Panel, Tiles } from "../components/layout";
 import { whole } from "../lib/format";
+import { useChoice } from "../lib/hooks";
 
 interface Logged {
   name: string;
@@ -26,9 +27,9 @@ export function Sequences<T extends Logged>({ of, draw, width }: Props<T> & { wi
 
 /** It shows the newest, until the slider is moved back. */
 function Sequence<T extends Logged>({ of, draw }: Props<T>) {
-  const [chosen, setChosen] = useState(Infinity);
+  const [chosen, setChosen] = useChoice(`at.${of[0]?.name}`, Infinity);
   const last = of.length - 1;
-  const place = Math.min(chosen, last);
+  const place = chosen in of ? chosen : last;
   const shown = of[place] as T;
   return (
     <Panel

@@ -22,6 +22,7 @@ from stoker.runtime.folders import AttemptFolder, Flag
 from stoker.runtime.forks import ForkJournal, ForkReader
 from stoker.runtime.journal import Journal
 from stoker.runtime.limits import Allowance
+from stoker.runtime.openmp import spin_only_when_alone
 from stoker.runtime.params import merged, unread, watched
 from stoker.runtime.ranks import RankError, StopVote
 from stoker.runtime.redaction import masked
@@ -79,6 +80,7 @@ class Recording:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._tend, name="stoker", daemon=True)
         self._thread.start()
+        spin_only_when_alone(until=self._closing)
         _OPEN.add(self)
 
     def _close(self, error: BaseException | None = None) -> None:

@@ -6,11 +6,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from stoker.api.base import Value
+from stoker.spec.limits import MAX_TAGS
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled"]
 Kind = Literal["data", "trial", "command"]
 Id = Annotated[str, Field(pattern="^[a-z][a-z0-9]{7}$")]
-MAX_TAGS = 100
 Tags = Annotated[list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=MAX_TAGS)]
 Bottleneck = Literal["data", "compute", "sync", "validation", "checkpoint"]
 
@@ -65,6 +65,8 @@ class RunView(RunProgress):
     diagnosis: Diagnosis | None
     idle_gpu: bool
     notes: str
+    # As they are now. The spec has those that it was submitted with.
+    project: str | None
     tags: list[str]
     created: float
     started: float | None
@@ -208,14 +210,19 @@ class Submission(TypedDict):
     spellings: NotRequired[dict[str, dict[str, Annotated[str, Field(pattern=r"^[^\x00]*$")]]]]
 
 
-class RunChange(TypedDict, total=False):
+class LabelChange(TypedDict, total=False):
     name: Annotated[str, Field(min_length=1, max_length=200)]
-    priority: Annotated[int, Field(ge=-1000, le=1000)]
-    notes: Annotated[str, Field(max_length=100_000)]
+    # Empty or null for none.
+    project: Annotated[str, Field(max_length=100)] | None
     # All of them. The next two leave the others alone, so that they cannot undo someone else's change.
     tags: Tags
     add_tags: Tags
     remove_tags: Tags
+
+
+class RunChange(LabelChange, total=False):
+    priority: Annotated[int, Field(ge=-1000, le=1000)]
+    notes: Annotated[str, Field(max_length=100_000)]
     # For the attempts to come, of a run that is not running.
     workers: Annotated[int, Field(ge=1, le=256)]
 

@@ -17,6 +17,8 @@ class SweepView(TypedDict):
     state: State
     reason: str | None
     spec: dict[str, Any]
+    project: str | None
+    tags: list[str]
     # Dotted keys that had no effect in any of its runs that have finished.
     unused: list[str]
     metric: str | None

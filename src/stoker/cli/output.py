@@ -17,6 +17,11 @@ force_option = click.option("--force", "-f", is_flag=True, help="Overwrite files
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON value on stdout, and all else on stderr."
 )
+project_option = click.option("--project", help="Only runs in this project.")
+tag_option = click.option("--tag", "tags", multiple=True, help="Only runs with this tag. May be repeated.")
+filter_option = click.option(
+    "--filter", "terms", multiple=True, help="Words and tests, as in 'resnet val/accuracy>0.9 tag=paper'."
+)
 run_argument = click.argument("run", metavar="RUN", help="A run's id, the start of it, or its name.")
 
 # The exit status after Ctrl-C.

@@ -69,18 +69,18 @@ def priority(run: str, level: int, as_json: bool) -> None:
 @app.command()
 @run_argument
 @click.option("--name", help="A new name.")
+@click.option("--project", help="A new project, or '' for none.")
 @click.option("--notes", help="New notes, in the place of the old.")
 @click.option("--tag", "add_tags", multiple=True, help="Add a tag. May be repeated.")
 @click.option("--untag", "remove_tags", multiple=True, help="Remove a tag. May be repeated.")
 @json_option
 def edit(run: str, as_json: bool, **given: Any) -> None:
-    """Change a run's name, notes or tags. What is not named stays as it is."""
+    """Change a run's name, project, notes or tags. A sweep's project and tags go to all its runs."""
     if not (changes := {key: value for key, value in given.items() if value not in (None, ())}):
-        raise StokerError("Say what to change: --name, --notes, --tag or --untag.")
+        raise StokerError("Say what to change: --name, --project, --notes, --tag or --untag.")
     changed = Client().change(run, **changes)
-    answer(
-        changed, f"Changed {changed['id']} ({changed['name']}). Tags: {', '.join(changed['tags']) or 'none'}.", as_json
-    )
+    labels = f"Project: {changed['project'] or 'none'}. Tags: {', '.join(changed['tags']) or 'none'}."
+    answer(changed, f"Changed {changed['id']} ({changed['name']}). {labels}", as_json)
 
 
 def _ids(client: Client, names: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
@@ -38,18 +38,25 @@ def headline(run: RunView, most: int) -> str:
     return "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in names)
 
 
-def run_table(runs: Iterable[RunView]) -> Table:
+def run_table(runs: Sequence[RunView]) -> Table:
     def last_column(run: RunView) -> str:
         if run["idle_gpu"]:
             return "Its GPU is idle."
         is_told = run["reason"] and run["state"] in ("queued", "running", "failed")
         return (run["reason"] or "").split("\n")[0][:100] if is_told else headline(run, 1)
 
+    def labels(run: RunView) -> dict[str, str]:
+        return {"PROJECT": run["project"] or "", "TAGS": ",".join(run["tags"])}
+
+    used = [name for name in ("PROJECT", "TAGS") if any(labels(run)[name] for run in runs)]
     rows = (
-        [run["id"], run["name"], run["user"], state(run), progress(run), ago(run["created"]), last_column(run)]
+        [
+            *(run["id"], run["name"], *(labels(run)[name] for name in used), run["user"]),
+            *(state(run), progress(run), ago(run["created"]), last_column(run)),
+        ]
         for run in runs
     )
-    return table(["ID", "NAME", "USER", "STATE", "PROGRESS", "CREATED", ""], rows)
+    return table(["ID", "NAME", *used, "USER", "STATE", "PROGRESS", "CREATED", ""], rows)
 
 
 def settings(spec: Mapping[str, Any], prefix: str = "") -> list[str]:
@@ -118,7 +125,8 @@ def print_run(run: RunDetail) -> None:
     kept = ", ".join(f"step {each['step']:,}{' (best)' if each['best'] else ''}" for each in run["checkpoints"])
     rows += [("checkpoints", kept), ("folder", run["folder"]), ("code", run["code"] and code(run["code"]))]
     rows += [("settings", " ".join(settings(run["spec"]))), ("unused", unused(run["unused"]))]
-    rows += [("variables", variables(run["variables"])), ("tags", ", ".join(run["tags"])), ("notes", run["notes"])]
+    rows += [("variables", variables(run["variables"]))]
+    rows += [("project", run["project"]), ("tags", ", ".join(run["tags"])), ("notes", run["notes"])]
     names = sorted(run["summary"], key=lambda name: (name.startswith(("cpu/", "gpu/")), name))
     rows += [(name, metric(name, run["summary"][name])) for name in names[:_MOST_METRICS]]
     out.print(table(["", ""], ((plain(label, "bold"), value) for label, value in rows if value)))

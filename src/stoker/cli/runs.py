@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,15 +13,18 @@ from stoker.cli.output import (
     answer,
     count,
     duration,
+    filter_option,
     force_option,
     json_option,
     metric,
     out,
     print_json,
+    project_option,
     result,
     run_argument,
     say,
     table,
+    tag_option,
 )
 from stoker.client import Client
 from stoker.runtime.checkpoints import split_checkpoint
@@ -33,13 +37,16 @@ _LISTED = 40
 
 @app.command()
 @click.option("--state", multiple=True, help="Only runs in this state. May be repeated.")
-@click.option("--filter", "terms", multiple=True, help="Words and tests, as in 'resnet val/accuracy>0.9 tag=paper'.")
+@project_option
+@tag_option
+@filter_option
 @click.option("--all", "-a", "everything", is_flag=True, help=f"Not just the newest {_LISTED}. --json always has all.")
 @json_option
-def ls(state: Sequence[str], terms: Sequence[str], everything: bool, as_json: bool) -> None:
+def ls(state: Sequence[str], terms: Sequence[str], everything: bool, as_json: bool, **labels: Any) -> None:
     """List runs, newest first."""
     is_cut = not (everything or as_json)
-    runs = Client().ls(states=state or None, limit=_LISTED + 1 if is_cut else None, filter=" ".join(terms) or None)
+    limit = _LISTED + 1 if is_cut else None
+    runs = Client().ls(states=state or None, limit=limit, filter=" ".join(terms) or None, **labels)
     if as_json:
         print_json(runs)
     elif runs:
@@ -47,7 +54,8 @@ def ls(state: Sequence[str], terms: Sequence[str], everything: bool, as_json: bo
         if is_cut and len(runs) > _LISTED:
             say("There are older runs too: `stoker ls --all`.", "dim")
     else:
-        say("No run matches." if state or terms else "No runs yet. Try `stoker demo`, or `stoker train FOLDER`.")
+        is_narrowed = state or terms or any(labels.values())
+        say("No run matches." if is_narrowed else "No runs yet. Try `stoker demo`, or `stoker train FOLDER`.")
 
 
 @app.command()

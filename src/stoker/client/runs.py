@@ -116,7 +116,13 @@ class RunCalls(Connection):
             time.sleep(POLL_SECONDS)
 
     def ls(
-        self, *, states: Sequence[str] | None = None, limit: int | None = None, filter: str | None = None
+        self,
+        *,
+        states: Sequence[str] | None = None,
+        limit: int | None = None,
+        filter: str | None = None,
+        project: str | None = None,
+        tags: Sequence[str] | None = None,
     ) -> list[RunView]:
         """List runs.
 
@@ -124,6 +130,8 @@ class RunCalls(Connection):
             states: Only runs in these states: queued, running, paused, finished, failed or cancelled.
             limit: At most this many.
             filter: Words and tests, as in `resnet optimizer.lr<0.1 val/accuracy>90% tag=paper`.
+            project: Only runs in this project.
+            tags: Only runs that have all of these tags.
 
         Returns:
             Runs, newest first, each with its `id`, `name`, `state`, `step`, `spec`, `summary` and more.
@@ -131,7 +139,7 @@ class RunCalls(Connection):
         Raises:
             StokerError: If the filter names a metric or a param that no run has.
         """
-        params = {"state": states, "limit": limit, "filter": filter}
+        params = {"state": states, "limit": limit, "filter": filter, "project": project, "tag": tags}
         return [_with_floats(run) for run in self.call("GET", "/runs", params=params)]
 
     def sweeps(self) -> list[SweepView]:
@@ -236,21 +244,21 @@ class RunCalls(Connection):
         """
         return self._steer(run, "cancel")
 
-    def change(self, run: str, **changes: Unpack[RunChange]) -> RunView:
-        """Edit a run. What is not named stays as it is.
+    def change(self, run: str, **changes: Unpack[RunChange]) -> View:
+        """Edit a run, or a sweep's name, project or tags. What is not named stays as it is.
 
         Args:
-            run: A run.
-            **changes: `name`, `priority`, `notes`, `tags`, or the `workers` that a stopped run goes on with. `add_tags`
-                and `remove_tags` leave its other tags alone, also those that someone else has just added.
+            run: A run, or a sweep, whose runs all get its project and tags.
+            **changes: `name`, `project`, `priority`, `notes`, `tags`, or the `workers` that a stopped run goes on with.
+                `add_tags` and `remove_tags` leave its other tags alone, also those that someone else has just added.
 
         Returns:
-            The changed run.
+            The changed run or sweep.
         """
-        view: RunView = _with_floats(self.call("PATCH", f"/runs/{segment(run)}", json=changes))
+        view: View = self._run_or_sweep("PATCH", run, json=changes)
         return view
 
-    def priority(self, run: str, level: int) -> RunView:
+    def priority(self, run: str, level: int) -> View:
         """Change a run's priority.
 
         Args:
@@ -313,11 +321,11 @@ class RunCalls(Connection):
         view: View = self._run_or_sweep("POST", run, f"/actions/{action}")
         return view
 
-    def _run_or_sweep(self, method: str, name: str, route: str = "") -> Any:
+    def _run_or_sweep(self, method: str, name: str, route: str = "", json: Any = None) -> Any:
         try:
-            return _with_floats(self.call(method, f"/runs/{segment(name)}{route}"))
+            return _with_floats(self.call(method, f"/runs/{segment(name)}{route}", json=json))
         except NotFoundError:
-            return self.call(method, f"/sweeps/{segment(name)}{route}")
+            return self.call(method, f"/sweeps/{segment(name)}{route}", json=json)
 
 
 def _values_of(secrets: Sequence[str]) -> dict[str, str]:

@@ -25,6 +25,7 @@ def adopt(edit: Edit, note: Path) -> None:
             parent = edit.session.get(RunRow, folder.parent or "")
             user = parent.user if parent else note.read_text() or getpass.getuser()
             run = RunRow(id=run_id, kind=kind, user=user, standalone=True, parent=folder.parent, **details)
+            run.take_labels(({"project": parent.project, "tags": parent.tags} if parent else {}) | record.spec)
             edit.session.add(run)
             edit.session.flush()
             usage.take_back(edit.session, run_id)

@@ -57,9 +57,9 @@ def add_next(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> Member:
     staged = RunFolder(edit.home.scratch / new_id())
     _copy_inputs(RunFolder(edit.home.sweeps / sweep.id / template["folder"]), staged)
     name = f"{sweep.name[:190]}-{number}"
-    run = runs.add(
-        edit, staged, spec.model_copy(update={"name": name}), name=name, user=sweep.user, dataset=template["dataset"]
-    )
+    # The template has those that the sweep was submitted with.
+    spec = spec.model_copy(update={"name": name, "project": sweep.spec.get("project"), "tags": sweep.spec.get("tags")})
+    run = runs.add(edit, staged, spec, name=name, user=sweep.user, dataset=template["dataset"])
     run.sweep = sweep.id
     edit.session.add(member := MemberRow(sweep=sweep.id, number=number, run=run.id, point=point, rungs=[]))
     return member, run

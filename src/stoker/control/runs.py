@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from stoker.api.runs import MAX_TAGS, RunChange
+from stoker.api.runs import LabelChange, RunChange
 from stoker.control import disk_guard, precedence, stop_requests
 from stoker.control.edit import Edit
 from stoker.control.scheduler import as_machines, request_of
@@ -15,6 +15,7 @@ from stoker.runtime.errors import ConflictError, StokerError
 from stoker.runtime.files import sync
 from stoker.runtime.folders import RunFolder, RunRecord
 from stoker.runtime.folds import fold_id
+from stoker.spec.limits import MAX_TAGS
 from stoker.spec.resources import ResourcesSpec
 from stoker.spec.run import Spec
 from stoker.store import usage
@@ -29,6 +30,7 @@ def add(edit: Edit, staged: RunFolder, spec: Spec, *, name: str, user: str, data
     staged.write_record(RunRecord(name, spec.dump(), edit.now, learnt_from))
     details = {"name": name, "kind": spec.kind, "user": user, "spec": spec.dump(), "dataset": dataset}
     run = RunRow(id=staged.id, priority=spec.priority or 0, created=edit.now, **details)
+    run.take_labels(run.spec)
     edit.session.add(run)
     edit.session.flush()
     target = edit.home.run(run.id).path
@@ -101,13 +103,19 @@ def change(edit: Edit, run: RunRow, changes: RunChange) -> None:
     for key, value in changes.items():
         if key in ("name", "priority", "notes"):
             setattr(run, key, value)
-    tags = dict.fromkeys([*changes.get("tags", run.tags), *changes.get("add_tags", ())])
-    run.tags = [tag for tag in tags if tag not in changes.get("remove_tags", ())]
-    if len(run.tags) > MAX_TAGS:
-        raise StokerError(f"A run may have up to {MAX_TAGS} tags, and this would make {len(run.tags)}. Remove some.")
+    run.project, run.tags = relabelled(run.project, run.tags, changes)
     if "workers" in changes:
         _set_workers(edit, run, changes["workers"])
     edit.reschedule = True
+
+
+def relabelled(project: str | None, tags: list[str], changes: LabelChange) -> tuple[str | None, list[str]]:
+    """A project and tags after these changes."""
+    added = dict.fromkeys([*changes.get("tags", tags), *changes.get("add_tags", ())])
+    tags = [tag for tag in added if tag not in changes.get("remove_tags", ())]
+    if len(tags) > MAX_TAGS:
+        raise StokerError(f"A run may have up to {MAX_TAGS} tags, and this would make {len(tags)}. Remove some.")
+    return changes.get("project", project) or None, tags
 
 
 def _set_workers(edit: Edit, run: RunRow, workers: int) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from stoker.api.runs import State
+from stoker.api.runs import LabelChange, State
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.control.members import Exhausted, Member, add_next, members_of
@@ -120,6 +120,15 @@ def extend(edit: Edit, sweep: SweepRow, more_runs: int, more_choices: dict[str, 
     sweep.spec, sweep.total = spec.dump(), total
     if sweep.state != "paused":
         _reopen(edit, sweep)
+
+
+def change(edit: Edit, sweep: SweepRow, changes: LabelChange) -> None:
+    """A project or tags also go to its runs, and to those that it has yet to make."""
+    project, tags = runs.relabelled(sweep.spec.get("project"), sweep.spec.get("tags", []), changes)
+    sweep.name = changes.get("name", sweep.name)
+    sweep.spec = Spec.parse(sweep.spec | {"project": project, "tags": tags or None}).dump()
+    for run in _runs(members_of(edit.session, sweep.id)):
+        run.project, run.tags = runs.relabelled(run.project, run.tags, changes)
 
 
 def remove(edit: Edit, sweep: SweepRow) -> None:

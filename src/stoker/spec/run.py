@@ -13,6 +13,7 @@ from stoker.spec.base import Count, KeyProblem, Number, Positive, Section, SpecE
 from stoker.spec.best import BestSpec
 from stoker.spec.command import CommandLine
 from stoker.spec.data import DataSpec
+from stoker.spec.limits import MAX_TAGS
 from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import OptimizerSpec
 from stoker.spec.parallel import ParallelSpec
@@ -33,7 +34,12 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _as_tags(value: Any) -> Any:
+    return [tag.strip() for tag in value.split(",") if tag.strip()] if isinstance(value, str) else _as_list(value)
+
+
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]
+Label = Annotated[Text, Field(min_length=1, max_length=100)]
 
 _LOOP_KEYS = {
     *("epochs", "steps", "batch_size", "accumulate", "shuffle", "deterministic", "precision", "loader_workers"),
@@ -53,6 +59,10 @@ class Spec(Section):
 
     name: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
     """What the run is called in lists."""
+    project: Label | None = None
+    """The project that the run belongs to. Lists and tables can be narrowed to one."""
+    tags: Annotated[list[Label], Field(max_length=MAX_TAGS), BeforeValidator(_as_tags)] | None = None
+    """Words to find the run by, as in tags=paper,baseline."""
     data: DataSpec | None = None
     """Labelled images or texts, to train on with no code."""
     trial: str | None = None

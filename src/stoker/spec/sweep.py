@@ -15,7 +15,7 @@ FOLD_KEY = "data.fold"
 RUNGS = (1 / 16, 1 / 4)
 
 _SAME_RESULT = {
-    *("name", "priority", "after", "max_restarts", "hang_timeout", "stop_grace"),
+    *("name", "project", "tags", "priority", "after", "max_restarts", "hang_timeout", "stop_grace"),
     *("checkpoint_every", "keep_checkpoints"),
 }
 _NAME_INPUTS = {

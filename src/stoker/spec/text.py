@@ -25,6 +25,7 @@ from stoker.spec.run import Spec
 SPEC_SUFFIXES = (".yaml", ".yml", ".json")
 _TAKEN_AS_TYPED = {
     "name",
+    "project",
     "command",
     "setup",
     "python",
@@ -91,7 +92,7 @@ def _keep_words_as_typed(spec: Node) -> None:
         )
 
     for key, node in list(_named_nodes(spec)):
-        if key in ("command", "setup") and isinstance(node, SequenceNode):
+        if key in ("command", "setup", "tags") and isinstance(node, SequenceNode):
             node.value = list(map(word, node.value))
         elif key == "env" and isinstance(node, MappingNode):
             node.value = [(name, word(value)) for name, value in node.value]
@@ -232,10 +233,13 @@ def parse_data_options(words: Iterable[str]) -> dict[str, Any]:
 
 
 def _parse_value(key: str, text: str) -> Any:
-    if key in _TAKEN_AS_TYPED or key.startswith("env."):
+    if key in _TAKEN_AS_TYPED or key.startswith("env.") or (key == "tags" and not text.startswith("[")):
         return text
     quoted = _BARE_COLOUR.sub(r'"\g<0>"', text) if key == "data.ignore" else text
     try:
+        if key == "tags":
+            # Under its key, where words stay as typed.
+            return _yaml().load(f"tags: {text}")["tags"]
         is_comma_list = "," in text and len(values := _yaml().load(f"[{quoted}]")) > 1
         value = Choices(values) if is_comma_list else _yaml().load(quoted)
     except (YAMLError, ValueError, TypeError):

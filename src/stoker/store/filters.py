@@ -4,7 +4,7 @@ import json
 import operator
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -32,7 +32,7 @@ _SIGN = "|".join(sorted([*_SPELLINGS, *_ORDERS, "!=", "="], key=len, reverse=Tru
 _TEST = re.compile(rf"(.*?)\s*({_SIGN})\s*(.*)", re.DOTALL)
 _NUMBER = re.compile(r"([-+]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?(%?)", re.IGNORECASE | re.ASCII)
 _CONSTANTS = {"true": True, "false": False, "null": None}
-_TEXT_FIELDS = ("id", "name", "user", "sweep", "dataset")
+_TEXT_FIELDS = ("id", "name", "user", "project", "sweep", "dataset")
 _CHOICES = {"state": get_args(State), "kind": get_args(Kind)}
 # As in a spec, where `optimizer=sgd` is short for `optimizer.name=sgd`.
 _SHORT_FOR = {"optimizer": "optimizer.name", "schedule": "schedule.name", "data": "data.path", "tags": "tag"}
@@ -47,7 +47,7 @@ def matching(session: Session, text: str) -> ColumnElement[bool]:
 
     Args:
         session: For what the runs hold, by which a misspelt key or a value of the wrong kind is told.
-        text: Words to find in the name, id, user, tags or notes, and tests such as `optimizer.lr < 0.1`.
+        text: Words to find in the name, id, user, project, tags or notes, and tests such as `optimizer.lr < 0.1`.
 
     Raises:
         StokerError: If a term is incomplete, names a key that does not exist, or could match no value of its key.
@@ -56,6 +56,11 @@ def matching(session: Session, text: str) -> ColumnElement[bool]:
     if len(terms) > _MOST_TERMS:
         raise _refusal(f"expected up to {_MOST_TERMS} terms, but found {len(terms)}.")
     return and_(true(), *(_condition(session, term) for term in terms))
+
+
+def labelled(project: str | None, tags: Sequence[str]) -> ColumnElement[bool]:
+    """The condition that a run is in this project, if one is named, and has every one of these tags."""
+    return and_(RunRow.project == project if project else true(), *map(_has_tag, tags))
 
 
 def term_for(key: str, value: object) -> str:
@@ -93,9 +98,7 @@ def _condition(session: Session, term: str) -> ColumnElement[bool]:
     if key == "tag":
         if sign in _ORDERS:
             raise _refusal(f"a tag takes = or !=, but found {term!r}.")
-        tags = func.json_each(RunRow.tags).table_valued("value")
-        has_it = exists().select_from(tags).where(tags.c.value == text)
-        return has_it if sign == "=" else ~has_it
+        return _has_tag(text) if sign == "=" else ~_has_tag(text)
     if key in _TEXT_FIELDS or key in _CHOICES:
         return _compare(column(key), sign, _text_of_field(key, sign, text))
     kind = func.typeof(held := column(key))
@@ -112,9 +115,14 @@ def _condition(session: Session, term: str) -> ColumnElement[bool]:
     return _compare(held, sign, value) & (kind != "text" if sign in _ORDERS else true())
 
 
+def _has_tag(tag: str) -> ColumnElement[bool]:
+    tags = func.json_each(RunRow.tags).table_valued("value")
+    return exists().select_from(tags).where(tags.c.value == tag)
+
+
 def _mentions(word: str) -> ColumnElement[bool]:
     tags = func.json_each(RunRow.tags).table_valued("value")
-    texts = (RunRow.name, RunRow.id, RunRow.user, RunRow.notes)
+    texts = (RunRow.name, RunRow.id, RunRow.user, RunRow.project, RunRow.notes)
     is_tag = exists().select_from(tags).where(tags.c.value.icontains(word, autoescape=True))
     return or_(is_tag, *(text.icontains(word, autoescape=True) for text in texts))
 
@@ -131,7 +139,7 @@ def _text_of_field(key: str, sign: str, text: str) -> Value:
             raise _refusal(f"{key} takes = or != and one of {', '.join(_CHOICES[key])}, but found {sign}{text}.")
         return text.lower()
     value = _read(text)
-    if value is None and key in ("sweep", "dataset") and sign not in _ORDERS:
+    if value is None and key in ("project", "sweep", "dataset") and sign not in _ORDERS:
         return None
     return value if isinstance(value, str) else text
 

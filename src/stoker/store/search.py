@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, String, cast, func, null, select
 from stoker.spec.run import Spec
 from stoker.store.tables import DatasetRow, RunRow
 
-FIELDS = ("id", "name", "user", "state", "kind", "sweep", "priority", "step", "attempts", "created")
+FIELDS = ("id", "name", "user", "state", "kind", "project", "sweep", "priority", "step", "attempts", "created")
 
 
 def column(key: str) -> ColumnElement[Any]:

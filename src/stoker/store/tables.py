@@ -1,5 +1,6 @@
 """The tables. A change here needs a migration in migrations/versions."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, ForeignKey, Index, String
@@ -52,6 +53,7 @@ class RunRow(Work, Base):
     stopped_early: Mapped[bool] = mapped_column(default=False)
     standalone: Mapped[bool] = mapped_column(default=False)
     notes: Mapped[str] = mapped_column(default="")
+    project: Mapped[str | None] = mapped_column(index=True)
     tags: Mapped[list[str]] = mapped_column(default=list)
     created: Mapped[float] = mapped_column(index=True)
     started: Mapped[float | None]
@@ -76,6 +78,10 @@ class RunRow(Work, Base):
     checkpoint: Mapped[str | None]
     diagnosis: Mapped[Diagnosis | None]
     idle_gpu: Mapped[bool] = mapped_column(default=False)
+
+    def take_labels(self, spec: Mapping[str, Any]) -> None:
+        """The project and tags of a spec, which may be edited afterwards."""
+        self.project, self.tags = spec.get("project"), list(dict.fromkeys(spec.get("tags") or ()))
 
     @property
     def resolved(self) -> ResolvedSpec:

@@ -26,7 +26,7 @@ def new_run(folder: RunFolder) -> RunRow:
     """The run as it was submitted. Its owner is not in its folder, so it goes to the server's own user."""
     record = folder.read_record()
     spec = record.spec | (read_json(folder.settings_file) if folder.settings_file.exists() else {})
-    return RunRow(
+    run = RunRow(
         id=folder.id,
         name=record.name,
         kind=next((kind for kind in ("command", "trial") if kind in record.spec), "data"),
@@ -41,6 +41,8 @@ def new_run(folder: RunFolder) -> RunRow:
         parent=folder.parent,
         created=record.created,
     )
+    run.take_labels(spec)
+    return run
 
 
 def replay(edit: Edit, run: RunRow, *, is_mirrored: bool, has_history: bool) -> bool:

@@ -32,7 +32,7 @@ _NAMED = 10
 _NO_ACCOUNTS = (
     "No record of accounts was found, so only the server's own user can get in. `stoker user add` makes them again."
 )
-_NO_STATE = "Runs that have lost their owner, tags, notes and any new name, and are paused if they were waiting"
+_NO_STATE = "Runs that have lost their owner, notes and edits, and are paused if they were waiting"
 _NO_CURVES = "Runs whose curves are lost, in whole or in part"
 _NO_SWEEP = "Sweeps that are lost, and whose runs now stand alone"
 _NO_NAME = "Datasets whose name and version are guessed, and that now belong to the admins"

@@ -14,6 +14,7 @@ _GROUPS = {
     "GPUs and speed": ("resources", "precision", "compile", "loader_workers", "deterministic"),
     "Parallel strategy": ("parallel",),
     "Sweep": ("search",),
+    "Project and tags": ("project", "tags"),
     "Queue and limits": ("priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"),
     "Environment": ("python", "setup", "env", "share", "tensorboard"),
     "Import options": ("data",),
@@ -45,7 +46,7 @@ _LABELS = {
 # Keys whose absence turns something off, where for others it leaves the choice to Stoker.
 _OFF_BY_DEFAULT = re.compile(
     r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.gpu_memory|tensorboard"
-    r"|budget|data\.folds?|trial|command"
+    r"|budget|data\.folds?|trial|command|project|tags"
 )
 
 

@@ -18,6 +18,7 @@ from stoker.spec.task_keys import takers
 _WITHOUT_CODE = {
     *("name", "data", "model", "epochs", "steps", "batch_size", "accumulate", "seed", "shuffle", "deterministic"),
     *("budget", "precision", "loader_workers", "optimizer", "clip_grad_norm", "schedule", "augment"),
+    *("project", "tags"),
     *takers("RunKeys"),
     *("ema", "compile", "validate_every", "checkpoint_every", "keep_checkpoints", "best", "search"),
     *("resources", "parallel", "priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"),

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from stoker.api.runs import RunChange, RunDetail, RunView, State, Submission
+from stoker.api.runs import RunChange, RunDetail, RunView, State, Submission, Tags
 from stoker.control import runs
 from stoker.control.edit import Edit
 from stoker.server.context import Asker, Controlling, NamedRun, Reading
@@ -17,7 +17,7 @@ from stoker.server.people import permissions
 from stoker.server.people.person import Person
 from stoker.server.runs import intake
 from stoker.server.runs.views import run_detail, run_view
-from stoker.store.filters import matching
+from stoker.store.filters import labelled, matching
 from stoker.store.find import find_run
 from stoker.store.tables import RunRow
 
@@ -33,11 +33,13 @@ def list_runs(
     filter: Annotated[str, Query(max_length=2000)] = "",
     state: Annotated[list[State] | None, Query()] = None,
     limit: Annotated[int | None, Query(ge=1, le=10**9)] = None,
+    project: str | None = None,
+    tag: Annotated[Tags | None, Query()] = None,
 ) -> StreamingResponse:
     """Newest first. `filter` is as for /api/search/runs."""
     query = (
         select(RunRow)
-        .where(matching(session, filter))
+        .where(matching(session, filter), labelled(project, tag or ()))
         .order_by(RunRow.created.desc())
         .limit(limit)
         .execution_options(yield_per=200)

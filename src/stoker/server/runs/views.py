@@ -57,6 +57,7 @@ def run_view(control: Control, run: RunRow) -> RunView:
         "diagnosis": run.diagnosis,
         "idle_gpu": run.idle_gpu,
         "notes": run.notes,
+        "project": run.project,
         "tags": run.tags,
         "created": run.created,
         "started": run.started,

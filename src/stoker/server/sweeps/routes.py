@@ -7,11 +7,12 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from stoker.api.runs import Submission
+from stoker.api.runs import LabelChange, RunChange, Submission
 from stoker.api.sweeps import Extension, SweepDetail, SweepView
 from stoker.control import sweeps
 from stoker.control.edit import Edit
 from stoker.control.members import members_of
+from stoker.runtime.errors import StokerError
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.json_stream import in_blocks, json_list
 from stoker.server.people.permissions import check_again
@@ -62,6 +63,16 @@ def list_held_out_answers(
         return StreamingResponse(in_blocks(json_list([each] for each in answers)), media_type="application/json")
     headers = {"Content-Disposition": f'attachment; filename="held-out-{row.id}.csv"'}
     return StreamingResponse(in_blocks(folds.as_csv(answers)), media_type="text/csv", headers=headers)
+
+
+@router.patch("/{sweep}")
+def change_sweep(sweep: str, changes: RunChange, control: Controlling, person: Asker) -> SweepView:
+    """Its name, project or tags. The last two also go to all of its runs."""
+    if others := sorted(changes.keys() - LabelChange.__annotations__.keys()):
+        raise StokerError(f"{others[0]}: belongs to each run. Of a sweep, change the name, project or tags.")
+    with control.edit() as edit:
+        sweeps.change(edit, row := _own_sweep(edit, person, sweep), changes)
+        return sweep_view(edit.session, row)
 
 
 @router.delete("/{sweep}")

@@ -33,6 +33,8 @@ def sweep_view(session: Session, sweep: SweepRow, members: list[Member] | None =
         "state": "running" if is_active else sweep.state,
         "reason": sweep.reason,
         "spec": shown_spec(sweep.spec, sweep.user),
+        "project": sweep.spec.get("project"),
+        "tags": sweep.spec.get("tags", []),
         "unused": _unused(members),
         "metric": sweep.metric,
         "goal": sweep.goal,

@@ -7,6 +7,8 @@ from typing_extensions import TypedDict
 
 Role = Literal["admin", "member", "guest", "viewer"]
 TokenKind = Literal["browser", "token"]
+# To `use` a run's model is to predict with it or to export it.
+Action = Literal["edit", "pause", "resume", "cancel", "delete", "clone", "extend", "evaluate", "use"]
 Password = Annotated[str, Field(max_length=1000)]
 Label = Annotated[str, Field(min_length=1, max_length=100)]
 
@@ -16,6 +18,10 @@ class Me(TypedDict):
     role: Role
     # The id of the sign-in that is asking. None for the server's own token, which has no account.
     token: str | None
+    # What the role allows: to add datasets and start runs; to bring code and keep secrets; everything.
+    trains: bool
+    runs_code: bool
+    is_admin: bool
 
 
 class UserView(TypedDict):

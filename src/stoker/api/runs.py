@@ -136,7 +136,7 @@ class RunDetail(RunView):
     variables: VariablesView
     # The runs that its program began after its own training, oldest first.
     children: list[str]
-    # The end of a failed run's log.
+    # The end of a failed run's log, with its traceback.
     log_tail: str | None
     gpu_hours: float
     energy_joules: float | None
@@ -154,6 +154,25 @@ class LogPart(TypedDict):
     # The offset to ask for next.
     end: int
     size: int
+
+
+class LogMatch(TypedDict):
+    attempt: int
+    # Where its line starts.
+    offset: int
+    text: str
+
+
+class LogMatches(TypedDict):
+    count: int
+    # The last thousand of them.
+    matches: list[LogMatch]
+    # The log's last line, if that matches and has no line end. It may still grow, so `end` and `count` leave it out.
+    unfinished: LogMatch | None
+    # The offset to ask for next.
+    end: int
+    size: int
+    done: bool
 
 
 class FileView(TypedDict):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from stoker.api.runs import LabelChange, RunChange
 from stoker.control import disk_guard, precedence, stop_requests
@@ -13,7 +14,7 @@ from stoker.policy.queue import refusal
 from stoker.runtime import disk
 from stoker.runtime.errors import ConflictError, StokerError
 from stoker.runtime.files import sync
-from stoker.runtime.folders import RunFolder, RunRecord
+from stoker.runtime.folders import Home, RunFolder, RunRecord
 from stoker.runtime.folds import fold_id
 from stoker.spec.limits import MAX_TAGS
 from stoker.spec.resources import ResourcesSpec
@@ -51,14 +52,18 @@ def pause(edit: Edit, run: RunRow) -> None:
 
 
 def cancel(edit: Edit, run: RunRow) -> None:
+    require_cancellable(edit.home, run)
     if run.state == "running":
-        if run.standalone and not stop_requests.listens(edit.home, run):
-            raise ConflictError(
-                f"Run {run.id} was started outside the queue and does not call should_stop(). Stop it there."
-            )
         stop_requests.request(edit, run, "cancel")
     elif run.state != "cancelled":
         edit.move(run, "cancelled", "Cancelled.")
+
+
+def require_cancellable(home: Home, run: RunRow) -> None:
+    if run.state == "running" and run.standalone and not stop_requests.listens(home, run):
+        raise ConflictError(
+            f"Run {run.id} was started outside the queue and does not call should_stop(). Stop it there."
+        )
 
 
 def resume(edit: Edit, run: RunRow) -> None:
@@ -66,20 +71,9 @@ def resume(edit: Edit, run: RunRow) -> None:
         if "cancel" in stop_requests.asked(edit.attempt(run)):
             raise ConflictError(f"Run {run.id} is being cancelled. Resume it once it has stopped.")
         stop_requests.withdraw(edit, run, "pause")
-    elif run.state == "finished" and not run.stopped_early:
-        raise ConflictError(
-            f"Run {run.id} has finished. To train it further, start a new run with model=run:{run.id}@last"
-        )
-    elif run.standalone:
-        raise ConflictError(
-            f"Run {run.id} was started outside the queue, so resume it there: "
-            f"pass resume={run.id!r} to stoker.fit or stoker.init."
-        )
-    elif run.dataset and not edit.session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset)):
-        raise ConflictError(
-            f"The dataset of run {run.id} is gone. Add it again with `stoker data add`, or submit a new run."
-        )
-    elif run.state != "queued":
+        return
+    require_resumable(edit.session, run)
+    if run.state != "queued":
         record_of(edit, run)
         # On a disk that is full for everyone, the queue holds, and the run can wait in it.
         if not disk.is_full(edit.home.path) and (lack := disk_guard.shortage(edit.home, run.room_needed)):
@@ -88,6 +82,23 @@ def resume(edit: Edit, run: RunRow) -> None:
             precedence.recall_weights(edit, run)
         edit.move(run, "queued")
         run.failures, run.seconds_run, run.stopped_early = 0, 0, False
+
+
+def require_resumable(session: Session, run: RunRow) -> None:
+    """For a run that is not running."""
+    if run.state == "finished" and not run.stopped_early:
+        raise ConflictError(
+            f"Run {run.id} has finished. To train it further, start a new run with model=run:{run.id}@last"
+        )
+    if run.standalone:
+        raise ConflictError(
+            f"Run {run.id} was started outside the queue, so resume it there: "
+            f"pass resume={run.id!r} to stoker.fit or stoker.init."
+        )
+    if run.dataset and not session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset)):
+        raise ConflictError(
+            f"The dataset of run {run.id} is gone. Add it again with `stoker data add`, or submit a new run."
+        )
 
 
 def record_of(edit: Edit, run: RunRow) -> RunRecord:

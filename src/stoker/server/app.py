@@ -19,13 +19,13 @@ from stoker.server.datasets import browser_routes, text_routes, token_routes
 from stoker.server.datasets import routes as datasets
 from stoker.server.events import routes as events
 from stoker.server.forms import routes as forms
-from stoker.server.history import download_routes
+from stoker.server.history import download_routes, log_routes
 from stoker.server.history import routes as history
 from stoker.server.jobs import routes as jobs
 from stoker.server.machines import routes as machines
 from stoker.server.models import routes as models
+from stoker.server.people import actions, secret_routes, sign_in_routes
 from stoker.server.people import routes as people
-from stoker.server.people import secret_routes, sign_in_routes
 from stoker.server.reports import routes as reports
 from stoker.server.runs import routes as runs
 from stoker.server.site import routes as site
@@ -56,6 +56,7 @@ def create_app() -> FastAPI:
         sweeps,
         history,
         download_routes,
+        log_routes,
         comparison,
         browser_routes,
         text_routes,
@@ -71,6 +72,7 @@ def create_app() -> FastAPI:
         events,
         site,
         people,
+        actions,
         secret_routes,
         sign_in_routes,
         web_ui_routes,

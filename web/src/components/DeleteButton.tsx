@@ -18,7 +18,7 @@ export function DeleteButton(props: {
         Delete
       </Button>
       <Modal opened={isAsking} onClose={close} title={`Delete ${props.what}?`}>
-        <Text>{props.children}</Text>
+        <Text component="div">{props.children}</Text>
         <Group justify="flex-end" mt="lg" gap="xs">
           <Button variant="default" onClick={close} data-autofocus>
             Keep

@@ -4,6 +4,7 @@ import type { ReactNode } from "react";
 import { answer, api } from "../api/client";
 import { useJob } from "../api/queries";
 import { whole } from "../lib/format";
+import { useActions } from "../people/rights";
 import { Note } from "./layout";
 
 export function Working({ doing, share, children }: { doing: string; share: number | null; children?: ReactNode }) {
@@ -23,6 +24,7 @@ export function Working({ doing, share, children }: { doing: string; share: numb
 
 export function JobProgress({ id, doing }: { id: string; doing: string }) {
   const job = useJob(id).data;
+  const { may } = useActions("job", id);
   const cancel = useMutation({
     mutationFn: () => answer(api.POST("/api/jobs/{job}/cancel", { params: { path: { job: id } } })),
   });
@@ -32,9 +34,11 @@ export function JobProgress({ id, doing }: { id: string; doing: string }) {
       doing={job?.total ? `${doing}: ${whole(job.done)} of ${whole(job.total)}` : doing}
       share={job?.total ? job.done / job.total : null}
     >
-      <Button variant="default" size="compact-xs" onClick={() => cancel.mutate()}>
-        Cancel
-      </Button>
+      {may("cancel") && (
+        <Button variant="default" size="compact-xs" onClick={() => cancel.mutate()}>
+          Cancel
+        </Button>
+      )}
     </Working>
   );
 }

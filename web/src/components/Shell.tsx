@@ -4,9 +4,9 @@ import { Link, NavLink, Outlet, ScrollRestoration, useRouteError } from "react-r
 import { useConnection } from "../api/live";
 import logo from "../logo.svg";
 import { Account } from "../people/Account";
-import { useRights } from "../people/rights";
 import { SignIn } from "../people/SignIn";
 import { Empty, Note, Page } from "./layout";
+import { NewRunButton } from "./NewRunButton";
 
 const SECTIONS = {
   "/": "Home",
@@ -19,7 +19,6 @@ const SECTIONS = {
 export function Shell() {
   const connection = useConnection();
   const isSignedOut = connection === "signed out";
-  const { trains } = useRights();
   const { setColorScheme } = useMantineColorScheme();
   const other = useComputedColorScheme() === "dark" ? "light" : "dark";
   return (
@@ -51,10 +50,10 @@ export function Shell() {
               {other === "dark" ? <Moon size={17} /> : <Sun size={17} />}
             </ActionIcon>
             {!isSignedOut && <Account />}
-            {!isSignedOut && trains && (
-              <Button component={Link} to="/new" size="xs" fz="sm" leftSection={<Plus size={15} />}>
+            {!isSignedOut && (
+              <NewRunButton size="xs" fz="sm" leftSection={<Plus size={15} />}>
                 New run
-              </Button>
+              </NewRunButton>
             )}
           </Group>
         </div>

@@ -27,6 +27,20 @@ export function RunLink({ run }: { run: Run }) {
   );
 }
 
+/** On one line, where a long name gives way to its owner. */
+export function RunByOwner({ run, size }: { run: Run; size?: string }) {
+  return (
+    <Group gap={5} wrap="nowrap" miw={0}>
+      <Text size={size} truncate>
+        <RunLink run={run} />
+      </Text>
+      <Text size={size} c="dimmed" flex="none" maw={160} truncate>
+        by {run.user}
+      </Text>
+    </Group>
+  );
+}
+
 export function Ago({ time }: { time: number }) {
   return <span title={moment(time)}>{ago(time, useNow(30_000))}</span>;
 }

@@ -12,7 +12,7 @@ import { Figures, Loaded, Note, Page, Panel } from "../components/layout";
 import { Ago } from "../components/run";
 import { count, sum, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
-import { useRights } from "../people/rights";
+import { useActions, useRights } from "../people/rights";
 import { ImageGrid, imagesIn, type Split, SPLITS, useGallery } from "./images";
 import { exactName } from "./names";
 import { TextList, useTexts } from "./texts";
@@ -27,7 +27,8 @@ export function DatasetPage() {
   const [params] = useAddress();
   const navigate = useNavigate();
   const { data: job, error: isForgotten } = useJob(params.get("job"));
-  const { trains, controls } = useRights();
+  const { trains } = useRights();
+  const { may } = useActions("dataset", dataset);
   const isImporting = params.has("job") && !isForgotten && job?.state !== "finished";
   const query = useQuery({
     queryKey: ["dataset", dataset],
@@ -63,7 +64,7 @@ export function DatasetPage() {
         };
         const actions = trains && (
           <>
-            {controls(found) && (
+            {may("delete") && (
               <DeleteButton what={`version ${found.version} of ${found.name}`} remove={remove}>
                 The imported copy is deleted. Your own files, and the models trained on them, stay.
               </DeleteButton>

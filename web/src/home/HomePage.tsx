@@ -7,7 +7,7 @@ import { answer, api, type Run, type Schemas } from "../api/client";
 import { useOverview, useRuns } from "../api/queries";
 import { MetricChart } from "../charts/MetricChart";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
-import { Ago, RunLink, RunProgress, StateBadge } from "../components/run";
+import { Ago, RunByOwner, RunLink, RunProgress, StateBadge } from "../components/run";
 import { AddDataset } from "../datasets/AddDataset";
 import { datasetPage } from "../datasets/names";
 import { count, metric } from "../lib/format";
@@ -84,12 +84,7 @@ function Running({ run }: { run: Run }) {
     <Panel>
       <Stack gap="sm" h="100%" justify="space-between">
         <Group justify="space-between" wrap="nowrap">
-          <Text truncate>
-            <RunLink run={run} />{" "}
-            <Text span c="dimmed">
-              by {run.user}
-            </Text>
-          </Text>
+          <RunByOwner run={run} />
           <StateBadge of={run} />
         </Group>
         <Figures of={names.map((name) => [name, metric(name, run.summary[name])])} />
@@ -142,7 +137,7 @@ function Queue({ overview: { queue, queued } }: { overview: Schemas["Overview"] 
 }
 
 function Welcome() {
-  const { trains } = useRights();
+  const { trains, runsCode } = useRights();
   const navigate = useNavigate();
   const demo = useMutation({
     mutationFn: () => answer(api.POST("/api/demo")),
@@ -160,13 +155,15 @@ function Welcome() {
             Run the demo
           </Button>
         </Stack>
-        <Stack className="panel" gap="xs">
-          <Title order={2}>Have your own code?</Title>
-          <Text c="dimmed">Queue it from its folder, and its log and hardware appear here.</Text>
-          <Code block bg="var(--sunken)">
-            stoker run -- python train.py
-          </Code>
-        </Stack>
+        {runsCode && (
+          <Stack className="panel" gap="xs">
+            <Title order={2}>Have your own code?</Title>
+            <Text c="dimmed">Queue it from its folder, and its log and hardware appear here.</Text>
+            <Code block bg="var(--sunken)">
+              stoker run -- python train.py
+            </Code>
+          </Stack>
+        )}
       </Tiles>
     </>
   );

@@ -2,7 +2,7 @@ import { Group, Progress, Stack, Text } from "@mantine/core";
 import type { ReactNode } from "react";
 import type { Run, Schemas } from "../api/client";
 import { Panel } from "../components/layout";
-import { RunLink } from "../components/run";
+import { RunByOwner } from "../components/run";
 import { bytes, measured } from "../lib/format";
 
 type Gpu = Schemas["GpuView"];
@@ -71,12 +71,7 @@ export function GpuPanel({ gpu, running, children }: { gpu: Gpu; running: Run[];
         {running
           .filter((run) => gpu.runs.includes(run.id))
           .map((run) => (
-            <Text key={run.id} size="xs" truncate>
-              <RunLink run={run} />{" "}
-              <Text span inherit c="dimmed">
-                by {run.user}
-              </Text>
-            </Text>
+            <RunByOwner key={run.id} run={run} size="xs" />
           ))}
         {children}
       </Stack>

@@ -1,37 +1,28 @@
 import { Button, Code, PasswordInput, Stack, Text, TextInput, Title } from "@mantine/core";
 import { useDocumentTitle } from "@mantine/hooks";
 import { useMutation } from "@tanstack/react-query";
-import { useState } from "react";
 import { answer, api } from "../api/client";
+import { type Fields, Form, NEEDED } from "../components/Form";
 import { Note } from "../components/layout";
 
 export function SignIn() {
   useDocumentTitle("Sign in · Stoker");
-  const [name, setName] = useState("");
   const signIn = useMutation({
     meta: { quiet: true },
-    mutationFn: (password: string) => answer(api.POST("/sign-in", { body: { name, password } })),
+    mutationFn: (field: Fields) =>
+      answer(api.POST("/sign-in", { body: { name: field("name"), password: field("password") } })),
     // Nothing that was loaded for someone else may stay.
     onSuccess: () => location.reload(),
   });
   return (
-    <form action={(form) => signIn.mutate(String(form.get("password")))}>
+    <Form onSubmit={signIn.mutate}>
       <Stack className="panel" maw={380} mx="auto" mt="10vh" p="xl">
         <Title order={1}>Sign in</Title>
         {!isSecureContext && (
           <Note tone="paused">This connection is not encrypted, so a password can be overheard.</Note>
         )}
-        <TextInput
-          label="Name"
-          autoComplete="username"
-          autoCapitalize="none"
-          autoFocus
-          required
-          withAsterisk={false}
-          value={name}
-          onChange={(event) => setName(event.target.value)}
-        />
-        <PasswordInput label="Password" name="password" autoComplete="current-password" required withAsterisk={false} />
+        <TextInput label="Name" name="name" autoComplete="username" autoCapitalize="none" autoFocus {...NEEDED} />
+        <PasswordInput label="Password" name="password" autoComplete="current-password" {...NEEDED} />
         {signIn.error && <Note tone="failed">{signIn.error.message}</Note>}
         <Button type="submit" loading={signIn.isPending}>
           Sign in
@@ -41,6 +32,6 @@ export function SignIn() {
           admin.
         </Text>
       </Stack>
-    </form>
+    </Form>
   );
 }

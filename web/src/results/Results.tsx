@@ -9,7 +9,7 @@ import { Empty, Loaded, Note, Panel } from "../components/layout";
 import { imageAddress, type Source, type Split, SPLITS } from "../datasets/images";
 import { count, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
-import { useRights } from "../people/rights";
+import { useActions } from "../people/rights";
 import { useEvaluation } from "./evaluation";
 import { Export } from "./Export";
 import { type Subject, TryImage } from "./TryImage";
@@ -20,7 +20,7 @@ type Choosing = { input: Source["input"]; onChoose: (subject: Subject) => void; 
 
 export function Results({ run }: { run: RunDetail }) {
   const [params, change] = useAddress();
-  const { trains } = useRights();
+  const mayUse = useActions("run", run.id).may("use");
   const [subject, setSubject] = useState<Subject | null>(null);
   const [asked, setAsked] = useState<string[] | null>(null);
   const offering = useQuery({
@@ -69,11 +69,11 @@ export function Results({ run }: { run: RunDetail }) {
           value={split}
           onChange={(next) => change({ split: next, cell: null })}
         />
-        {trains && <Export key={model} model={model} formats={offers.exports} />}
+        {mayUse && <Export key={model} model={model} formats={offers.exports} />}
       </Group>
       <Evaluated model={model} split={split} input={offers.input} onChoose={setSubject} onAsk={setAsked} />
-      {trains && offers.input === "text" && <TryText model={model} offers={offers} asked={asked} onAsk={setAsked} />}
-      {trains && offers.input === "image" && <TryImage model={model} subject={subject} onChoose={setSubject} />}
+      {mayUse && offers.input === "text" && <TryText model={model} offers={offers} asked={asked} onAsk={setAsked} />}
+      {mayUse && offers.input === "image" && <TryImage model={model} subject={subject} onChoose={setSubject} />}
     </Stack>
   );
 }

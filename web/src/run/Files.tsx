@@ -5,6 +5,7 @@ import { address, answer, api, type RunDetail } from "../api/client";
 import { Loaded, Panel, Row, Rows, Tiles } from "../components/layout";
 import { bytes, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
+import { useActions } from "../people/rights";
 
 const MOST_FILES = 1000;
 
@@ -22,12 +23,13 @@ export function Files({ run }: { run: RunDetail }) {
     meta: { follows: [`run ${run.id}`], pace: 5000 },
     placeholderData: keepPreviousData,
   });
+  const { may } = useActions("run", run.id);
   const trainOn = (step: number) => `/new?${new URLSearchParams({ clone: run.id, from: String(step) })}`;
   return (
     <Tiles fit width={420} style={{ alignItems: "start" }}>
       <Panel flush title="Checkpoints">
         {checkpoints.length ? (
-          <Rows label="Checkpoints" head={["step", "use"]}>
+          <Rows label="Checkpoints" head={["step", may("clone") && "use"]}>
             {checkpoints.map(({ step, best }) => (
               <Row
                 key={step}
@@ -42,9 +44,11 @@ export function Files({ run }: { run: RunDetail }) {
                     />
                     {best && <span className="tag">best</span>}
                   </Group>,
-                  <Anchor component={Link} to={trainOn(step)}>
-                    Start a new run from here
-                  </Anchor>,
+                  may("clone") && (
+                    <Anchor component={Link} to={trainOn(step)}>
+                      Start a new run from here
+                    </Anchor>
+                  ),
                 ]}
               />
             ))}

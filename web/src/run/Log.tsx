@@ -1,121 +1,159 @@
 import { Button, Group, Highlight, Text, TextInput } from "@mantine/core";
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useDebouncedValue } from "@mantine/hooks";
 import { Download, Search } from "lucide-react";
-import { useDeferredValue, useEffect, useMemo, useRef, useState } from "react";
-import { answer, api, type RunDetail, type Schemas } from "../api/client";
-import { queryClient } from "../api/live";
+import { type ComponentProps, useEffect, useMemo, useRef } from "react";
+import { Link } from "react-router";
+import { address, type RunDetail } from "../api/client";
 import { Loaded, Panel } from "../components/layout";
-import { bytes, count } from "../lib/format";
-import { useAddress } from "../lib/hooks";
-import { save } from "../lib/save";
+import { count, percent, whole } from "../lib/format";
+import { useAddress, useChoice } from "../lib/hooks";
+import { linesOf, useAround, useMatches, useTail } from "./logText";
 
 const TAIL_BYTES = 2 ** 18;
-const SEARCHED_BYTES = 2 ** 25;
-const MOST_MATCHES = 1000;
-// eslint-disable-next-line no-control-regex
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+const MOST_SHOWN_BYTES = 2 ** 22;
 
-type Part = Schemas["LogPart"];
+type Of = { run: RunDetail };
 
-/** From `offset` to the end. */
-async function readFrom(run: string, offset: number): Promise<Part> {
-  const part = await answer(api.GET("/api/runs/{run}/log", { params: { path: { run }, query: { offset } } }));
-  if (part.end >= part.size || part.end === part.start) return part;
-  const rest = await readFrom(run, part.end);
-  return { ...rest, start: part.start, text: part.text + rest.text };
-}
-
-/** The last `length` bytes or more. Only what is new is fetched, until twice that has piled up. */
-async function readTail(run: string, length: number, known?: Part): Promise<Part> {
-  if (!known || known.text.length > 2 * length) return readFrom(run, -length);
-  const added = await readFrom(run, known.end);
-  return { ...added, start: known.start, text: known.text + added.text };
-}
-
-/** A progress bar rewrites its line, and only its last state is worth showing. */
-const linesOf = (text: string) =>
-  text
-    .replace(TERMINAL_CODES, "")
-    .split("\n")
-    .map((line) => line.split("\r").findLast(Boolean) ?? "");
-
-export function Log({ run }: { run: RunDetail }) {
+export function Log({ run }: Of) {
   const [params, change] = useAddress();
-  const wanted = useDeferredValue(params.get("find") ?? "");
-  const [shownBytes, setShownBytes] = useState(TAIL_BYTES);
-  const length = wanted ? SEARCHED_BYTES : shownBytes;
-  const log = useQuery({
-    queryKey: ["log", run.id, length],
-    queryFn: ({ queryKey }) => readTail(run.id, length, queryClient.getQueryData<Part>(queryKey)),
-    meta: { follows: [`run ${run.id}`], pace: wanted ? 2000 : 500 },
-    placeholderData: keepPreviousData,
-  });
-  const text = log.data?.text ?? "";
-  const lines = useMemo(() => linesOf(wanted ? text : text.slice(-2 * shownBytes)), [text, wanted, shownBytes]);
-  const matches = wanted ? lines.filter((line) => line.toLowerCase().includes(wanted.toLowerCase())) : null;
+  const [wanted] = useDebouncedValue(params.get("find") ?? "", 150);
+  const line = params.get("line");
+  return (
+    <Panel>
+      <Group mb="xs" gap="sm" justify="space-between" wrap="nowrap">
+        <TextInput
+          size="xs"
+          flex="0 1 320px"
+          aria-label="Search the log"
+          placeholder="Search the log"
+          leftSection={<Search size={14} />}
+          maxLength={200}
+          defaultValue={wanted}
+          onChange={(event) => change({ find: event.target.value, line: null })}
+        />
+        <Button
+          component="a"
+          href={address(["runs", run.id, "log.txt"])}
+          download
+          size="xs"
+          flex="none"
+          variant="default"
+          leftSection={<Download size={14} />}
+        >
+          Download
+        </Button>
+      </Group>
+      {line ? (
+        <Around run={run} offset={Number(line) || 0} onBack={() => change({ line: null })} />
+      ) : wanted ? (
+        <Matches run={run} wanted={wanted} />
+      ) : (
+        <Tail run={run} />
+      )}
+    </Panel>
+  );
+}
 
+const Screen = (props: ComponentProps<"pre">) => (
+  <pre className="terminal log" role="group" aria-label="Log" tabIndex={0} {...props} />
+);
+
+/** It stays at the end as lines are added, unless it was scrolled away from there. */
+function Following({ children }: ComponentProps<"pre">) {
   const screen = useRef<HTMLPreElement>(null);
   const follows = useRef(true);
   useEffect(() => {
     if (follows.current) screen.current?.scrollTo({ top: screen.current.scrollHeight });
-  }, [lines]);
-
+  }, [children]);
   return (
-    <Panel>
-      <Group mb="sm" gap="sm">
-        <TextInput
-          size="xs"
-          w={240}
-          aria-label="Search the log"
-          placeholder="Search the log"
-          leftSection={<Search size={14} />}
-          defaultValue={wanted}
-          onChange={(event) => change({ find: event.target.value })}
-        />
-        <Text size="xs" c="dimmed" role="status">
-          {matches && count(matches.length, "matching line")}
-          {matches && Boolean(log.data?.start) && ` in the last ${bytes(length)}`}
-          {matches && matches.length > MOST_MATCHES && `, of which the last ${MOST_MATCHES} are shown`}
-        </Text>
-        <Group ml="auto" gap="xs">
-          {!matches && Boolean(log.data?.start) && (
-            <Button size="xs" variant="default" onClick={() => setShownBytes(4 * shownBytes)}>
-              Show earlier lines
-            </Button>
-          )}
-          <Button
-            size="xs"
-            variant="default"
-            leftSection={<Download size={14} />}
-            onClick={() => void readFrom(run.id, 0).then((all) => save(new Blob([all.text]), `${run.id}.log`))}
-          >
-            Download
-          </Button>
-        </Group>
-      </Group>
-      <Loaded query={log}>
-        {() => (
-          <pre
-            ref={screen}
-            className="terminal"
-            style={{ height: "58vh" }}
-            role="group"
-            aria-label="Log"
-            tabIndex={0}
-            onScroll={({ currentTarget: box }) =>
-              (follows.current = box.scrollHeight - box.scrollTop - box.clientHeight < 40)
-            }
-          >
-            {matches ? (
-              <Highlight span inherit highlight={wanted}>
-                {matches.slice(-MOST_MATCHES).join("\n")}
-              </Highlight>
+    <Screen
+      ref={screen}
+      onScroll={({ currentTarget: box }) =>
+        (follows.current = box.scrollHeight - box.scrollTop - box.clientHeight < 40)
+      }
+    >
+      {children}
+    </Screen>
+  );
+}
+
+function Tail({ run }: Of) {
+  const [chosen, setLength] = useChoice("bytes", TAIL_BYTES);
+  const length = Math.min(MOST_SHOWN_BYTES, Math.max(TAIL_BYTES, Math.round(chosen)));
+  const log = useTail(run.id, length);
+  const text = log.data?.text ?? "";
+  const shown = useMemo(() => linesOf(text).join("\n"), [text]);
+  return (
+    <Loaded query={log}>
+      {({ start }) => (
+        <>
+          {start > 0 &&
+            (length < MOST_SHOWN_BYTES ? (
+              <Button size="compact-xs" mb="xs" variant="default" onClick={() => setLength(4 * length)}>
+                Show earlier lines
+              </Button>
             ) : (
-              lines.join("\n") || "Nothing has been printed yet."
-            )}
-          </pre>
+              <Text size="xs" c="dimmed" mb="xs">
+                For earlier lines, search the log or download it.
+              </Text>
+            ))}
+          <Following>{shown || "Nothing has been printed yet."}</Following>
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function Matches({ run, wanted }: Of & { wanted: string }) {
+  const [params] = useAddress();
+  const around = (offset: number) => ({ search: `${params}&line=${offset}` });
+  return (
+    <Loaded query={useMatches(run.id, wanted)}>
+      {({ unfinished, done, end, size, ...found }) => {
+        const matches = unfinished ? [...found.matches, unfinished] : found.matches;
+        const total = found.count + Number(unfinished !== null);
+        return (
+          <>
+            <Text size="xs" c="dimmed" mb="xs" role="status">
+              {done ? count(total, "matching line") : `Searching, ${percent(end / size, 0)}`}
+              {done && total > matches.length && `, of which the last ${whole(matches.length)} are shown`}
+            </Text>
+            <Following>
+              {matches.map(({ attempt, offset, text }) => (
+                <Link key={offset} to={around(offset)} preventScrollReset title="Show the lines around it">
+                  {run.attempts > 1 && <span className="part">attempt {attempt}</span>}
+                  <Highlight span inherit highlight={wanted}>
+                    {text}
+                  </Highlight>
+                </Link>
+              ))}
+            </Following>
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+function centre(mark: HTMLElement | null) {
+  mark?.parentElement?.scrollTo({ top: mark.offsetTop - mark.parentElement.clientHeight / 2 });
+}
+
+function Around({ run, offset, onBack }: Of & { offset: number; onBack: () => void }) {
+  return (
+    <>
+      <Button size="compact-xs" mb="xs" variant="default" onClick={onBack} autoFocus>
+        Back to the matches
+      </Button>
+      <Loaded query={useAround(run.id, offset)}>
+        {({ earlier, line, later }) => (
+          <Screen>
+            {earlier.join("\n")}
+            <mark ref={centre}>{line}</mark>
+            {["", ...later].join("\n")}
+          </Screen>
         )}
       </Loaded>
-    </Panel>
+    </>
   );
 }

@@ -1,9 +1,10 @@
 import { Button, Group, NumberInput, Stack, TagsInput, Text, Textarea, TextInput } from "@mantine/core";
 import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { answer, api, type RunDetail } from "../api/client";
+import { Form } from "../components/Form";
 import { Panel } from "../components/layout";
 import { useKept } from "../lib/hooks";
-import { useRights } from "../people/rights";
+import { useActions, useRights } from "../people/rights";
 
 type Field = "name" | "priority" | "notes";
 
@@ -14,12 +15,25 @@ const NO_TAGS = { add_tags: [] as string[], remove_tags: [] as string[] };
 
 const without = (tags: string[], others: string[]) => tags.filter((tag) => !others.includes(tag));
 
-/** Holds and sends only the changes, so that a save cannot undo what someone else has changed meanwhile. */
 export function Notes({ run }: { run: RunDetail }) {
+  return useActions("run", run.id).may("edit") ? (
+    <NotesForm run={run} />
+  ) : (
+    <Panel title="Notes">
+      <Text className="prose" c={run.notes ? undefined : "dimmed"}>
+        {run.notes || "Its owner has written none."}
+      </Text>
+    </Panel>
+  );
+}
+
+/** Holds and sends only the changes, so that a save cannot undo what someone else has changed meanwhile. */
+function NotesForm({ run }: { run: RunDetail }) {
   const [edits, setEdits] = useKept<Edits>(`edits ${run.id}`, {});
   const [tagging, setTagging] = useKept(`tags ${run.id}`, NO_TAGS);
   const queries = useQueryClient();
-  const isOwn = useRights().controls(run);
+  const { isAdmin } = useRights();
+  const highest = Math.max(0, run.priority);
   const save = useMutation({
     mutationFn: (sent: { edits: Edits; tagging: typeof tagging }) => {
       const { name, priority, notes } = sent.edits;
@@ -72,13 +86,8 @@ export function Notes({ run }: { run: RunDetail }) {
 
   return (
     <Panel title="Notes and tags">
-      <form
-        onSubmit={(event) => {
-          event.preventDefault();
-          save.mutate({ edits, tagging });
-        }}
-      >
-        <Stack gap="sm" renderRoot={(props) => <fieldset disabled={!isOwn} {...props} />} bd={0} p={0} m={0} miw={0}>
+      <Form onSubmit={() => save.mutate({ edits, tagging })}>
+        <Stack gap="sm">
           <Group gap="sm" align="flex-start">
             <TextInput
               flex={1}
@@ -90,10 +99,11 @@ export function Notes({ run }: { run: RunDetail }) {
               onChange={(event) => edit("name", event.target.value)}
             />
             <NumberInput
-              w={110}
-              label="Priority"
+              w={120}
+              label={isAdmin ? "Priority" : `Priority, up to ${highest}`}
               min={-1000}
-              max={1000}
+              max={isAdmin ? 1000 : highest}
+              clampBehavior="strict"
               allowDecimal={false}
               hideControls
               {...field("priority")}
@@ -108,7 +118,7 @@ export function Notes({ run }: { run: RunDetail }) {
             {...field("notes")}
             onChange={(event) => edit("notes", event.target.value)}
           />
-          <Group gap="sm" display={isOwn ? undefined : "none"}>
+          <Group gap="sm">
             <Button type="submit" size="xs" variant="default" loading={save.isPending}>
               Save
             </Button>
@@ -117,7 +127,7 @@ export function Notes({ run }: { run: RunDetail }) {
             </Text>
           </Group>
         </Stack>
-      </form>
+      </Form>
     </Panel>
   );
 }

@@ -1,4 +1,4 @@
-import { Anchor, Button, Group, Stack, Tabs } from "@mantine/core";
+import { Anchor, Button, Group, Stack, Tabs, Text } from "@mantine/core";
 import { Copy } from "lucide-react";
 import type { ComponentType } from "react";
 import { Link, Navigate, useLocation, useNavigate, useParams } from "react-router";
@@ -10,11 +10,12 @@ import { Ago, RunProgress, StateBadge, Unused } from "../components/run";
 import { duration, metric, sum } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { headlines } from "../lib/runs";
-import { useRights } from "../people/rights";
+import { useActions } from "../people/rights";
 import { Results } from "../results/Results";
 import { RunActions } from "../runs/actions";
 import { comparison } from "../runs/Selection";
 import { Details } from "./Details";
+import { Failure } from "./Failure";
 import { Files } from "./Files";
 import { Hardware } from "./Hardware";
 import { Images, Samples } from "./Images";
@@ -58,8 +59,11 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
   const navigate = useNavigate();
   const { search } = useLocation();
   const tabAddress = (name: string | null) => `/runs/${run.id}/${name}${search}`;
-  const { trains, runsCode } = useRights();
-  const tabs = Object.entries(TABS).filter(([name]) => name !== (run.kind === "data" ? "images" : "results"));
+  const { may, isPending } = useActions("run", run.id);
+  const hasResults = run.kind === "data" && (isPending || may("evaluate"));
+  const tabs = Object.entries(TABS).filter(([name]) =>
+    name === "results" ? hasResults : name !== "images" || run.kind !== "data",
+  );
   const [shown, Tab] = tabs.find(([name]) => name === tab) ?? (tabs[0] as (typeof tabs)[number]);
   return (
     <Page
@@ -68,13 +72,13 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
       about={<Origin run={run} />}
       actions={
         <>
-          {!run.standalone && (run.code ? runsCode : trains) && (
+          {may("clone") && (
             <Button component={Link} to={`/new?clone=${run.id}`} variant="default" leftSection={<Copy size={14} />}>
               Clone
             </Button>
           )}
           <RunActions runs={[run]} onDeleted={() => void navigate("/runs")} />
-          {run.kind === "data" && run.state === "finished" && shown !== "results" && (
+          {may("evaluate") && run.state === "finished" && shown !== "results" && (
             <Button component={Link} to={tabAddress("results")}>
               See the results
             </Button>
@@ -82,14 +86,15 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
         </>
       }
     >
+      {run.notes && shown !== "details" && (
+        <Text className="prose" lineClamp={2}>
+          {run.notes}
+        </Text>
+      )}
       {run.reason && (
         <Note tone={run.state}>
           {run.reason}
-          {run.log_tail && shown !== "log" && (
-            <pre className="terminal" style={{ marginTop: 8, maxHeight: 220 }} tabIndex={0}>
-              {run.log_tail}
-            </pre>
-          )}
+          {run.log_tail && shown !== "log" && <Failure tail={run.log_tail} />}
         </Note>
       )}
       <Unused of={run} />
@@ -109,9 +114,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
             </Tabs.Tab>
           ))}
         </Tabs.List>
-        <Tabs.Panel value={shown}>
-          <Tab run={run} />
-        </Tabs.Panel>
+        <Tabs.Panel value={shown}>{!isPending && <Tab run={run} />}</Tabs.Panel>
       </Tabs>
     </Page>
   );

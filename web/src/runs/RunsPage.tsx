@@ -2,12 +2,12 @@ import { Button, Group, MultiSelect, Pagination, Popover, Select, Text, TextInpu
 import { useDebouncedValue } from "@mantine/hooks";
 import { Columns3, ListFilter, Search } from "lucide-react";
 import { useState } from "react";
-import { Link } from "react-router";
 import type { State } from "../api/client";
 import { useRuns } from "../api/queries";
 import { Empty, Loaded, Page, Panel } from "../components/layout";
+import { NewRunButton } from "../components/NewRunButton";
 import { count, whole } from "../lib/format";
-import { useAddress } from "../lib/hooks";
+import { useAddress, useKept } from "../lib/hooks";
 import { headlines, metricNames, specKeys } from "../lib/runs";
 import { Groups } from "./Groups";
 import { RunTable } from "./RunTable";
@@ -21,7 +21,7 @@ const DULL = /^(seed|python|command|best\..*|data\..*|resources\..*)$/;
 
 export function RunsPage() {
   const [params, change] = useAddress();
-  const [selected, setSelected] = useState<string[]>([]);
+  const [selected, setSelected] = useKept<string[]>("ticked runs", []);
   const [filter] = useDebouncedValue(params.get("filter") ?? "", 150);
   const state = STATES.filter((each) => params.get("state") === each);
   const sort = params.get("sort") ?? "-created";
@@ -119,20 +119,14 @@ export function RunsPage() {
                 metrics.
               </Empty>
             ) : (
-              <Empty
-                icon={ListFilter}
-                title="No runs yet"
-                action={
-                  <Button component={Link} to="/new">
-                    Start one
-                  </Button>
-                }
-              />
+              <Empty icon={ListFilter} title="No runs yet" action={<NewRunButton>Start one</NewRunButton>} />
             )
           }
         </Loaded>
       )}
-      {selected.length > 0 && <Selection ids={selected} clear={() => setSelected([])} />}
+      {selected.length > 0 && (
+        <Selection ids={selected} shown={group || found.error ? [] : runs} change={setSelected} />
+      )}
     </Page>
   );
 }

@@ -3,55 +3,56 @@ import { ChartLine, Tag } from "lucide-react";
 import { Link } from "react-router";
 import type { Run } from "../api/client";
 import { useRuns } from "../api/queries";
-import { useRights } from "../people/rights";
-import { RunActions, useChange } from "./actions";
+import { Form } from "../components/Form";
+import { RunActions, useChange, useRunActions } from "./actions";
 
 export const MOST_COMPARED = 100;
 
 export const comparison = (ids: string[]) => `/compare?${new URLSearchParams(ids.map((id) => ["run", id]))}`;
 
-/** What can be done with the ticked runs. It stays in view at the foot of the window. */
-export function Selection({ ids, clear }: { ids: string[]; clear: () => void }) {
-  const runs =
-    useRuns({ id: ids.slice(0, MOST_COMPARED), limit: MOST_COMPARED }).data?.runs.filter((run) =>
-      ids.includes(run.id),
-    ) ?? [];
+interface Props {
+  ids: string[];
+  /** The rows on screen. */
+  shown: Run[];
+  change: (ids: string[]) => void;
+}
+
+/** What can be done with the ticked runs. Those that are out of sight can be compared, but nothing is done to them. */
+export function Selection({ ids, shown, change }: Props) {
+  const runs = shown.filter(({ id }) => ids.includes(id));
+  const others = ids.filter((id) => !runs.some((run) => run.id === id));
+  // Asked of the server, since one may have been deleted rather than filtered out.
+  const existing = useRuns({ id: ids.slice(0, MOST_COMPARED), limit: MOST_COMPARED }).data?.runs ?? [];
+  const hidden = ids.length > MOST_COMPARED ? others : others.filter((id) => existing.some((run) => run.id === id));
+  const compared = ids.filter((id) => hidden.includes(id) || !others.includes(id));
+  if (!compared.length) return null;
   return (
-    <Group
-      className="panel"
-      role="group"
-      aria-label="Selected runs"
-      gap="xs"
-      p="xs"
-      pl="md"
-      pos="sticky"
-      bottom={16}
-      mx="auto"
-      style={{ boxShadow: "var(--mantine-shadow-lg)" }}
-    >
+    <Group className="panel selection" role="group" aria-label="Selected runs" gap="xs">
       <Text fw={550} mr="xs">
-        {ids.length} selected
+        {runs.length} selected
+        {hidden.length > 0 && (
+          <Text span c="dimmed">
+            , and {hidden.length} out of sight
+          </Text>
+        )}
       </Text>
-      {ids.length > MOST_COMPARED ? (
-        <Text c="dimmed">Up to {MOST_COMPARED} runs can be taken at once.</Text>
+      {compared.length > MOST_COMPARED ? (
+        <Text c="dimmed">Up to {MOST_COMPARED} runs can be compared.</Text>
       ) : (
-        <>
-          <Button size="xs" component={Link} to={comparison(ids)} leftSection={<ChartLine size={14} />}>
-            Compare
-          </Button>
-          <AddTag runs={runs} />
-          <RunActions size="xs" runs={runs} onDeleted={clear} />
-        </>
+        <Button size="xs" component={Link} to={comparison(compared)} leftSection={<ChartLine size={14} />}>
+          {hidden.length ? `Compare all ${compared.length}` : "Compare"}
+        </Button>
       )}
-      <CloseButton aria-label="Select none" onClick={clear} />
+      <AddTag runs={runs} />
+      <RunActions size="xs" runs={runs} onDeleted={() => change(hidden)} />
+      <CloseButton aria-label="Select none" onClick={() => change([])} />
     </Group>
   );
 }
 
 function AddTag({ runs }: { runs: Run[] }) {
-  const own = runs.filter(useRights().controls);
+  const own = useRunActions(runs)("edit");
   const change = useChange(own);
-  const add = (form: FormData) => change.mutate({ add_tags: [String(form.get("tag"))] });
   if (!own.length) return null;
   return (
     <Popover position="top" shadow="md" trapFocus returnFocus>
@@ -61,14 +62,14 @@ function AddTag({ runs }: { runs: Run[] }) {
         </Button>
       </Popover.Target>
       <Popover.Dropdown>
-        <form action={add}>
+        <Form onSubmit={(field) => change.mutate({ add_tags: [field("tag")] })}>
           <Group gap="xs">
             <TextInput size="xs" name="tag" aria-label="New tag" placeholder="New tag" required maxLength={100} />
             <Button size="xs" type="submit" loading={change.isPending}>
               Add
             </Button>
           </Group>
-        </form>
+        </Form>
       </Popover.Dropdown>
     </Popover>
   );

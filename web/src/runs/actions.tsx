@@ -1,30 +1,26 @@
 /** What can be done to one run or to many. */
-import { Button } from "@mantine/core";
+import { Button, List } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
 import { Ban, Pause, Play } from "lucide-react";
 import { answer, api, Refusal, type Run, type Schemas } from "../api/client";
 import { DeleteButton } from "../components/DeleteButton";
 import { count } from "../lib/format";
-import { useRights } from "../people/rights";
-
-type Steered = Pick<Run, "state"> & Partial<Pick<Run, "standalone" | "stopped_early">>;
+import { type Action, useActions } from "../people/rights";
 
 export const STEERING = [
-  { action: "pause", label: "Pause", icon: Pause, suits: (run: Steered) => ["queued", "running"].includes(run.state) },
-  {
-    action: "resume",
-    label: "Resume",
-    icon: Play,
-    suits: (run: Steered) =>
-      !run.standalone && (["paused", "failed", "cancelled"].includes(run.state) || run.stopped_early),
-  },
-  {
-    action: "cancel",
-    label: "Cancel",
-    icon: Ban,
-    suits: (run: Steered) => ["queued", "running", "paused"].includes(run.state),
-  },
+  { action: "pause", label: "Pause", icon: Pause },
+  { action: "resume", label: "Resume", icon: Play },
+  { action: "cancel", label: "Cancel", icon: Ban },
 ] as const;
+
+const MOST_NAMED = 10;
+
+/** For an action, those of these runs that it can be done to. */
+export function useRunActions(runs: Run[]) {
+  const ids = runs.map(({ id }) => id);
+  const { may } = useActions("run", ids);
+  return (action: Action) => runs.filter(({ id }) => may(action, id));
+}
 
 /** One refusal does not keep the other runs from being served. */
 async function forEach(runs: Run[], act: (run: Run) => Promise<unknown>) {
@@ -40,24 +36,24 @@ export const useChange = (runs: Run[]) =>
       forEach(runs, (run) => answer(api.PATCH("/api/runs/{run}", { params: { path: { run: run.id } }, body }))),
   });
 
-export function RunActions({ runs: all, size, onDeleted }: { runs: Run[]; size?: string; onDeleted: () => void }) {
-  const runs = all.filter(useRights().controls);
+export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: string; onDeleted: () => void }) {
+  const allowing = useRunActions(runs);
   const steer = useMutation({
-    mutationFn: ({ action, suits }: (typeof STEERING)[number]) =>
+    mutationFn: ({ action }: (typeof STEERING)[number]) =>
       // The waiting ones first, or each would start as the one before it stopped.
       forEach(
-        runs.filter(suits).sort((a, b) => Number(a.state === "running") - Number(b.state === "running")),
+        allowing(action).sort((a, b) => Number(a.state === "running") - Number(b.state === "running")),
         ({ id }) => answer(api.POST("/api/runs/{run}/actions/{action}", { params: { path: { run: id, action } } })),
       ),
   });
-  const idle = runs.filter((run) => run.state !== "running");
+  const idle = allowing("delete");
   const remove = async () => {
     await forEach(idle, ({ id }) => answer(api.DELETE("/api/runs/{run}", { params: { path: { run: id } } })));
     onDeleted();
   };
   return (
     <>
-      {STEERING.filter(({ suits }) => runs.some(suits)).map((each) => (
+      {STEERING.filter(({ action }) => allowing(action).length).map((each) => (
         <Button
           key={each.action}
           size={size}
@@ -76,8 +72,15 @@ export function RunActions({ runs: all, size, onDeleted }: { runs: Run[]; size?:
           remove={remove}
         >
           Curves, logs and checkpoints are deleted for good.
-          {idle.length < runs.length && " Runs that are running stay."}
-          {runs.length < all.length && " Other people's runs stay."}
+          {idle.length < runs.length && " Runs that are running, and other people's, stay."}
+          {runs.length > 1 && (
+            <List size="sm" mt="xs">
+              {idle.slice(0, MOST_NAMED).map(({ id, name }) => (
+                <List.Item key={id}>{name}</List.Item>
+              ))}
+              {idle.length > MOST_NAMED && <List.Item>and {idle.length - MOST_NAMED} more</List.Item>}
+            </List>
+          )}
         </DeleteButton>
       )}
     </>

@@ -14,7 +14,7 @@ import { Ago, StateBadge, Unused } from "../components/run";
 import { askDraft } from "../form/draft";
 import { startFrom } from "../form/start";
 import { count, metric, percent, whole } from "../lib/format";
-import { useRights } from "../people/rights";
+import { useActions, useRights } from "../people/rights";
 import { STEERING } from "../runs/actions";
 import { comparison } from "../runs/Selection";
 import { axesOf, type Brushes, Parallel, passes, sweptKeys } from "./Parallel";
@@ -189,7 +189,8 @@ function withoutFolds(spec: Of["sweep"]["spec"]) {
 function Actions({ sweep }: Of) {
   const navigate = useNavigate();
   const path = { sweep: sweep.id };
-  const { trains, runsCode, controls } = useRights();
+  const { controls } = useRights();
+  const { may } = useActions("sweep", sweep.id);
   const steer = useMutation({
     mutationFn: (action: (typeof STEERING)[number]["action"]) =>
       answer(api.POST("/api/sweeps/{sweep}/actions/{action}", { params: { path: { ...path, action } } })),
@@ -218,12 +219,12 @@ function Actions({ sweep }: Of) {
           Held-out answers
         </Button>
       )}
-      {(sweep.code ? runsCode : trains) && (
+      {may("clone") && (
         <Button variant="default" leftSection={<Copy size={14} />} onClick={() => clone.mutate()}>
           Clone
         </Button>
       )}
-      {STEERING.filter(({ suits }) => controls(sweep) && suits(sweep)).map((each) => (
+      {STEERING.filter(({ action }) => may(action)).map((each) => (
         <Button
           key={each.action}
           variant="default"
@@ -233,7 +234,7 @@ function Actions({ sweep }: Of) {
           {each.label}
         </Button>
       ))}
-      {controls(sweep) && sweep.state !== "running" && (
+      {may("delete") && (
         <DeleteButton what={sweep.name} remove={remove}>
           Its {count(sweep.runs.length, "run")} are deleted with it, for good.
         </DeleteButton>

@@ -1,9 +1,9 @@
-import { Button } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Shuffle } from "lucide-react";
 import { Link } from "react-router";
 import { answer, api } from "../api/client";
 import { Empty, Loaded, Page, Panel, Row, Rows } from "../components/layout";
+import { NewRunButton } from "../components/NewRunButton";
 import { Ago, StateBadge } from "../components/run";
 import { DASH, metric } from "../lib/format";
 
@@ -41,15 +41,7 @@ export function SweepsPage() {
               </Rows>
             </Panel>
           ) : (
-            <Empty
-              icon={Shuffle}
-              title="No sweeps yet"
-              action={
-                <Button component={Link} to="/new">
-                  New run
-                </Button>
-              }
-            >
+            <Empty icon={Shuffle} title="No sweeps yet" action={<NewRunButton>New run</NewRunButton>}>
               Type several values into a field of a new run, such as 0.1, 0.01 for the learning rate, and each gets a
               run.
             </Empty>

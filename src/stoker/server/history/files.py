@@ -17,9 +17,9 @@ from stoker.runtime.folders import RunFolder
 LOG_PART_BYTES = 2**20
 
 
-def read_log(folder: RunFolder, offset: int) -> LogPart:
+def read_log(folder: RunFolder, offset: int, length: int) -> LogPart:
     """All attempts' output as one text. A negative offset counts from the end."""
-    data, start, size = read_stretch(folder, offset, LOG_PART_BYTES)
+    data, start, size = read_stretch(folder, offset, length)
     # A character that is cut in two is left for the next read.
     text, used = codecs.utf_8_decode(data, "replace", False)
     return {"text": text.replace("\0", ""), "start": start, "end": start + used, "size": size}

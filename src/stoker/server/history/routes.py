@@ -1,4 +1,4 @@
-"""What a run has recorded: curves, hardware, log, images and files."""
+"""What a run has recorded: curves, hardware, images and files."""
 
 from typing import Annotated
 
@@ -6,10 +6,10 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from stoker.api.machines import HardwareWindow
-from stoker.api.runs import FileView, LoggedImage, LoggedText, LogPart, Series
+from stoker.api.runs import FileView, LoggedImage, LoggedText, Series
 from stoker.runtime.errors import NotFoundError
 from stoker.server.context import Controlling, NamedRun, Reading
-from stoker.server.history.files import read_log, written_file, written_files
+from stoker.server.history.files import written_file, written_files
 from stoker.server.history.metrics import metrics_json
 from stoker.server.history.windows import hardware_windows
 from stoker.server.json_stream import in_blocks
@@ -42,12 +42,6 @@ def get_metrics(
 def get_hardware(run: NamedRun, session: Reading, steps: Whole = None) -> list[HardwareWindow]:
     """`steps` is the width of each window of steps. By default there are ten."""
     return hardware_windows(session, run, steps)
-
-
-@router.get("/log")
-def get_log(run: NamedRun, control: Controlling, offset: int = 0) -> LogPart:
-    """Up to 1 MB from `offset`, which counts from the end when it is negative. A child run's is its parent's."""
-    return read_log(control.home.run(run.parent or run.id), offset)
 
 
 @router.get("/texts")

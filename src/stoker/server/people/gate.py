@@ -110,7 +110,7 @@ class Gate:
             raise HTTPException(
                 401, "Not signed in, or the sign-in has ended. Use `stoker login URL`, or `stoker open` on the server."
             )
-        if person.role == "viewer" and request.scope.get("method") != "GET" and not path.startswith(_VIEWERS_MAY):
+        if not person.trains and request.scope.get("method") != "GET" and not path.startswith(_VIEWERS_MAY):
             raise HTTPException(403, "A viewer may only look. An admin can make you a guest or a member.")
         return person
 

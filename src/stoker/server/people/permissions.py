@@ -6,6 +6,8 @@ from typing import Any
 from stoker.api.runs import Submission
 from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.runtime.errors import ForbiddenError, StokerError
+from stoker.runtime.files import read_json
+from stoker.runtime.folders import RunFolder
 from stoker.runtime.variables import require_secret
 from stoker.server.people.person import Person
 from stoker.spec.limits import SEARCH_PATHS
@@ -64,6 +66,13 @@ def check_again(person: Person, spec: dict[str, Any], folder: Path) -> None:
         check_spec(person, Spec.parse(spec))
         for warm_start in (*folder.glob("warm-start"), *folder.glob("*/warm-start")):
             check_checkpoint(person, warm_start)
+
+
+def check_copy(person: Person, spec: dict[str, Any], folder: RunFolder) -> None:
+    """Whether they could submit what was submitted into `folder`."""
+    check_again(person, spec, folder.path)
+    if not person.runs_code and read_json(folder.submission_file)["code"]:
+        person.require_member("A run that brings its own files")
 
 
 def check_checkpoint(person: Person, checkpoint: Path) -> None:

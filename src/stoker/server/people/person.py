@@ -32,6 +32,10 @@ class Person:
         return self.role == "admin"
 
     @property
+    def trains(self) -> bool:
+        return self.role != "viewer"
+
+    @property
     def runs_code(self) -> bool:
         return self.role in ("admin", "member")
 
@@ -42,6 +46,9 @@ class Person:
     def controls(self, owner: str) -> bool:
         return self.is_admin or owner == self.name
 
+    def may_change(self, owner: str) -> bool:
+        return self.trains and self.controls(owner)
+
     def require_admin(self, what: str) -> None:
         if not self.is_admin:
             raise ForbiddenError(f"Only an admin may {what}.")
@@ -51,7 +58,7 @@ class Person:
             raise ForbiddenError(f"{what} can run code, which a {self.role} may not. An admin can make you a member.")
 
     def require_owner(self, owner: str, thing: str) -> None:
-        if not self.controls(owner):
+        if not self.may_change(owner):
             raise ForbiddenError(f"{thing} belongs to {owner or 'the admins'}. Only its owner or an admin may do this.")
 
     def bounds(self, home: Home) -> Bounds | None:

@@ -45,7 +45,14 @@ def make_link(person: Asker, accounts: AllAccounts, page: str = "") -> Link:
 
 @router.get("/api/me")
 def get_me(person: Asker) -> Me:
-    return {"name": person.name, "role": person.role, "token": person.token}
+    return {
+        "name": person.name,
+        "role": person.role,
+        "token": person.token,
+        "trains": person.trains,
+        "runs_code": person.runs_code,
+        "is_admin": person.is_admin,
+    }
 
 
 @router.delete("/api/me/session")

@@ -70,19 +70,20 @@ def gpus_taken(request):
 
 def started(run, start, now):
     deadline = None if run.time_limit is None else now + run.time_limit
-    memory = run.request.gpu_memory
-    return Running(
-        run.id, run.user, start.machine, start.gpus, memory, start.cpus, run.priority, deadline, run.preemptible
-    )
+    holding = (start.machine, start.gpus, run.request.gpu_memory, start.cpus)
+    return Running(run.id, run.user, *holding, run.priority, deadline, run.preemptible, memory=run.request.memory)
 
 
 def overbooked(machines, running):
-    """The GPUs that hold more than they can."""
+    """The GPUs and machines that hold more than they can."""
     found = []
     for gpu in (gpu for machine in machines for gpu in machine.gpus):
         shares = [run.gpu_memory or math.inf for run in running if gpu.uuid in run.gpus]
         if len(shares) > 1 and sum(shares) > (gpu.memory or 0):
             found.append(gpu.uuid)
+    for machine in machines:
+        if sum(run.memory for run in running if run.machine == machine.name) > (machine.memory or math.inf):
+            found.append(machine.name)
     return found
 
 

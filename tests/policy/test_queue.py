@@ -253,3 +253,15 @@ def test_only_what_can_never_be_met_is_refused():
     assert refusal(Request(2, 24 * GIB, cpus=8), [replace(box(lost=[0], foreign=[1]), drained=True)]) is None
     assert "resources.gpus=0" in refusal(Request(1), [box(0)])
     assert "No machine" in refusal(Request(), [])
+
+
+def test_memory_is_booked_and_a_run_that_asks_for_none_never_waits_for_it():
+    machine = replace(box(4), memory=64 * GIB)
+    large, small = (replace(wants(name), request=Request(1, memory=size * GIB)) for name, size in (("a", 32), ("b", 8)))
+    decision = run(machine, [large, small, wants("c")], [replace(holds("old", 0), memory=48 * GIB)])
+    assert list(placed(decision)) == ["c"]
+    assert decision.waits["a"].reason.startswith("Waiting for 1 GPU and 32 GiB of memory on box")
+    assert "8 GiB of memory" in decision.waits["b"].reason
+    assert refusal(Request(1, memory=65 * GIB), [machine]).startswith(
+        "resources.memory: asked for 65 GiB, but box has 64"
+    )

@@ -51,7 +51,7 @@ class Scene:
     def _machine(self, name):
         sizes = self.draw.choices([24 * GIB, 12 * GIB, None], weights=[6, 2, 1], k=self.draw.randint(0, 4))
         gpus = tuple(Gpu(f"GPU-{name}-{index}", index, size) for index, size in enumerate(sizes))
-        return Machine(name, self.draw.choice([2, 8]), gpus)
+        return Machine(name, self.draw.choice([2, 8]), gpus, memory=self.draw.choice([32, 64]) * GIB)
 
     def _worn(self, machine):
         gpus = [
@@ -64,6 +64,7 @@ class Scene:
         pick = self.draw.choice
         gpus = pick([0, 0, 1, 1, 1, 2, 3, (0,), (1, 0), ("GPU-m0-1",)])
         request = Request(gpus, pick([None, None, 6 * GIB, 16 * GIB]) if gpus else None, pick([None, 1, 1, 2, 6]))
+        request = replace(request, memory=pick([0, 0, 0, 16, 48]) * GIB)
         held = "Held." if self.draw.random() < 0.1 else None
         return Waiting(
             name, pick("abc"), request, pick(range(5)), pick(range(3)), pick([None, 5, 50]), pick([True, False]), held
@@ -121,7 +122,9 @@ def test_held_runs_change_nothing_for_the_others(scene):
 @quick
 @scenes
 def test_a_request_is_refused_exactly_when_idle_machines_could_not_start_it(scene):
-    well = [Machine(m.name, m.cores, tuple(Gpu(g.uuid, g.index, g.memory) for g in m.gpus)) for m in scene.machines]
+    well = [
+        replace(m, gpus=tuple(Gpu(g.uuid, g.index, g.memory) for g in m.gpus), drained=False) for m in scene.machines
+    ]
     for run in scene.waiting.values():
         starts = decide(well, [replace(run, held=None)], [], {}, 0).starts
         assert (refusal(run.request, scene.machines) is None) == bool(starts)
@@ -152,6 +155,9 @@ def test_no_more_is_preempted_while_the_first_victims_stop(scene):
     running = [replace(run, stopping=run.stopping or run.id in victims) for run in scene.running]
     running += [started(scene.waiting[start.run], start, 0) for start in first.starts]
     for preemption in scene.decide([run for run in waiting if run.id in first.waits], running).preemptions:
+        if scene.waiting[preemption.for_run].request.memory:
+            # Victims of the other kind may have freed the memory without which preempting was in vain.
+            continue
         # GPU runs do not wait for cores, so they can take some that a CPU run was counting on.
         assert not scene.waiting[preemption.for_run].request.gpus
         assert any(start.gpus for start in first.starts)
@@ -169,6 +175,8 @@ def test_no_more_is_preempted_while_the_first_victims_stop(scene):
         (Request(1, cpus=8), Request(1, cpus=None)),
         (Request(0, cpus=8), Request(0, cpus=2)),
         (Request(0, cpus=8), Request(1, cpus=None)),
+        (Request(0, memory=60 * GIB), Request(1, cpus=None, memory=16 * GIB)),
+        (Request(1, memory=60 * GIB), Request(0, memory=16 * GIB)),
     ],
 )
 def test_a_stream_of_small_runs_cannot_starve_a_large_one(seed, owner, large, small):
@@ -179,7 +187,8 @@ def test_a_stream_of_small_runs_cannot_starve_a_large_one(seed, owner, large, sm
         limit = draw.choice([None, seconds, longest])
         jobs.append(Job(Waiting(f"{second:03}", "small", small, second, time_limit=limit), seconds))
     # It waits for those that had started, and at most for the two that were ahead of it in line.
-    assert simulate(decide, cluster(1, 4, cores=8), jobs).waits["large"] <= 2 * longest
+    machines = [replace(machine, memory=64 * GIB) for machine in cluster(1, 4, cores=8)]
+    assert simulate(decide, machines, jobs).waits["large"] <= 2 * longest
 
 
 def test_a_mixed_workload_waits_less_than_first_come_first_served_on_gpus_as_busy():

@@ -18,7 +18,7 @@ from stoker.runtime.folders import RunFolder
 from stoker.spec.command import arguments, placeholder_texts
 from stoker.spec.deepspeed_launcher import split_gpu_count
 from stoker.spec.run import Spec
-from stoker.spec.units import parse_seconds
+from stoker.spec.units import parse_bytes, parse_seconds
 
 _WORKER = ["-P", "-m", "stoker.worker"]
 
@@ -64,6 +64,7 @@ def plan_for(folder: RunFolder, start: Start, user: str) -> Plan:
         threads=max(1, start.cpus * len(start.machines) // (parallel.workers or 1)) if parallel else start.cpus,
         lend_stoker=spec.kind == "command",
         will_listen=spec.kind != "command",
+        memory_limit=parse_bytes(spec.resources.memory) if spec.resources else None,
         stop_grace=parse_seconds(spec.stop_grace or "30 seconds"),
         hang_timeout=parse_seconds(spec.hang_timeout or ("never" if spec.command else "30 minutes")),
         tensorboard=spec.tensorboard,

@@ -41,7 +41,8 @@ def request_of(spec: ResolvedSpec, cpus_before: int | None = None) -> Request:
     gpus = tuple(asked.gpus) if isinstance(asked.gpus, list) else asked.gpus or 0
     # A resumed run keeps its thread count, without which it would not be exact.
     cpus = asked.cpus or (1 if spec.command and not spec.parallel else cpus_before)
-    return Request(gpus, parse_bytes(asked.gpu_memory), cpus, asked.machine, asked.machines or 1)
+    memory = parse_bytes(asked.memory) or 0
+    return Request(gpus, parse_bytes(asked.gpu_memory), cpus, asked.machine, asked.machines or 1, memory=memory)
 
 
 def as_machines(states: Sequence[MachineState], drained: set[str]) -> list[Machine]:
@@ -67,6 +68,7 @@ def as_machines(states: Sequence[MachineState], drained: set[str]) -> list[Machi
             ),
             state.name in drained,
             state.gpus.fault,
+            state.readings.memory_total,
         )
         for state in states
     ]
@@ -200,4 +202,5 @@ def _running(edit: Edit, run: RunRow, attempt: AttemptRow) -> Running:
         preemptible=interruptible and stop_requests.listens(edit.home, run),
         unsaved=edit.now - (attempt.saved_at or attempt.began),
         stopping=stop_requests.is_stopping(edit.home, run, attempt),
+        memory=parse_bytes(spec.resources.memory) or 0,
     )

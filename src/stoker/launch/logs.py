@@ -56,12 +56,17 @@ def plain(text: str) -> str:
     return _TERMINAL_CODES.sub("", text).replace("\0", "")
 
 
-def log_tail(folder: RunFolder) -> str:
-    """The last attempt's last lines as plain text, after its traceback if that lies further back."""
+def last_lines(folder: RunFolder) -> list[str]:
+    """The end of the last attempt's output, as plain text."""
     length = min(_TAIL_BYTES, next((log.size for log in reversed(attempt_logs(folder)) if log.size), 0))
     text = plain(read_stretch(folder, -length, length).data.decode(errors="replace"))
     # A progress bar rewrites its line, and only its last state is worth showing.
-    lines = [line.rstrip("\r").rpartition("\r")[2][-_TAIL_LINE_WIDTH:] for line in text.rstrip().split("\n")]
+    return [line.rstrip("\r").rpartition("\r")[2] for line in text.rstrip().split("\n")]
+
+
+def log_tail(folder: RunFolder) -> str:
+    """The last attempt's last lines, after its traceback if that lies further back."""
+    lines = [line[-_TAIL_LINE_WIDTH:] for line in last_lines(folder)]
     tracebacks = [place for place, line in enumerate(lines) if "Traceback (most recent call last)" in line]
     # The first of several is often the cause: a chained error's, or a rank's before its launcher's.
     near = [place for place in tracebacks if len(lines) - place <= _TRACEBACK_LINES]

@@ -36,6 +36,8 @@ class Plan:
     stop_grace: float | None = 30
     hang_timeout: float | None = None
     sample_hardware: bool = True
+    # In bytes, for all its processes on one machine.
+    memory_limit: int | None = None
     # Within `folder`: where the program writes event files.
     tensorboard: str | None = None
     # Where the queue has placed it. The workers are divided evenly among them.

@@ -1,6 +1,6 @@
 """Whether a request fits on one machine beside the runs that are there.
 
-GPUs are never overbooked, but cores may be, so that neither kind of run can shut the other out:
+GPUs and memory are never overbooked, but cores may be, so that neither kind of run can shut the other out:
 
 - A GPU run that asks for no more than its GPUs' even share of the cores never waits for cores.
 - GPU runs that ask for more wait only for each other.
@@ -56,6 +56,7 @@ def could_hold(request: Request, machine: Machine) -> bool:
     return (
         request.machine in (None, machine.name)
         and (request.cpus or 1) <= machine.cores
+        and request.memory <= (machine.memory or request.memory)
         and len(suitable(request, machine)) >= request.gpu_count
     )
 
@@ -116,10 +117,16 @@ class Need:
 
     def room(self, tenants: Sequence[Running], claims: Sequence[Claim]) -> Room | None:
         gpus = self.free_gpus(tenants, claims)
-        if len(gpus) < self.request.gpu_count:
+        if len(gpus) < self.request.gpu_count or self.lacks_memory(tenants, claims):
             return None
         cpus = self._cpus(tenants, claims)
         return Room(gpus, cpus) if cpus else None
+
+    def lacks_memory(self, tenants: Sequence[Running], claims: Sequence[Claim]) -> bool:
+        if not (self.request.memory and self.machine.memory):
+            return False
+        booked = sum(run.memory for run in tenants) + sum(claim.run.request.memory for claim in claims)
+        return booked + self.request.memory > self.machine.memory
 
     def free_gpus(self, tenants: Sequence[Running], claims: Sequence[Claim]) -> tuple[str, ...]:
         wanted = self.request.gpu_memory

@@ -36,6 +36,8 @@ class Machine:
     drained: bool = False
     fault: str | None = None
     """Why it offers no GPU though it has some."""
+    memory: int | None = None
+    """Its RAM. Where that is unknown, any request fits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ class Request:
     """It takes the GPUs and slots on each of this many."""
     model: str | None = None
     """The model of GPU that it ran on before, and gets again if one is free."""
+    memory: int = 0
+    """The RAM that it books on each machine."""
 
     @property
     def gpu_count(self) -> int:
@@ -88,6 +92,7 @@ class Running:
     """Seconds of work since its last checkpoint."""
     stopping: bool = False
     """It has been asked to stop, for any reason, and still holds what it had."""
+    memory: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,8 +51,9 @@ class Node:
             self.claims.append(Claim(run, offer.gpus, offer.cpus, offer.ready))
             return
         deadline = None if run.time_limit is None else now + run.time_limit
+        holding = (offer.gpus, run.request.gpu_memory, offer.cpus)
         tenant = Running(
-            run.id, run.user, self.machine.name, offer.gpus, run.request.gpu_memory, offer.cpus, run.priority, deadline
+            run.id, run.user, self.machine.name, *holding, run.priority, deadline, memory=run.request.memory
         )
         for victim in offer.victims:
             self.staying.remove(victim)
@@ -104,7 +105,8 @@ class Node:
         closed = {uuid for run in firm if not run.gpu_memory for uuid in run.gpus}
         closed.update(uuid for claim in self.claims for uuid in claim.gpus)
         held = sum(run.cpus for run in firm)
-        if all(gpu.uuid in closed for gpu in need.gpus) if need.gpus else held >= self.machine.cores:
+        is_full = all(gpu.uuid in closed for gpu in need.gpus) if need.gpus else held >= self.machine.cores
+        if is_full and not need.lacks_memory(firm, ()):
             return None
         for ready in sorted({_end(run) for run in firm}):
             if room := need.room([run for run in firm if _end(run) > ready], self.claims):

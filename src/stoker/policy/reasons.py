@@ -30,6 +30,12 @@ def refusal(request: Request, machines: Sequence[Machine]) -> str | None:
         return f"resources.machines: asked for {request.machines}, but {able}. Ask for fewer."
     enough = [machine for machine in machines if len(suitable(request, machine)) >= request.gpu_count]
     largest = max(enough, key=lambda machine: machine.cores)
+    if (request.cpus or 1) <= largest.cores:
+        largest = max((each for each in enough if (request.cpus or 1) <= each.cores), key=lambda each: each.memory or 0)
+        return (
+            f"resources.memory: asked for {_size(request.memory)}, but {largest.name} has "
+            f"{_size(largest.memory or 0)}. Ask for less."
+        )
     return (
         f"resources.cpus: asked for {request.cpus}, but {largest.name} has {_count(largest.cores, 'core')}. "
         f"Ask for {largest.cores} or fewer."
@@ -121,10 +127,16 @@ def crowded_out(request: Request, places: Sequence[tuple[Node, Need]], machines:
     for node, need in places:
         if node.claims and (room := need.room(node.tenants, ())):
             claims = [claim for claim in node.claims if bool(claim.gpus) == bool(room.gpus)]
+            if need.lacks_memory(node.tenants, node.claims):
+                claims = [claim for claim in node.claims if claim.run.request.memory]
             if claims:
                 ahead = next((claim for claim in claims if set(claim.gpus) & set(room.gpus)), claims[0]).run.id
                 return f"Waiting for {_wanted(request)}: what is free is kept for run {ahead}, which is ahead in line."
-    if any(len(need.free_gpus(node.tenants, ())) >= request.gpu_count for node, need in places):
+    if with_gpus := [
+        (node, need) for node, need in places if len(need.free_gpus(node.tenants, ())) >= request.gpu_count
+    ]:
+        if all(need.lacks_memory(node.tenants, ()) for node, need in with_gpus):
+            return f"Waiting for {_size(request.memory)} of memory, which other runs hold."
         return f"Waiting for {_count(request.cpus or 1, 'CPU slot')}, which other runs hold."
     gpus = [
         (gpu, machine) for machine in machines if could_hold(request, machine) for gpu in suitable(request, machine)
@@ -149,9 +161,10 @@ def _name(gpu: Gpu) -> str:
 
 
 def _wanted(request: Request) -> str:
+    memory = f" and {_size(request.memory)} of memory" if request.memory else ""
     if not request.gpu_count:
-        return _count(request.cpus or 1, "CPU slot")
-    return f"{_size(request.gpu_memory)} on {_gpus(request)}" if request.gpu_memory else _gpus(request)
+        return _count(request.cpus or 1, "CPU slot") + memory
+    return (f"{_size(request.gpu_memory)} on {_gpus(request)}" if request.gpu_memory else _gpus(request)) + memory
 
 
 def _gpus(request: Request) -> str:

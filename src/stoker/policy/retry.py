@@ -1,9 +1,10 @@
 """What becomes of a run when an attempt ends, and how to say why."""
 
 import signal
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from stoker.policy.error_line import exception_line, last_words
 from stoker.policy.stops import RULES, NextState, winner
 from stoker.runtime.exits import Exit
 
@@ -36,6 +37,8 @@ class Ending:
     # Stoker's loop reached its end.
     completed: bool = False
     error: str | None = None
+    # The last lines that it printed, where nothing else says why it failed.
+    output: Sequence[str] = ()
     worth_retrying: bool = True
     # A checkpoint beyond the one that it began from.
     saved: bool = False
@@ -92,7 +95,7 @@ def _outcome(ending: Ending) -> Outcome:
     can_restart = not ending.standalone and may_interrupt(
         is_command=ending.is_command, has_checkpoint=ending.has_checkpoint, max_restarts=ending.max_restarts
     )
-    if not can_restart or not ending.worth_retrying or cause in ("cannot_start", "gpu_unusable"):
+    if not can_restart or not ending.worth_retrying or cause in ("cannot_start", "gpu_unusable", "memory_limit"):
         return Outcome("failed", reason, failures)
     if cause in ("interrupted", "machine_left") or stop:
         return Outcome("queued", reason, failures)
@@ -119,7 +122,10 @@ def _what_happened(ending: Ending) -> str:
         + ("nothing more is recorded. It is asked to stop." if ending.standalone else "no process of it is left."),
         "terminated": "It does not call run.should_stop(), so it was terminated.",
         "out_of_memory": "It ran out of memory, and was killed by the kernel's OOM killer. Hold less data in memory.",
-        "setup_failed": f"The setup command failed with status {code}. {_signal_in(code)}".strip(),
+        "memory_limit": f"It passed its memory limit: {ending.exit.detail}. Ask for more, or hold less data in memory.",
+        "setup_failed": _with_output(
+            f"The setup command failed with status {code}. {_signal_in(code)}".strip(), ending
+        ),
         "cannot_start": ending.exit.detail
         if ending.exit.detail.endswith(".")
         else f"Its program could not be started ({ending.exit.detail}). Check its name and mode.",
@@ -133,7 +139,16 @@ def _what_happened(ending: Ending) -> str:
         return ending.error
     if ending.exit.cause in by_cause:
         return by_cause[ending.exit.cause]
-    return _signal_in(code) or (f"It exited with status {code}." if code else "It exited before training was complete.")
+    if not code:
+        return "It exited before training was complete."
+    return _signal_in(code) or _with_output(f"It exited with status {code}.", ending)
+
+
+def _with_output(status: str, ending: Ending) -> str:
+    """An exception comes first, since a list shows only the start of a reason."""
+    if exception := exception_line(ending.output, ending.exit.code or 0):
+        return f"{exception} ({status})"
+    return f"{status} It printed: {words}" if (words := last_words(ending.output)) else status
 
 
 def _signal_in(code: int) -> str:

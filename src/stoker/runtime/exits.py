@@ -15,6 +15,7 @@ Cause = Literal[
     "killed",  # it did not stop within the grace period
     "hung",
     "out_of_memory",
+    "memory_limit",  # it held more than resources.memory
     "setup_failed",
     "cannot_start",
     "gpu_unusable",  # by the torch that a command loaded

@@ -101,7 +101,7 @@ class Recording:
             self._raise_flag(f"{Flag.NEEDS_BYTES}{size}")
         elif isinstance(error, Exception):
             fixable = isinstance(error, StokerError)
-            message = str(error) if fixable else traceback.format_exception_only(type(error), error)[-1].strip()
+            message = str(error) if fixable else _exception_line(error)
             self._report_error(masked(message)[:4000], retry=not fixable)
         try:
             if isinstance(self._journal, Journal):
@@ -300,3 +300,9 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
+
+
+def _exception_line(error: BaseException) -> str:
+    """A SyntaxError's place comes before it, indented, and any notes after it."""
+    parts = traceback.format_exception_only(type(error), error)
+    return next(part for part in parts if not part.startswith(" ")).strip()

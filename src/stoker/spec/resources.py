@@ -29,6 +29,8 @@ class ResourcesSpec(Section):
     """Share a GPU with other runs, taking this much of it."""
     cpus: Count | None = None
     """CPU slots. Thread counts are set to match."""
+    memory: SizeText | None = None
+    """RAM to set aside on each machine. A run that holds more is ended. Default: no limit."""
     machine: str | None = None
     """The name of the machine to run on. Default: any."""
     machines: Annotated[Whole, Field(ge=1, le=256)] | None = None

@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from stoker.launch import processes
+from stoker.launch.memory_limit import MemoryLimit
 from stoker.launch.plan import Plan
 from stoker.launch.supervisor import children
 from stoker.launch.supervisor.environment import environment_for
@@ -52,6 +53,7 @@ class Supervisor:
         self.environment = environment_for(attempt, self.plan)
         self.sampler = Sampler(attempt, self.plan)
         self.guard = GpuGuard(attempt, self.plan)
+        self.memory = MemoryLimit(self.plan.memory_limit)
         self.output = Relay(attempt.path, secret_texts(self.environment))
         # Set when the supervisor itself ends the program.
         self.cause: Cause | None = None
@@ -118,6 +120,8 @@ class Supervisor:
                 return self._ending("deleted")
             if roll.is_over or self.guard.has_refused:
                 break
+            if self.memory.breach:
+                self.cause, self.detail, self.kill_at = "memory_limit", self.memory.breach, time.monotonic()
             if phase != "setup":
                 self.guard.search(self.sampler.pids)
             self._tell_of_suspension()

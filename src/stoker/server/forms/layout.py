@@ -36,6 +36,7 @@ _LABELS = {
     "resources.gpus": "GPUs",
     "resources.gpu_memory": "GPU memory",
     "resources.cpus": "CPU slots",
+    "resources.memory": "Memory limit",
     "search.space": "Search space",
     "clip_grad_norm": "Gradient clipping",
     "lora": "LoRA rank",
@@ -45,7 +46,7 @@ _LABELS = {
 }
 # Keys whose absence turns something off, where for others it leaves the choice to Stoker.
 _OFF_BY_DEFAULT = re.compile(
-    r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.gpu_memory|tensorboard"
+    r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.(gpu_)?memory|tensorboard"
     r"|budget|data\.folds?|trial|command|project|tags"
 )
 

@@ -5,6 +5,8 @@ import { DatasetsPage } from "./datasets/DatasetsPage";
 import { NewRunPage } from "./form/NewRunPage";
 import { HomePage } from "./home/HomePage";
 import { MachinesPage } from "./machines/MachinesPage";
+import { AccountPage } from "./people/AccountPage";
+import { PeoplePage } from "./people/PeoplePage";
 import { RunPage } from "./run/RunPage";
 import { ComparePage } from "./runs/ComparePage";
 import { RunsPage } from "./runs/RunsPage";
@@ -22,6 +24,8 @@ const pages = [
   { path: "sweeps", Component: SweepsPage },
   { path: "sweeps/:id", Component: SweepPage },
   { path: "machines", Component: MachinesPage },
+  { path: "people", Component: PeoplePage },
+  { path: "account", Component: AccountPage },
   { path: "*", Component: NotFound },
 ];
 

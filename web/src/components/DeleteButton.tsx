@@ -6,25 +6,27 @@ import type { ReactNode } from "react";
 
 export function DeleteButton(props: {
   what: string;
+  verb?: string;
   size?: string;
   remove: () => Promise<unknown>;
   children: ReactNode;
 }) {
+  const { verb = "Delete" } = props;
   const [isAsking, { open, close }] = useDisclosure();
   const removal = useMutation({ mutationFn: props.remove, onSettled: close });
   return (
     <>
       <Button size={props.size} variant="default" leftSection={<Trash2 size={14} />} onClick={open}>
-        Delete
+        {verb}
       </Button>
-      <Modal opened={isAsking} onClose={close} title={`Delete ${props.what}?`}>
+      <Modal opened={isAsking} onClose={close} title={`${verb} ${props.what}?`}>
         <Text component="div">{props.children}</Text>
         <Group justify="flex-end" mt="lg" gap="xs">
           <Button variant="default" onClick={close} data-autofocus>
             Keep
           </Button>
           <Button color="red.9" loading={removal.isPending} onClick={() => removal.mutate()}>
-            Delete
+            {verb}
           </Button>
         </Group>
       </Modal>

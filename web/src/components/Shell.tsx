@@ -3,7 +3,8 @@ import { Compass, Moon, Plus, Sun, TriangleAlert } from "lucide-react";
 import { Link, NavLink, Outlet, ScrollRestoration, useRouteError } from "react-router";
 import { useConnection } from "../api/live";
 import logo from "../logo.svg";
-import { Account } from "../people/Account";
+import { AccountMenu } from "../people/AccountMenu";
+import { useRights } from "../people/rights";
 import { SignIn } from "../people/SignIn";
 import { Empty, Note, Page } from "./layout";
 import { NewRunButton } from "./NewRunButton";
@@ -19,6 +20,7 @@ const SECTIONS = {
 export function Shell() {
   const connection = useConnection();
   const isSignedOut = connection === "signed out";
+  const sections = useRights().isAdmin ? { ...SECTIONS, "/people": "People" } : SECTIONS;
   const { setColorScheme } = useMantineColorScheme();
   const other = useComputedColorScheme() === "dark" ? "light" : "dark";
   return (
@@ -33,7 +35,7 @@ export function Shell() {
             Stoker
           </Link>
           <nav aria-label="Sections">
-            {Object.entries(isSignedOut ? {} : SECTIONS).map(([path, label]) => (
+            {Object.entries(isSignedOut ? {} : sections).map(([path, label]) => (
               <NavLink key={path} to={path}>
                 {label}
               </NavLink>
@@ -49,7 +51,7 @@ export function Shell() {
             >
               {other === "dark" ? <Moon size={17} /> : <Sun size={17} />}
             </ActionIcon>
-            {!isSignedOut && <Account />}
+            {!isSignedOut && <AccountMenu />}
             {!isSignedOut && (
               <NewRunButton size="xs" fz="sm" leftSection={<Plus size={15} />}>
                 New run

@@ -15,7 +15,7 @@ export function SignIn() {
     onSuccess: () => location.reload(),
   });
   return (
-    <Form onSubmit={signIn.mutate}>
+    <Form onSubmit={(field) => signIn.mutate(field)}>
       <Stack className="panel" maw={380} mx="auto" mt="10vh" p="xl">
         <Title order={1}>Sign in</Title>
         {!isSecureContext && (

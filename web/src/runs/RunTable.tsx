@@ -94,6 +94,11 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
                     {percent(run.step / run.total_steps, 0)}
                   </Text>
                 )}
+                {run.state === "failed" && (
+                  <Text size="xs" c="dimmed" className="clip">
+                    {run.reason?.split("\n")[0]}
+                  </Text>
+                )}
               </Group>,
               ...columns.map(cell),
               run.user,

@@ -9,6 +9,7 @@ from stoker.datasets.families import Progress
 from stoker.datasets.sources.confinement import confined
 from stoker.runtime.files import write_json
 from stoker.runtime.run import Run
+from stoker.worker.startup import uncollected
 
 # Named, not imported: importing a dataset should not wait for torch to load.
 _JOBS = {
@@ -23,7 +24,8 @@ _PROGRESS_SECONDS = 0.1
 
 def do_job(run: Run) -> None:
     module, _, name = _JOBS[run.record.spec["job"]].partition(":")
-    work: Callable[[Run, dict[str, Any], Progress], Any] = getattr(import_module(module), name)
+    with uncollected():
+        work: Callable[[Run, dict[str, Any], Progress], Any] = getattr(import_module(module), name)
     reported = 0.0
 
     def progress(done: int, total: int) -> None:

@@ -10,6 +10,8 @@ from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
 from stoker.training.devices import CPU
+from stoker.worker.allocator import keep_freed_memory
+from stoker.worker.startup import uncollected
 from stoker.worker.sure_failures import fails_anywhere
 
 
@@ -48,10 +50,14 @@ def export(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, A
     family, model = _open(request)
     # The release's jobs name no format.
     require_export(family, request.get("format", Path(request["file"]).suffix[1:]))
-    return family.export(model, run, request, progress)
+    # An exporter loads much of PyTorch, and makes a graph of objects.
+    with uncollected():
+        return family.export(model, run, request, progress)
 
 
 def _open(request: dict[str, Any]) -> tuple[Family, Any]:
     source, which = Path(request["model"]["source"]), request["model"]["which"]
-    family = family_of_model(source, which)
-    return family, family.open_model(source, which, CPU)
+    keep_freed_memory()
+    with uncollected():
+        family = family_of_model(source, which)
+        return family, family.open_model(source, which, CPU)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from stoker.models.dense.head import DenseHead
 from stoker.models.dense.unet import UNet
 from stoker.models.vision.anatomy import layout_for
+from stoker.models.vision.imports import import_quickly
 from stoker.models.vision.inputs import laid_out
 from stoker.models.vision.metadata import Network
 from stoker.models.vision.networks import pretrained_options, timm_config
@@ -100,8 +101,7 @@ def _is_map(value: Any, size: int) -> bool:
 
 
 def _from_timm(network: Network, maps: list[int] | None, first: bool | Mapping[str, Tensor]) -> nn.Module:
-    import timm
-
+    timm = import_quickly("timm")
     options: dict[str, Any] = {"out_indices": tuple(maps)} if maps else {}
     if timm_config(network.name).fixed_input_size:
         options["img_size"] = network.size

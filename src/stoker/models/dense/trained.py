@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,13 +16,13 @@ from stoker.datasets.dense.packed import DenseSplit
 from stoker.models.dense import networks
 from stoker.models.dense.head import DenseHead, Shape
 from stoker.models.dense.metadata import DenseMetadata
-from stoker.models.families import read_chosen
+from stoker.models.kernels import quick_kernels
+from stoker.models.trained import finite
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.inputs import full_precision, laid_out, to_unit
-from stoker.models.vision.saved import Saved, read_checkpoint, read_file
-from stoker.runtime.errors import StokerError
+from stoker.models.vision.saved import Saved
+from stoker.models.vision.trained import TrainedOnImages
 from stoker.training.batches import to_device
-from stoker.training.devices import CPU
 
 _PIXELS_AT_ONCE = 2**19
 
@@ -66,26 +66,17 @@ class Finder:
             return self.head.assemble(answered(), scaled, shape)
 
 
-class Trained(Finder):
+class Trained(Finder, TrainedOnImages):
     """A model from a checkpoint or an exported bundle."""
 
-    def __init__(self, saved: Saved, step: int | None = None, device: torch.device = CPU) -> None:
+    def __init__(self, saved: Saved, source: Path, step: int | None, device: torch.device) -> None:
+        TrainedOnImages.__init__(self, saved, source, step, device)
         metadata = DenseMetadata.of(saved.require_metadata())
         head = DenseHead.of(metadata.target)
-        head.threshold, self.step = metadata.threshold, step
-        model = networks.build(metadata.network, metadata.maps, head, saved.code, False)
-        saved.load_into(model)
-        super().__init__(model.to(device).eval().requires_grad_(False), metadata, head, device)
-
-    @classmethod
-    def open(cls, source: Path, which: str = "best", device: torch.device = CPU) -> Self:
-        """`source` is a run's folder of checkpoints, or an exported bundle."""
-        if source.is_file():
-            return cls(read_file(source, source.name), device=device)
-        name = f"Run {source.parent.name}"
-        return read_chosen(source, which, lambda at, step: cls(read_checkpoint(at, name), step, device), verify=True)
+        head.threshold = metadata.threshold
+        model = self.loaded(saved, lambda: networks.build(metadata.network, metadata.maps, head, saved.code, False))
+        super().__init__(model.to(device), metadata, head, device)
 
     def outputs(self, pixels: NDArray[np.uint8]) -> Tensor:
-        if not (outputs := super().outputs(pixels)).isfinite().all():
-            raise StokerError("The model's scores are NaN or infinite. Use an earlier checkpoint, or a lower rate.")
-        return outputs
+        with quick_kernels(self.device):
+            return finite(super().outputs(pixels))

@@ -14,6 +14,7 @@ from stoker.datasets.families import Progress
 from stoker.models.generation.examples import Encoded, encode, losses
 from stoker.models.generation.templates import Turn
 from stoker.models.generation.trained import Trained
+from stoker.models.kernels import quick_kernels
 from stoker.models.leaks import with_leaks
 from stoker.models.verdict import with_verdict
 from stoker.runtime.errors import StokerError
@@ -165,7 +166,8 @@ def _score(trained: Trained, cases: list[_Case], base: bool, on_done: Callable[[
     matches, undecided = {}, []
     for some in _batches(cases):
         batch = network.collate([example for case in some for example in case.encoded.examples])
-        loss, likeliest = network.loss(to_device(batch, network.device))
+        with quick_kernels(network.device):
+            loss, likeliest = network.loss(to_device(batch, network.device))
         total, tokens = total + float(loss), tokens + len(batch.targets)
         guessed, wanted, ends = likeliest.tolist(), batch.targets.tolist(), batch.ends.tolist()
         for case, examples in zip(some, accumulate(len(case.encoded.examples) for case in some), strict=True):

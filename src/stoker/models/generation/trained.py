@@ -3,32 +3,34 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import torch
 from safetensors.torch import load_file
 
-from stoker.models.families import read_chosen
 from stoker.models.generation.decoding import Answer, write
 from stoker.models.generation.lora import Adapter, linear_layers
 from stoker.models.generation.metadata import Metadata
 from stoker.models.generation.network import Network
+from stoker.models.kernels import quick_kernels
+from stoker.models.trained import TrainedModel
 from stoker.runtime.checkpoints import WEIGHTS
-from stoker.training.devices import CPU
+from stoker.runtime.errors import StokerError
 
 
-class Trained:
+class Trained(TrainedModel):
     """It computes in float32, as a merged export does. Narrower types round a small adapter's changes away."""
 
-    def __init__(self, checkpoint: Path, step: int, device: torch.device = CPU) -> None:
-        self.metadata, self.step, self.device = Metadata.read(checkpoint), step, device
+    def __init__(self, checkpoint: Path, source: Path, step: int | None, device: torch.device) -> None:
+        super().__init__(checkpoint, source, step, device)
+        self.metadata = Metadata.read(checkpoint)
         self._tensors = load_file(checkpoint / WEIGHTS)
         self.template = self.metadata.load_template()
 
-    @classmethod
-    def open(cls, source: Path, which: str = "best", device: torch.device = CPU) -> Self:
-        """`source` is a run's folder of checkpoints."""
-        return read_chosen(source, which, lambda folder, step: cls(folder, step, device), verify=True)
+    @staticmethod
+    def read(path: Path, name: str, *, is_bundle: bool) -> Path:
+        if is_bundle:
+            raise StokerError(f"{name} cannot hold a language model. Name its run.")
+        return path
 
     def network(self, *, base: bool = False) -> Network:
         """With `base`, as it was before any training. It stays so until the next call."""
@@ -48,7 +50,9 @@ class Trained:
         most_tokens: int | None = None,
         seconds: float | None = None,
     ) -> list[Answer]:
-        return write(self.network(base=base), self.template, prompts, most_tokens or self.metadata.most_tokens, seconds)
+        network = self.network(base=base)
+        with quick_kernels(self.device):
+            return write(network, self.template, prompts, most_tokens or self.metadata.most_tokens, seconds)
 
     def adapter_on(self, model: torch.nn.Module) -> Adapter:
         adapter = Adapter(model, linear_layers(model), self.metadata.rank)

@@ -1,16 +1,17 @@
 """A trained text model, ready to answer."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 
 from stoker.datasets.text.labelled import LabelledTexts
 from stoker.models.familiarity import Familiarity
-from stoker.models.families import read_chosen
 from stoker.models.head import Head
+from stoker.models.kernels import quick_kernels
 from stoker.models.probe import Inference
 from stoker.models.review import open_familiarity
 from stoker.models.text.origin import restore
@@ -18,26 +19,22 @@ from stoker.models.text.probe import TextProbe, inference
 from stoker.models.text.samples import Samples, features_of
 from stoker.models.text.saved import Saved
 from stoker.models.text.tokens import Tokens
+from stoker.models.trained import TrainedModel, Uninitialized, finite
 from stoker.runtime.errors import StokerError
-from stoker.training.devices import CPU
 
 
-class Trained:
-    def __init__(self, saved: Saved, source: Path, step: int | None = None, device: torch.device = CPU) -> None:
-        origin = restore(saved)
-        self.metadata, self.tokenizer, self.source, self.step = saved.metadata, origin.tokenizer, source, step
+class Trained(TrainedModel):
+    def __init__(self, saved: Saved, source: Path, step: int | None, device: torch.device) -> None:
+        super().__init__(saved, source, step, device)
+        with nullcontext() if saved.metadata.base.trust_remote_code else Uninitialized():
+            origin = restore(saved)
+        self.metadata, self.tokenizer = saved.metadata, origin.tokenizer
         self.head = Head.of(saved.metadata.target, saved.metadata.calibration, "text")
         self.network = origin.network.to(device).eval().requires_grad_(False)
 
-    @classmethod
-    def open(cls, source: Path, which: str = "best", device: torch.device = CPU) -> Self:
-        """`source` is a run's folder of checkpoints, or an exported bundle."""
-        if source.is_file():
-            return cls(Saved.from_bundle(source, source.name), source, device=device)
-        name = f"Run {source.parent.name}"
-        return read_chosen(
-            source, which, lambda at, step: cls(Saved.from_checkpoint(at, name), source, step, device), verify=True
-        )
+    @staticmethod
+    def read(path: Path, name: str, *, is_bundle: bool) -> Saved:
+        return Saved.from_bundle(path, name) if is_bundle else Saved.from_checkpoint(path, name)
 
     @cached_property
     def familiarity(self) -> Familiarity | None:
@@ -49,17 +46,16 @@ class Trained:
             }
             return TextProbe(dataset, self.network, sets, frozen=frozen)
 
-        return open_familiarity(self.source, self.step, probe)
+        with quick_kernels(self.device):
+            return open_familiarity(self.source, self.step, probe)
 
     def tokens(self, texts: Iterable[Sequence[str]]) -> Tokens:
         return Tokens.of(map(self._suited, texts), self.tokenizer, self.metadata.max_length)
 
     def infer(self, tokens: Tokens) -> Inference:
-        found = inference(self.network, features_of(self.network, tokens))
-        if not found.outputs.isfinite().all():
-            raise StokerError(
-                "The model's scores are NaN or infinite. Use an earlier checkpoint, or train with a lower rate."
-            )
+        with quick_kernels(self.device):
+            found = inference(self.network, features_of(self.network, tokens))
+        finite(found.outputs)
         return found
 
     def answers(self, texts: Sequence[Sequence[str]]) -> list[dict[str, Any]]:

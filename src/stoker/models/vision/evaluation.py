@@ -34,10 +34,7 @@ def evaluate_dataset(
     progress: Progress,
     learnt_from: PackedDataset | None = None,
 ) -> dict[str, Any]:
-    """In the batches that validation used, so the scores are the same to the last bit.
-
-    `learnt_from` is the model's own dataset, if that is another. It is searched for copies of these images.
-    """
+    """`learnt_from` is the model's own dataset, if that is another. It is searched for copies of these images."""
     target = trained.metadata.target
     if dataset.target.task != target.task:
         raise StokerError(f"The model's task is {target.task}, and this dataset's is {dataset.target.task}.")
@@ -50,7 +47,7 @@ def evaluate_dataset(
         )
     images = dataset.split(choose_split(split, [name for name, size in dataset.sizes.items() if size]))
     truths = target.translate(dataset.target, images.labels)
-    size = trained.metadata.batch_size
+    size = trained.batch_size
 
     def batches() -> Iterator[tuple[Tensor, NDArray[Any]]]:
         for start in range(0, len(images), size):

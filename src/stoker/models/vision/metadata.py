@@ -47,7 +47,7 @@ class ModelMetadata:
     target: Target
     preparation: Preparation
     network: Network
-    # Validation went through the network in batches of this size, and sums depend on it in their last bits.
+    # Validation went through the network in batches of this size, so its device had room for them.
     batch_size: int
     calibration: Calibration = field(default_factory=dict)
     family: str = DEFAULT_FAMILY

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from stoker.datasets.packed import PackedDataset
 from stoker.models.vision.hub import fetch_weights
+from stoker.models.vision.imports import import_quickly
 from stoker.models.vision.metadata import Network
 from stoker.models.vision.own_network import build_from_code
 from stoker.runtime.errors import StokerError, did_you_mean
@@ -71,17 +72,13 @@ class _PoolUnlessFitting(nn.AdaptiveAvgPool2d):
 
 
 def _alexnet(network: Network, classes: int) -> nn.Module:
-    from torchvision.models import AlexNet
-
-    model: nn.Module = AlexNet(classes)
+    model: nn.Module = import_quickly("torchvision.models").AlexNet(classes)
     model.avgpool = _PoolUnlessFitting((6, 6))
     return model
 
 
 def _googlenet(network: Network, classes: int) -> nn.Module:
-    from torchvision.models import GoogLeNet
-
-    model: nn.Module = GoogLeNet(classes, aux_logits=False, init_weights=False)
+    model: nn.Module = import_quickly("torchvision.models").GoogLeNet(classes, aux_logits=False, init_weights=False)
     return model
 
 
@@ -126,9 +123,7 @@ def build(network: Network, classes: int, code: Path | None, *, pretrained: bool
 
 
 def timm_config(name: str) -> Any:
-    import timm
-    from timm.models import PretrainedCfg
-
+    timm = import_quickly("timm")
     architecture, _, tag = name.partition(".")
     if not timm.is_model(architecture):
         hint = did_you_mean(architecture.lower(), ["auto", *BUILT_IN, *timm.list_models()])
@@ -139,7 +134,7 @@ def timm_config(name: str) -> Any:
     known = timm.list_pretrained(f"{architecture}.*")
     if tag and name not in known:
         raise StokerError(f"model: {architecture} has no weights {tag!r}. It has {', '.join(known) or 'none'}.")
-    config = timm.get_pretrained_cfg(name) or PretrainedCfg()
+    config = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     config.architecture, config.tag = architecture, config.tag or None
     return config
 
@@ -155,8 +150,7 @@ def pretrained_options(name: str) -> dict[str, Any]:
 
 
 def _from_timm(network: Network, classes: int, pretrained: bool) -> nn.Module:
-    import timm
-
+    timm = import_quickly("timm")
     config = timm_config(network.name)
     options: dict[str, Any] = {}
     if config.fixed_input_size and network.size != config.input_size[-1]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,10 +20,10 @@ from stoker.models.vision.trained import Trained
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
 from stoker.tasks.registry import part
+from stoker.training import devices
 
 Key = TypeVar("Key")
 Score = TypeVar("Score")
-_LARGEST_BATCH = 64
 
 
 def score_files(
@@ -42,8 +42,13 @@ def score_files(
 
     waiting = iter(files)
     with ThreadPoolExecutor(torch.get_num_threads()) as decoders:
-        while batch := list(islice(waiting, min(trained.metadata.batch_size, _LARGEST_BATCH))):
-            prepared = list(decoders.map(prepare, [file for _, file in batch]))
+        batches = iter(lambda: list(islice(waiting, trained.batch_size)), [])
+        started = ((batch, decoders.map(prepare, [file for _, file in batch])) for batch in batches)
+        if devices.is_accelerator(trained.device):
+            # The next batch is decoded while the GPU works. On a CPU, that would only stall the network's threads.
+            started = (each for each, _ in pairwise(chain(started, [([], iter([]))])))
+        for batch, decoding in started:
+            prepared = list(decoding)
             readable = [pixels for pixels in prepared if not isinstance(pixels, str)]
             outputs = iter(score(np.stack(readable)) if readable else ())
             for (key, _), pixels in zip(batch, prepared, strict=True):

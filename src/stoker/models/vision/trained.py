@@ -1,55 +1,67 @@
 """A trained model, ready to answer."""
 
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from stoker.datasets.packed import PackedDataset
 from stoker.models.familiarity import Familiarity
-from stoker.models.families import read_chosen
 from stoker.models.head import Head
+from stoker.models.kernels import quick_kernels
 from stoker.models.review import open_familiarity
+from stoker.models.trained import TrainedModel, Uninitialized, finite
 from stoker.models.vision import networks
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.models.vision.probe import ImageProbe, infer
 from stoker.models.vision.samples import Samples
 from stoker.models.vision.saved import Saved, read_checkpoint, read_file
-from stoker.runtime.errors import StokerError
-from stoker.training.devices import CPU
+from stoker.training import devices
 
 # The mean gap between a pixel's channels, of 255, that compression or a scanner may give a grey image.
 _MOST_TINT = 8
+_PIXELS_AT_ONCE = 16 * 224**2
 
 
-class Trained:
-    def __init__(self, saved: Saved, source: Path, step: int | None = None, device: torch.device = CPU) -> None:
-        self.metadata = saved.require_metadata()
-        self.head = Head.of(self.metadata.target, self.metadata.calibration)
+class TrainedOnImages(TrainedModel):
+    @staticmethod
+    def read(path: Path, name: str, *, is_bundle: bool) -> Saved:
+        return read_file(path, name) if is_bundle else read_checkpoint(path, name)
+
+    @staticmethod
+    def loaded(saved: Saved, build: Callable[[], nn.Module]) -> nn.Module:
+        # A user's code may compute with its first weights.
+        with nullcontext() if saved.require_metadata().network.is_code else Uninitialized():
+            model = build()
+        saved.load_into(model)
+        return model.eval().requires_grad_(False)
+
+
+class Trained(TrainedOnImages):
+    def __init__(self, saved: Saved, source: Path, step: int | None, device: torch.device) -> None:
+        super().__init__(saved, source, step, device)
+        self.metadata = metadata = saved.require_metadata()
+        self.head = Head.of(metadata.target, metadata.calibration)
         # It keeps the colour that a model of grey images drops, for `answers` to see.
-        self.in_colour = replace(self.metadata.preparation, channels=3)
-        self.source, self.step, self.device = source, step, device
-        self._layout = layout_for(self.metadata.network)
-        self.model = networks.build(self.metadata.network, len(self.metadata.target.names), saved.code)
-        saved.load_into(self.model)
-        self.model.to(memory_format=self._layout).to(device).eval().requires_grad_(False)
-        self.normalize = Normalize(self.metadata.network).to(device)
+        self.in_colour = replace(metadata.preparation, channels=3)
+        self._layout = layout_for(metadata.network)
+        model = self.loaded(saved, lambda: networks.build(metadata.network, len(metadata.target.names), saved.code))
+        self.model = model.to(memory_format=self._layout).to(device)
+        self.normalize = Normalize(metadata.network).to(device)
 
-    @classmethod
-    def open(cls, source: Path, which: str = "best", device: torch.device = CPU) -> Self:
-        """`source` is a run's folder of checkpoints, or an exported bundle."""
-        if source.is_file():
-            return cls(read_file(source, source.name), source, device=device)
-        name = f"Run {source.parent.name}"
-        return read_chosen(
-            source, which, lambda at, step: cls(read_checkpoint(at, name), source, step, device), verify=True
-        )
+    @property
+    def batch_size(self) -> int:
+        """No more than training had room for. A CPU is quickest while a batch's activations fit in its cache."""
+        pixels = _PIXELS_AT_ONCE * (64 if devices.is_accelerator(self.device) else 1)
+        return max(1, min(self.metadata.batch_size, pixels // self.metadata.network.size**2))
 
     @cached_property
     def familiarity(self) -> Familiarity | None:
@@ -58,7 +70,8 @@ class Trained:
             sets = {name: Samples(dataset.split(name)) for name in ("train", "val")}
             return ImageProbe(dataset, sets, self.model, self._inputs, self.metadata.batch_size, frozen=frozen)
 
-        return open_familiarity(self.source, self.step, probe)
+        with self._quickly():
+            return open_familiarity(self.source, self.step, probe)
 
     def inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
         return self._inputs(torch.tensor(pixels))
@@ -67,7 +80,8 @@ class Trained:
         """For each image from `in_colour`, the task's answer and whether it is `unfamiliar`, or None if unknown."""
         preparation = self.metadata.preparation
         known, stored = self.familiarity, torch.tensor(np.stack([preparation.finish(each) for each in pixels]))
-        outputs, _, views = infer(self.model, self._inputs(stored), stored, frozen=not known or known.frozen)
+        with self._quickly():
+            outputs, _, views = infer(self.model, self._inputs(stored), stored, frozen=not known or known.frozen)
         marks = known.unfamiliar(views) if known else [None] * len(pixels)
         # A model takes grey only if all its dataset was. Made grey and padded, a small photo can pass for anything.
         has_colour = (
@@ -75,20 +89,31 @@ class Trained:
         )
         return [
             {**self.head.answer(row), "unfamiliar": bool(is_new) or mark}
-            for row, is_new, mark in zip(_finite(outputs), has_colour, marks, strict=True)
+            for row, is_new, mark in zip(finite(outputs), has_colour, marks, strict=True)
         ]
 
     def outputs(self, pixels: NDArray[np.uint8]) -> Tensor:
-        with torch.no_grad(), full_precision(self.device):
-            return _finite(self.model(self.inputs(pixels)).cpu())
+        with torch.no_grad(), full_precision(self.device), self._quickly():
+            return finite(self.model(self.inputs(pixels)).cpu())
 
     def _inputs(self, stored: Tensor) -> Tensor:
         return laid_out(self.normalize(to_unit(stored.to(self.device))), self._layout)
 
+    @contextmanager
+    def _quickly(self) -> Iterator[None]:
+        with quick_kernels(self.device), ExitStack() as hooks:
+            for layer in _read_at_class_token(self.model):
+                # The residual sum spreads the result over the other tokens, which nothing reads.
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, given: given[0][:, :1]))
+            yield
 
-def _finite(outputs: Tensor) -> Tensor:
-    if not outputs.isfinite().all():
-        raise StokerError(
-            "The model's scores are NaN or infinite. Use an earlier checkpoint, or train with a lower rate."
-        )
-    return outputs
+
+def _read_at_class_token(model: Any) -> list[nn.Module]:
+    """The layers of timm's plain vision transformer that follow its last attention."""
+
+    def is_timms(module: nn.Module, name: str) -> bool:
+        return (type(module).__module__, type(module).__name__) == ("timm.models.vision_transformer", name)
+
+    if is_timms(model, "VisionTransformer") and model.global_pool == "token" and is_timms(model.blocks[-1], "Block"):
+        return [model.blocks[-1].attn.proj, model.blocks[-1].mlp]
+    return []

@@ -20,10 +20,10 @@ class UserLab:
     """An empty home and an empty folder to work in. As for a user, the first command starts the server."""
 
     def __init__(self, folder: Path) -> None:
-        self._home, self.work = Home(folder / "home"), folder / "work"
+        self.home, self.work = Home(folder / "home"), folder / "work"
         self.work.mkdir()
         self._variables = {name: value for name, value in os.environ.items() if not name.startswith("STOKER_")}
-        self._variables["STOKER_HOME"] = str(self._home.path)
+        self._variables["STOKER_HOME"] = str(self.home.path)
 
     def start(self, *words: str) -> subprocess.Popen[str]:
         line, pipe = [sys.executable, "-m", "stoker", *words], subprocess.PIPE
@@ -39,12 +39,12 @@ class UserLab:
     @cached_property
     def client(self) -> Client:
         self.command("ls")
-        server = find_server(self._home)
+        server = find_server(self.home)
         return Client(server.url, server.token)
 
     @property
     def server_pid(self) -> int:
-        return int(json.loads(self._home.server_file.read_text())["pid"])
+        return int(json.loads(self.home.server_file.read_text())["pid"])
 
     def spec_file(self, **spec: Any) -> Path:
         file = self.work / "spec.yaml"
@@ -72,7 +72,7 @@ class UserLab:
         return dict(zip(loss["step"], loss["time"], strict=True))
 
     def close(self) -> None:
-        if find_server(self._home):
+        if find_server(self.home):
             for run in self.client.ls(states=["queued", "running"]):
                 self.client.wait(self.client.cancel(run["id"])["id"])
             self.command("shutdown")

@@ -5,15 +5,15 @@ import textwrap
 
 import numpy as np
 from PIL import Image
-from safetensors.torch import load_file
 
 from stoker.datasets.families import open_dataset, survey
 from stoker.datasets.importer import import_dataset
 from stoker.models.vision.trained import Trained
-from stoker.runtime.checkpoints import WEIGHTS, Checkpoints
+from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.folders import Home, RunRecord, new_id
 from stoker.runtime.start import open_run
 from stoker.spec.run import Spec
+from stoker.training.weights import read_weights
 from stoker.worker.train import prepare_loop
 
 SHAPES = {"bars": 20, "box": 20, "stripes": 20}
@@ -86,7 +86,7 @@ class Studio:
         return Checkpoints(self.home.run(run_id).checkpoints).select(which).path
 
     def weights(self, run_id, which="last"):
-        return load_file(self.checkpoint(run_id, which) / WEIGHTS)
+        return read_weights(self.checkpoint(run_id, which))
 
     def trained(self, run_id, which="best"):
         return Trained.open(self.home.run(run_id).checkpoints, which)

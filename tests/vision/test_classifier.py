@@ -63,7 +63,7 @@ def test_frozen_layers_keep_their_weights_and_statistics(studio, shapes, learned
 def test_cached_features_teach_the_head_what_the_images_would(studio, shapes, learned, monkeypatch):
     settings = {"model": {"name": f"run:{learned.run.id}", "freeze": True}, "steps": 5, "optimizer": "sgd"}
     cached = studio.train(shapes, **settings)
-    monkeypatch.setattr("stoker.models.vision.trial.MAX_FEATURE_BYTES", 0)
+    monkeypatch.setattr("stoker.models.vision.recipes.caches_features", lambda *_: False)
     direct = studio.train(shapes, **settings)
     assert direct.trial.sets["train"].features is None
     torch.testing.assert_close(studio.weights(cached.run.id), studio.weights(direct.run.id))

@@ -6,8 +6,6 @@ import pytest
 import torch
 from PIL import ImageOps
 
-from stoker.models import feature_store
-from stoker.models.feature_store import FeatureStore
 from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
 from stoker.models.vision.features import FrozenBackbone
 from stoker.runtime.folds import Fold, fold_id
@@ -72,26 +70,3 @@ def test_folds_and_later_runs_share_one_pass_and_end_as_if_they_had_made_their_o
     shutil.rmtree(studio.home.features)
     computed, afresh = train(2)
     assert computed == 60 and all(torch.equal(afresh[name], from_disk[name]) for name in afresh)
-
-
-def test_features_that_cannot_be_kept_are_still_given(tmp_path):
-    (tmp_path / "file").touch()
-    assert FeatureStore(tmp_path / "file/features", quietly).get("key", lambda: torch.ones(2)).tolist() == [1, 1]
-
-
-def test_the_store_stays_within_its_limit_and_distrusts_a_damaged_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(feature_store, "MOST_BYTES", 10_000)
-    store, computed = FeatureStore(tmp_path, quietly), []
-
-    def get(key, size=1000):
-        return store.get(key, lambda: computed.append(key) or torch.arange(float(size)))
-
-    for key in "abab":
-        get(key)
-    get("large", 5000)
-    assert computed == ["a", "b", "large"] and len(list(tmp_path.iterdir())) == 2
-    get("c")
-    assert len(list(tmp_path.iterdir())) == 2
-    for file in tmp_path.iterdir():
-        file.write_bytes(file.read_bytes()[:-1] + b"!")
-    assert torch.equal(get("c"), torch.arange(1000.0)) and computed[-2:] == ["c", "c"]

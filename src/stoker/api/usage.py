@@ -39,7 +39,7 @@ class DiskUse(TypedDict):
     datasets: list[DiskItem]
     database: int
     uploads: int
-    # Sweeps' inputs and the results of jobs.
+    # Sweeps' inputs, the results of jobs, and frozen features.
     other: int
     free: int
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from stoker.training.trial import Callback, Trial
+from stoker.training.weights import frozen_names
 
 _LIVE = "live weights"
 
@@ -16,7 +17,7 @@ class Averaged(nn.Module):
     """Trains one copy of a network and is judged by the other.
 
     Its tensors go by the network's own names and are the average, so `model.safetensors` holds what was validated.
-    The live weights are nested, which puts them with the rest of the training state.
+    The live weights are nested, which puts them with the rest of the training state. Frozen ones are saved once.
     """
 
     def __init__(self, network: nn.Module) -> None:
@@ -29,11 +30,14 @@ class Averaged(nn.Module):
         return scores
 
     def state_dict(self) -> dict[str, Any]:  # type: ignore[override]
-        return {**self.average.state_dict(), _LIVE: {key: value.cpu() for key, value in self.live.state_dict().items()}}
+        frozen = set(frozen_names(self.live))
+        live = {key: value.cpu() for key, value in self.live.state_dict().items() if key not in frozen}
+        return {**self.average.state_dict(), _LIVE: live}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:  # type: ignore[override]
-        self.live.load_state_dict(state[_LIVE])
-        self.average.load_state_dict({key: value for key, value in state.items() if key != _LIVE})
+        average = {key: value for key, value in state.items() if key != _LIVE}
+        self.live.load_state_dict(average | state[_LIVE])
+        self.average.load_state_dict(average)
 
 
 class FollowWeights(Callback):
@@ -41,11 +45,12 @@ class FollowWeights(Callback):
         self._model, self._decay = model, decay
 
     def on_start(self, trial: Trial) -> None:
+        frozen = set(frozen_names(self._model.live))
         self._average, self._live = (
             [
                 value
-                for value in network.state_dict().values()
-                if isinstance(value, Tensor) and value.is_floating_point()
+                for name, value in network.state_dict().items()
+                if name not in frozen and isinstance(value, Tensor) and value.is_floating_point()
             ]
             for network in (self._model.average, self._model.live)
         )

@@ -16,9 +16,11 @@ from stoker.runtime.files import read_json, require_format, sync, write_json
 CHECKPOINT_FORMAT = 1
 MANIFEST = "stoker-manifest.json"
 WEIGHTS = "model.safetensors"
-# Where a checkpoint carries the code of its network.
+# The rest of the weights, where many are frozen. The file is shared with other checkpoints.
+FROZEN_WEIGHTS = "frozen-*.safetensors"
 # What a data run's model needs beside its weights.
 METADATA_FILE = "classifier.json"
+# Where a checkpoint carries the code of its network.
 CODE_FOLDER = "code"
 KEEP_NEWEST = 2
 _SCRATCH = ".scratch-"

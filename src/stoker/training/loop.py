@@ -28,7 +28,7 @@ class Loop:
         self.callbacks = list(self.trial.build_callbacks())
         self.stepper = Stepper(self.trial, parts.optimizers, self.feed)
         self.recorder = Recorder(process_group)
-        self.saver = Saver(run, self.trial.strategy)
+        self.saver = Saver(run, self.trial.strategy, self.trial.stored_once)
         self.judge = Judge(spec.best or BestSpec(), required=asked.best is not None)
         self.rate_factor = (spec.schedule or ScheduleSpec()).curve(self.total_steps, self.trial.strategy.base_rate)
         self.validations = Cadence(

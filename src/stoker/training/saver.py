@@ -3,22 +3,23 @@
 import copy
 import io
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
 from stoker.runtime.checkpoints import WEIGHTS, Mark
 from stoker.runtime.run import Run
 from stoker.training.batches import to_cpu
+from stoker.training.frozen_weights import FrozenWeights
 from stoker.training.recorder import Diverged
 from stoker.training.stopwatch import Stamp
 from stoker.training.strategies.base import Strategy
-from stoker.training.weights import copy_weights, named_for, non_finite, plainly_named, some
+from stoker.training.weights import copy_weights, named_for, non_finite, plainly_named, read_weights, some
 
 STATE = "state.pt"
 # Copies that do not block go to pinned memory, which PyTorch keeps. With an optimizer's state it is several times this.
@@ -28,8 +29,9 @@ _MOST_GPUS = 128
 
 
 class Saver:
-    def __init__(self, run: Run, strategy: Strategy) -> None:
+    def __init__(self, run: Run, strategy: Strategy, stored_once: Collection[str]) -> None:
         self._run = run
+        self._frozen = FrozenWeights(run.attempt.run, stored_once)
         self._strategy = strategy
         self._model = model = strategy.model
         # Such as an attention mask that holds minus infinity by design.
@@ -100,13 +102,14 @@ class Saver:
         return state
 
     def load_weights(self, folder: Path, state: dict[str, Any]) -> None:
-        self._model.load_state_dict(named_for(self._model, {**load_file(folder / WEIGHTS), **state["model"]}))
+        self._model.load_state_dict(named_for(self._model, {**read_weights(folder), **state["model"]}))
 
     def _write(
         self, scratch: Path, weights: dict[str, Tensor], state: dict[str, Any], mark: Mark, arrived: Stamp
     ) -> None:
         with self._run.writing(scratch, _tensor_bytes([weights, state])):
             arrived.wait()
+            weights = self._frozen.store(weights, scratch)
             if broken := sorted(non_finite(weights) - self._never_finite):
                 raise Diverged(f"Weights were NaN or infinite after step {mark.step} ({some(broken)})")
             save_file(weights, scratch / WEIGHTS)

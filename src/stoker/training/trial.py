@@ -1,6 +1,6 @@
 """What a user writes: a `Trial`, and perhaps a few callbacks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import default_collate
 
-from stoker.runtime.checkpoints import WEIGHTS
 from stoker.runtime.errors import StokerError
 from stoker.runtime.run import Run
 from stoker.spec.run import Spec
@@ -147,6 +146,8 @@ class Trial:
     # A promise that a training `step` depends on nothing but the model and its batch, whose tensors are all on the
     # device, and that it changes nothing on the host. On a GPU it may then be replayed as a CUDA graph.
     replayable = False
+    # The names of weights that training leaves alone. Checkpoints then share one file of them, beside that of the rest.
+    stored_once: Collection[str] = ()
 
     @classmethod
     def create(cls, spec: Spec, process_group: ProcessGroup) -> Self:
@@ -308,7 +309,7 @@ class Trial:
             model: The model that `build_model` made.
             folder: The checkpoint that the spec named.
         """
-        self.run.notice(load_matching(whole_model(model), folder / WEIGHTS))
+        self.run.notice(load_matching(whole_model(model), folder))
 
     def state_dict(self) -> Any:
         """Called for each checkpoint. Stoker itself saves the model, the optimizers and the place in the data.

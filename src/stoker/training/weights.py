@@ -1,13 +1,17 @@
-"""A model's weights as one safetensors file that plain PyTorch loads."""
+"""A model's weights as safetensors files that plain PyTorch loads."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from stoker.runtime.checkpoints import FROZEN_WEIGHTS, WEIGHTS
 from stoker.runtime.errors import StokerError
 
 
@@ -55,6 +59,28 @@ def copy_weights(model: nn.Module, *, non_blocking: bool = False) -> tuple[dict[
     return tensors, state
 
 
+def frozen_names(model: nn.Module) -> list[str]:
+    """Those of the parameters that get no gradient."""
+    return [_plain(name) for name, each in model.named_parameters(remove_duplicate=False) if not each.requires_grad]
+
+
+def read_weights(checkpoint: Path) -> dict[str, Tensor]:
+    """All that a checkpoint's folder holds, the frozen ones too."""
+    files = (*checkpoint.glob(FROZEN_WEIGHTS), checkpoint / WEIGHTS)
+    return {name: value for file in files for name, value in load_file(file).items()}
+
+
+def bytes_of(tensor: Tensor) -> NDArray[np.uint8]:
+    return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+
+
+def digest_of(tensors: Iterable[Tensor]) -> str:
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(bytes_of(tensor).data)
+    return digest.hexdigest()
+
+
 def non_finite(weights: Mapping[str, Any]) -> set[str]:
     return {
         name
@@ -66,9 +92,9 @@ def non_finite(weights: Mapping[str, Any]) -> set[str]:
     }
 
 
-def load_matching(model: nn.Module, path: Path) -> str:
+def load_matching(model: nn.Module, checkpoint: Path) -> str:
     """Load each tensor whose name and shape fit, and say what did not load."""
-    saved, wanted = named_for(model, load_file(path)), model.state_dict()
+    saved, wanted = named_for(model, read_weights(checkpoint)), model.state_dict()
     fitting = {name: value for name, value in saved.items() if name in wanted and wanted[name].shape == value.shape}
     if not fitting:
         raise StokerError(

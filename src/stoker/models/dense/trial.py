@@ -28,6 +28,7 @@ from stoker.training.batches import to_device
 from stoker.training.optimizers import can_fuse
 from stoker.training.seeds import seed_cpu
 from stoker.training.trial import Callback, Metric, Trial
+from stoker.training.weights import frozen_names
 
 _CROPS_FOR_SYMMETRY = 48
 
@@ -80,6 +81,7 @@ class DenseTrial(Trial):
         if devices.is_accelerator(self.device) and not self.spec.deterministic:
             torch.backends.cudnn.benchmark = True
         self.replayable = self.replayable and not self.spec.compile
+        self.stored_once = frozen_names(self.origin.model)
         self.finder.model = Averaged(self.origin.model) if self.spec.ema else self.origin.model
         return self.finder.model
 

@@ -45,12 +45,13 @@ def features_of(
     tokens: Tokens,
     indices: Sequence[int] | None = None,
     progress: Callable[[int], object] = lambda done: None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """What the last layer gets for some texts or all, on the CPU. As many go at a time as the device has room for."""
     device = network.output.weight.device
     chosen = np.arange(len(tokens)) if indices is None else np.array(indices, int)
     lengths, most = tokens.lengths[chosen], _TOKENS_AT_ONCE["accelerator" if devices.is_accelerator(device) else "cpu"]
-    features = torch.empty(len(chosen), network.output.weight.shape[1])
+    features = torch.empty(len(chosen), network.output.weight.shape[1]) if out is None else out
     # Texts of like length need the least padding.
     waiting = np.argsort(-lengths, kind="stable")
     while len(waiting):

@@ -15,9 +15,10 @@ from stoker.datasets.labels import Target
 from stoker.models.families import METADATA_KEY
 from stoker.models.head import Calibration
 from stoker.models.text.hub import Pinned
-from stoker.runtime.checkpoints import METADATA_FILE, WEIGHTS
+from stoker.runtime.checkpoints import METADATA_FILE
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import require_format
+from stoker.training.weights import read_weights
 
 FAMILY = "text"
 EXPORTS: list[ExportFormat] = ["onnx", "folder", "safetensors"]
@@ -72,7 +73,7 @@ class Saved:
         file = folder / METADATA_FILE
         metadata = Metadata.loads(file.read_text(encoding="utf-8") if file.exists() else "{}", name)
         described = _described(metadata.base if metadata.base.trust_remote_code else folder / DESCRIPTION)
-        return cls(name, metadata, load_file(folder / WEIGHTS), *described)
+        return cls(name, metadata, read_weights(folder), *described)
 
     @classmethod
     def from_bundle(cls, path: Path, name: str) -> Self:

@@ -1,6 +1,6 @@
 """The trial of a `data` run on labelled texts. What it learns is up to the head of the dataset's task."""
 
-import json
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from stoker.datasets.names import SPLITS, counted
 from stoker.datasets.text.labelled import LabelledTexts
 from stoker.models.average import Averaged, FollowWeights
 from stoker.models.calibration import metrics_for
-from stoker.models.feature_store import FeatureStore, digest_of
+from stoker.models.feature_store import FeatureStore, arithmetic
 from stoker.models.head import Head
 from stoker.models.review import Review
 from stoker.models.text import origin, recipes
@@ -29,14 +29,16 @@ from stoker.models.text.saved import DESCRIPTION, Saved, describe
 from stoker.models.text.tokens import Tokens
 from stoker.runtime.checkpoints import METADATA_FILE
 from stoker.spec.model import ModelSpec
-from stoker.training import devices
 from stoker.training.devices import CPU
 from stoker.training.optimizers import can_fuse
 from stoker.training.trial import Callback, Metric, Trial
+from stoker.training.weights import digest_of, frozen_names
 
 _PROGRESS_SECONDS = 1
 # More would not make the last layer a better start.
 _MOST_FOR_A_START = 10_000
+# The fit copies its features. The steps that follow it see all of them.
+_MOST_FITTED_BYTES = 2**29
 
 
 class TextTrial(Trial):
@@ -48,13 +50,8 @@ class TextTrial(Trial):
             self.origin = origin.restore(Saved.from_checkpoint(self.run.restored, f"Run {self.run.id}"))
         else:
             self.origin = origin.begin(asked, dataset, self.device, folder)
-        self.network, max_length = self.origin.network, self.origin.metadata.max_length
-        self.sets = {
-            name: Samples(
-                Tokens.of(dataset.contents(name), self.origin.tokenizer, max_length), dataset.truths(name), self.network
-            )
-            for name in SPLITS
-        }
+        self.network = self.origin.network
+        self.sets = {name: Samples(self._tokens(dataset, name), dataset.truths(name), self.network) for name in SPLITS}
         tokens, are_pairs = self.sets["train"].tokens, len(dataset.columns) > 1
         self.work = recipes.Workload.of(
             self.spec, self.network, tokens, are_pairs, self.device, self.compute_capability
@@ -91,6 +88,7 @@ class TextTrial(Trial):
         if not self.origin.is_fitted:
             self._fit_output()
         self._fix_shape()
+        self.stored_once = frozen_names(self.network)
         return Averaged(self.network) if self.spec.ema else self.network
 
     def warm_start(self, model: Any, folder: Path) -> None:
@@ -147,14 +145,14 @@ class TextTrial(Trial):
                 f"Truncated {truncated:,} of {counted(total, 'text')} to the first {length:,} tokens. {cure}."
             )
 
-    def rough_features(self, name: str, indices: Sequence[int] | None = None) -> Tensor:
+    def rough_features(self, name: str, indices: Sequence[int]) -> Tensor:
         """In the precision of training."""
-        dtype = getattr(torch, self.work.precision)
-        with torch.autocast(self.device.type, dtype, enabled=dtype is not torch.float32):
-            return self._features(name, indices)
+        return self._features(name, self.sets[name].tokens, self.work.precision, indices)
 
-    def _features(self, name: str, indices: Sequence[int] | None = None) -> Tensor:
-        tokens, told = self.sets[name].tokens, 0.0
+    def _features(
+        self, name: str, tokens: Tokens, precision: str, indices: Sequence[int] | None = None, out: Tensor | None = None
+    ) -> Tensor:
+        told = 0.0
 
         def progress(done: int) -> None:
             nonlocal told
@@ -164,22 +162,34 @@ class TextTrial(Trial):
                 # A sign of life. Before the first step, a stop needs no answer: the worker just leaves.
                 self.run.should_stop()
 
-        return features_of(self.network, tokens, indices, progress)
+        with torch.autocast(self.device.type, getattr(torch, precision), enabled=precision != "float32"):
+            return features_of(self.network, tokens, indices, progress, out)
 
     def _keep_features(self) -> None:
-        total = sum(map(len, self.sets.values()))
+        """All folds share one pass in the precision of training, since each text is trained on in most of them."""
+        total, encoder = sum(map(len, self.sets.values())), self.network.transformer
         self.run.notice(f"The encoder is frozen, so each of the {total:,} texts goes through it only once.")
         store = FeatureStore(self.run.attempt.run.home.features, self.run.should_stop)
-        weights, config = (
-            digest_of(iter(self.network.transformer.state_dict().values())),
-            self.network.transformer.config,
-        )
-        platform = torch.__version__, devices.name(self.device), torch.get_num_threads(), self.work.precision
+        key = digest_of(encoder.state_dict().values()), encoder.config.to_json_string(), arithmetic(self.device)
+
+        def kept(name: str, tokens: Tokens, precision: str) -> Tensor:
+            content = digest_of(map(torch.from_numpy, (tokens.values, tokens.edges)))
+            shape = len(tokens), self.network.output.weight.shape[1]
+            return store.get((key, content, precision), shape, partial(self._features, name, tokens, precision, None))
+
+        of_all = []
+        if self.dataset.fold:
+            whole = LabelledTexts(self.dataset.folder)
+            stored = {name: self._tokens(whole, name) for name in SPLITS}
+            of_all = [kept(name, tokens, self.work.precision) for name, tokens in stored.items() if tokens]
         for name, samples in self.sets.items():
-            tokens = digest_of(map(torch.from_numpy, (samples.tokens.values, samples.tokens.edges)))
-            compute = partial(self.rough_features if name == "train" else self._features, name)
-            key = [weights, config.to_json_string(), name, tokens, *platform]
-            samples.features = store.get(json.dumps(key), compute) if samples else None
+            if samples and of_all:
+                samples.features = store.picked(of_all, self.dataset.rows[name])
+            elif samples:
+                samples.features = kept(name, samples.tokens, self.work.precision if name == "train" else "float32")
+
+    def _tokens(self, dataset: LabelledTexts, split: str) -> Tokens:
+        return Tokens.of(dataset.contents(split), self.origin.tokenizer, self.origin.metadata.max_length)
 
     def _fit_output(self) -> None:
         train, losses = self.sets["train"], self.head.loss(self.spec, self.dataset.counts, CPU)
@@ -188,7 +198,8 @@ class TextTrial(Trial):
             features, labels = self.rough_features("train", chosen), train.labels[chosen]
             self.first_features = dict(zip(chosen, features, strict=True))
         else:
-            labels = train.labels
+            every = math.ceil(features.nbytes / _MOST_FITTED_BYTES)
+            features, labels = features[::every].contiguous(), train.labels[::every]
         fit_output(
             self.network.output.to(CPU),
             features,

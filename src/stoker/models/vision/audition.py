@@ -2,7 +2,8 @@
 
 Pretraining teaches a backbone to ignore which way a thing faces and where it is. A linear fit shows at once whether
 its features hold the answer. Only where they do not are other networks trained, briefly, and compared with it on
-images that they did not see. The test split takes no part.
+images that they did not see. The test split takes no part, and neither does the run's seed: the answer is the
+dataset's, so the runs of a sweep agree on it, and only the first has to work it out.
 """
 
 import math
@@ -14,7 +15,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+import stoker
 from stoker.datasets.packed import PackedDataset
+from stoker.datasets.version import MANIFEST
+from stoker.models.feature_store import FeatureStore, arithmetic
 from stoker.models.left_out import ridge_answers
 from stoker.models.vision import origin, recipes
 from stoker.models.vision.anatomy import layout_for
@@ -31,6 +35,7 @@ from stoker.training import devices
 from stoker.training.failures import is_out_of_memory
 from stoker.training.seeds import seed_all
 
+_SEED = 0
 _LEAST_IMAGES = 24
 # Up to here the features of all images are fitted, and the run goes on with them. Of more, a sample is.
 _ALL_IMAGES, _SAMPLE = 2000, 500
@@ -44,13 +49,14 @@ class Audition:
     """One comparison of networks, before a run's first step.
 
     Args:
-        run: Gives the seed, and hears what happens.
+        run: Hears what happens.
         dataset: The run's.
         work: What the run has to do, and on which device.
     """
 
     def __init__(self, run: Run, dataset: PackedDataset, work: recipes.Workload) -> None:
         self._run, self._dataset, self._work = run, dataset, work
+        self._identity = str(dataset.folder), dataset.fold, (dataset.folder / MANIFEST).stat().st_mtime_ns
         self._train, self._val = Samples(dataset.split("train")), Samples(dataset.split("val"))
         # Images are numbered through train and then val. A small val split is made up from train, a unit at a time.
         random, train, val = np.random.default_rng(0), len(self._train), len(self._val)
@@ -76,7 +82,7 @@ class Audition:
             features = torch.cat(backbone.fill([sets[name] for name in ("train", "val") if sets[name]]))[fitted]
         else:
             fitted = fitted[:_SAMPLE]
-            features = torch.cat([backbone.features(pixels) for pixels in self._batches(fitted)])
+            features = backbone.kept((self._identity, fitted), len(fitted), lambda: self._batches(fitted), "a sample")
         frozen = self._errors(ridge_answers(features.double(), self._targets(fitted), self._units[fitted]), fitted)
         if self._suffice(frozen, fitted):
             return None
@@ -96,7 +102,7 @@ class Audition:
         best, least = None, torch.empty(0)
         for model in recipes.challengers(self._work):
             try:
-                errors = self._errors(self._answers_after_training(model), self._held)
+                errors = self._errors(self._answers_of(model), self._held)
             except (StokerError, RuntimeError) as error:
                 if not (isinstance(error, StokerError) or is_out_of_memory(error)):
                     raise
@@ -111,11 +117,17 @@ class Audition:
         devices.release_cache(self._work.device)
         return best, least
 
+    def _answers_of(self, model: ModelSpec) -> Tensor:
+        store = FeatureStore(self._run.attempt.run.home.features, self._run.should_stop)
+        key = self._identity, model.dump(), stoker.__version__, arithmetic(self._work.device)
+        shape = len(self._held), len(self._dataset.target.names)
+        return store.get(key, shape, lambda answers: answers.copy_(self._answers_after_training(model)))
+
     def _answers_after_training(self, model: ModelSpec) -> Tensor:
         """For the held-out images."""
         work, device = replace(self._work, is_hard=True), self._work.device
         self._run.event("phase", name=f"trying {model.name}")
-        seed_all(self._run.seed, device)
+        seed_all(_SEED, device)
         start = origin.begin(model, self._dataset, work, self._run.attempt.run)
         recipe = recipes.recipe(Spec.model_construct(), work, recipes.regime_of(start.spec), start.anatomy)
         network, normalize = start.model.to(device).train(), Normalize(start.network).to(device)
@@ -130,7 +142,7 @@ class Audition:
             with torch.autocast(device.type, torch.bfloat16, enabled=recipe["precision"] == "bfloat16"):
                 return torch.as_tensor(network(inputs)).float()
 
-        random = np.random.default_rng(self._run.seed)
+        random = np.random.default_rng(_SEED)
         for step in range(steps):
             rate = min(1, 20 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
             optimizer.param_groups[0]["lr"] = rate * recipe["optimizer"]["lr"]

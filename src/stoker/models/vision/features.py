@@ -1,7 +1,7 @@
 """A frozen backbone gives the same answer for an image in every epoch, so it is asked once."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 
@@ -9,15 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from stoker.datasets.packed import FoldSplit, Split
-from stoker.models.feature_store import FeatureStore, digest_of
+from stoker.models.feature_store import FeatureStore, arithmetic
 from stoker.models.vision.inputs import full_precision
 from stoker.models.vision.samples import Samples
 from stoker.runtime.run import Run
 from stoker.training import devices
 from stoker.training.failures import is_out_of_memory
 from stoker.training.trial import Callback, Trial
+from stoker.training.weights import digest_of
 
-MAX_FEATURE_BYTES = 2**31
+# Not the run's own batch size, so that a sweep over that shares its features.
+_BATCH = 32
 _PROGRESS_SECONDS = 1
 
 
@@ -29,7 +31,6 @@ class FrozenBackbone:
         model: The whole network, on `device`.
         head: Its last layer.
         to_inputs: From stored pixels on `device` to what the network takes.
-        batch_size: The most images at a time.
         device: Where the work is done.
         autocast: The precision of training. Images that are scored get float32.
     """
@@ -40,13 +41,12 @@ class FrozenBackbone:
         model: nn.Module,
         head: nn.Module,
         to_inputs: Callable[[Tensor], Tensor],
-        batch_size: int,
         device: torch.device,
         autocast: Callable[[], AbstractContextManager[object]],
     ) -> None:
         self._run, self._model, self._head, self._to_inputs = run, model, head, to_inputs
-        self._batch_size, self._device, self._autocast = batch_size, device, autocast
-        self._most_at_once = batch_size
+        self._device, self._autocast, self._most_at_once = device, autocast, _BATCH
+        self._store = FeatureStore(run.attempt.run.home.features, run.should_stop)
 
     def fill(self, sets: Sequence[Samples]) -> list[Tensor]:
         """Give features to the sets that have none, and return those of each.
@@ -57,32 +57,38 @@ class FrozenBackbone:
         for samples in sets:
             if samples.features is None and isinstance(split := samples.split, FoldSplit):
                 if of_all is None:
-                    of_all = torch.cat([self._of_split(each, is_scored=False) for each in split.stored if len(each)])
-                samples.features = of_all[torch.from_numpy(split.rows)]
+                    of_all = [self._of_split(each, is_scored=False) for each in split.stored if len(each)]
+                samples.features = self._store.picked(of_all, split.rows)
             elif samples.features is None:
                 samples.features = self._of_split(samples.split, is_scored=samples.split.name != "train")
             filled.append(samples.features)
         return filled
 
-    def _of_split(self, split: Split, *, is_scored: bool) -> Tensor:
-        """Images go through in their stored order, so every attempt of every run gets the same bits."""
-        samples = Samples(split)
+    def kept(
+        self, key: object, count: int, batches: Callable[[], Iterable[Tensor]], name: str, *, is_scored: bool = False
+    ) -> Tensor:
+        """The features of the `count` images that `key` stands for, from the store if any run has left them there."""
 
-        def compute() -> Tensor:
-            parts, told = list[Tensor](), 0.0
-            for pixels, _ in samples.in_order(self._batch_size):
+        def fill(features: Tensor) -> None:
+            done, told = 0, 0.0
+            for pixels in batches():
                 if time.monotonic() - told > _PROGRESS_SECONDS:
                     told = time.monotonic()
-                    done = len(parts) * self._batch_size / len(samples)
-                    self._run.event("phase", name=f"features of {split.name} {done:.0%}")
-                parts.append(self.features(pixels, is_scored=is_scored))
-            return torch.cat(parts)
+                    self._run.event("phase", name=f"features of {name} {done / count:.0%}")
+                features[done : (done := done + len(pixels))] = self.features(pixels, is_scored=is_scored)
 
         # One image's features stand for all that has no name here: the input's scale, the precision, a user's code.
-        witness = digest_of(iter([self.features(next(samples.in_order(1))[0], is_scored=is_scored)]))
-        platform = (torch.__version__, devices.name(self._device), torch.get_num_threads(), self._batch_size)
-        key = repr((split.identity, self._weights, witness, is_scored, platform))
-        return FeatureStore(self._run.attempt.run.home.features, self._run.should_stop).get(key, compute)
+        witness = self.features(next(iter(batches()))[:1], is_scored=is_scored)
+        whole_key = key, self._weights, digest_of([witness]), is_scored, arithmetic(self._device)
+        return self._store.get(whole_key, (count, witness.shape[1]), fill)
+
+    def _of_split(self, split: Split, *, is_scored: bool) -> Tensor:
+        """Images go through in their stored order, so every attempt of every run gets the same bits."""
+
+        def batches() -> Iterable[Tensor]:
+            return (pixels for pixels, _ in Samples(split).in_order(_BATCH))
+
+        return self.kept(split.identity, len(split), batches, split.name, is_scored=is_scored)
 
     @cached_property
     def _weights(self) -> str:

@@ -107,9 +107,14 @@ def regime_of(model: ModelSpec) -> Regime:
     return "head" if model.freeze is True else "scratch" if model.weights == "none" else "tune"
 
 
+def caches_features(spec: Spec, regime: Regime, anatomy: Anatomy) -> bool:
+    """Whether each image goes through the backbone only once."""
+    return regime == "head" and anatomy.ends_in_head and not (spec.augment and spec.augment.changes_images)
+
+
 def recipe(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict[str, Any]:
     batch_size = spec.batch_size or max(_batch_size(spec, work), spec.accumulate or 1)
-    is_cached = regime == "head" and anatomy.ends_in_head and not (spec.augment and spec.augment.changes_images)
+    is_cached = caches_features(spec, regime, anatomy)
     epochs = _epochs(work, regime, batch_size, is_cached)
     per_epoch, precision = (
         math.ceil(work.images / batch_size),
@@ -140,7 +145,7 @@ def recipe(spec: Spec, work: Workload, regime: Regime, anatomy: Anatomy) -> dict
         "loader_workers": 2 if must_load_ahead else 0,
     }
     if is_cached and not spec.epochs and not spec.steps:
-        # Each new best writes the whole backbone, which takes longer than many epochs of the head.
+        # Each new best is a checkpoint, which takes longer than many epochs of the head.
         chosen["validate_every"] = f"{math.ceil(epochs / _MOST_VALIDATIONS)} epochs"
     return chosen
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from stoker.models.families import METADATA_FILE, METADATA_KEY
 from stoker.models.vision.metadata import ModelMetadata
-from stoker.runtime.checkpoints import CODE_FOLDER, WEIGHTS
+from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import BUNDLE_SUFFIX
+from stoker.training.weights import read_weights
 
 # Training scripts commonly save their weights under one of these, beside the optimizer's state.
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
@@ -56,7 +57,10 @@ def read_metadata(folder: Path) -> ModelMetadata | None:
 
 
 def read_checkpoint(folder: Path, name: str) -> Saved:
-    return Saved(name, read_file(folder / WEIGHTS, name).tensors, read_metadata(folder), folder / CODE_FOLDER)
+    try:
+        return Saved(name, read_weights(folder), read_metadata(folder), folder / CODE_FOLDER)
+    except (OSError, SafetensorError) as error:
+        raise StokerError(f"{name} cannot be read as weights ({error!s:.200}). Name another checkpoint.") from error
 
 
 def read_file(path: Path, name: str) -> Saved:

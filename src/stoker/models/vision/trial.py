@@ -25,7 +25,7 @@ from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.audition import Audition
 from stoker.models.vision.augment import Augmenter, Changes
 from stoker.models.vision.compiled import Compiled
-from stoker.models.vision.features import MAX_FEATURE_BYTES, CacheFeatures, FrozenBackbone
+from stoker.models.vision.features import CacheFeatures, FrozenBackbone
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.models.vision.metadata import ModelMetadata
 from stoker.models.vision.own_network import copy_code
@@ -38,6 +38,7 @@ from stoker.training.batches import to_device
 from stoker.training.optimizers import can_fuse
 from stoker.training.seeds import seed_all
 from stoker.training.trial import Callback, Metric, Trial
+from stoker.training.weights import frozen_names
 
 
 class Batch(NamedTuple):
@@ -84,6 +85,7 @@ class ImageTrial(Trial):
         self._losses = self.head.loss(self.spec, self.dataset.counts, self.device)
         if self.work.on_gpu and not self.spec.deterministic:
             torch.backends.cudnn.benchmark = True
+        self.stored_once = frozen_names(self.origin.model)
         return Averaged(self.origin.model) if self.spec.ema else self.origin.model
 
     def compile_model(self, model: Any) -> None:
@@ -109,7 +111,7 @@ class ImageTrial(Trial):
         sets = [samples for samples in self.sets.values() if samples]
         if self._caches_features:
             head = self._last_layer(training=False)
-            backbone = self._backbone(self.model, head, micro_batch, self.strategy.autocast)
+            backbone = self._backbone(self.model, head, self.strategy.autocast)
             callbacks.append(CacheFeatures(backbone, sets))
         return [*callbacks, *self._for_speed(sets)]
 
@@ -143,12 +145,10 @@ class ImageTrial(Trial):
 
     def _audition(self) -> None:
         """Features are computed as the run would compute them, so that it can keep them."""
-        chosen = self.defaults()
-        precision = self.spec.precision or chosen["precision"]
+        precision = self.spec.precision or self.defaults()["precision"]
         backbone = self._backbone(
             self.origin.model.to(self.device),
             self._last_layer(training=True),
-            math.ceil(chosen["batch_size"] / (self.spec.accumulate or 1)),
             lambda: torch.autocast(self.device.type, getattr(torch, precision), enabled=precision != "float32"),
         )
         winner = Audition(self.run, self.dataset, self.work).winner(backbone, self.sets)
@@ -163,12 +163,12 @@ class ImageTrial(Trial):
             self._normalize = Normalize(self.origin.network).to(self.device)
 
     def _backbone(
-        self, model: nn.Module, head: nn.Module, batch_size: int, autocast: Callable[[], AbstractContextManager[Any]]
+        self, model: nn.Module, head: nn.Module, autocast: Callable[[], AbstractContextManager[Any]]
     ) -> FrozenBackbone:
         def to_inputs(pixels: Tensor) -> Tensor:
             return self._inputs(to_unit(pixels))
 
-        return FrozenBackbone(self.run, model, head, to_inputs, batch_size, self.device, autocast)
+        return FrozenBackbone(self.run, model, head, to_inputs, self.device, autocast)
 
     def _for_speed(self, sets: list[Samples]) -> list[Callback]:
         callbacks: list[Callback] = []
@@ -214,11 +214,7 @@ class ImageTrial(Trial):
 
     @property
     def _caches_features(self) -> bool:
-        if self.origin.spec.freeze is not True or not self.origin.anatomy.ends_in_head:
-            return False
-        head: Any = self._last_layer(training=True)
-        fits = 4 * head.in_features * sum(map(len, self.sets.values())) <= MAX_FEATURE_BYTES
-        return bool(fits and not (self.spec.augment and self.spec.augment.changes_images))
+        return recipes.caches_features(self.spec, recipes.regime_of(self.origin.spec), self.origin.anatomy)
 
 
 class SaveMetadata(Review):

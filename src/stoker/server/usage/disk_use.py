@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +28,7 @@ def disk_use(home: Home, session: Session) -> DiskUse:
         "datasets": _largest_first(_dataset_item(home, row, is_spare=row in spare) for row in every),
         "database": sum(map(_size, home.path.glob(f"{home.database.name}*"))),
         "uploads": _size(home.uploads),
-        "other": sum(map(_size, (home.sweeps, home.jobs, home.scratch))),
+        "other": sum(map(_size, (home.sweeps, home.jobs, home.scratch, home.features))),
         "free": disk.free(home.path),
     }
 
@@ -57,7 +58,7 @@ def clean(control: Control, person: Person, request: CleaningRequest) -> Cleanin
 
 
 def _run_item(home: Home, run: RunRow) -> DiskItem:
-    size, spare = _size(home.run(run.id).path), sum(map(_size, cleanup.spare_checkpoints(home, run)))
+    size, spare = _size(home.run(run.id).path), _freed_with(cleanup.spare_checkpoints(home, run))
     return {"id": run.id, "name": run.name, "user": run.user, "bytes": size, "spare": spare}
 
 
@@ -74,6 +75,16 @@ def _dataset_item(home: Home, row: DatasetRow, *, is_spare: bool) -> DiskItem:
 
 def _largest_first(items: Iterable[DiskItem]) -> list[DiskItem]:
     return sorted(items, key=lambda item: item["bytes"], reverse=True)
+
+
+def _freed_with(folders: Iterable[Path]) -> int:
+    """A file that is also linked from elsewhere stays."""
+    found = []
+    for folder in folders:
+        with suppress(OSError):
+            found += [path.lstat() for path in folder.rglob("*") if not path.is_dir()]
+    links = Counter(each.st_ino for each in found)
+    return sum(each.st_blocks * 512 // each.st_nlink for each in found if 0 < each.st_nlink <= links[each.st_ino])
 
 
 def _size(path: Path | os.DirEntry[str]) -> int:

@@ -1,0 +1,24 @@
+from dataclasses import replace
+
+from stoker.models.text import trial
+from stoker.runtime.checkpoints import FROZEN_WEIGHTS
+from stoker.runtime.folds import Fold, fold_id
+from stoker.training import frozen_weights
+
+
+def test_folds_share_one_pass_and_one_file_of_the_encoder(desk, topics, encoder, monkeypatch):
+    monkeypatch.setattr(frozen_weights, "LEAST_BYTES", 1)
+    passes, features_of = [], trial.features_of
+    monkeypatch.setattr(trial, "features_of", lambda *given: passes.append(given) or features_of(*given))
+
+    def train(fold):
+        passes.clear()
+        folder = desk.home.run(desk.submit(topics, model={"name": encoder, "freeze": True, "max_length": 11}, steps=2))
+        record = folder.read_record()
+        folder.write_record(replace(record, dataset=fold_id(record.dataset, Fold(fold, 3))))
+        assert desk.attempt(folder.id).scores["test/accuracy"] > 0.6
+        assert len(desk.predict(folder.id, "any text")) == 1
+        return len(passes), {file.stat().st_ino for file in folder.path.rglob(FROZEN_WEIGHTS)}
+
+    (first, files), second = train(1), train(2)
+    assert first and len(files) == 1 and second == (0, files)

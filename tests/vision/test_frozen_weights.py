@@ -1,0 +1,74 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from stoker.runtime.checkpoints import FROZEN_WEIGHTS, WEIGHTS, Checkpoints
+from stoker.runtime.folders import Home
+from stoker.server.usage.disk_use import _freed_with
+from stoker.training import frozen_weights
+from stoker.training.frozen_weights import FrozenWeights
+from stoker.training.weights import read_weights
+
+
+@pytest.fixture(autouse=True)
+def small_weights_are_shared(monkeypatch):
+    monkeypatch.setattr(frozen_weights, "LEAST_BYTES", 1)
+
+
+def copies(*folders):
+    return {file.stat().st_ino for folder in folders for file in folder.rglob(FROZEN_WEIGHTS)}
+
+
+def same(these, those):
+    return these.keys() == those.keys() and all(torch.equal(these[name], those[name]) for name in these)
+
+
+@pytest.mark.parametrize("ema", [0, 0.9])
+def test_runs_share_one_file_and_each_resumes_predicts_and_hands_on_without_the_others(studio, shapes, learned, ema):
+    model = {"name": f"run:{learned.run.id}", "freeze": True}
+    settings = {"model": model, "steps": 6, "checkpoint_every": "2 steps", "ema": ema}
+    whole, paused = studio.train(shapes, **settings).run.id, studio.submit(shapes, **settings)
+    studio.attempt(paused, pause_at=3)
+    assert len(copies(studio.home.run(whole).path, studio.home.run(paused).path)) == 1
+    own = load_file(studio.checkpoint(whole) / WEIGHTS)
+    assert "head.weight" in own and "conv1.weight" not in own
+    assert (studio.checkpoint(whole) / "state.pt").stat().st_size < 30_000
+
+    expected = studio.weights(whole)
+    shutil.rmtree(studio.home.run(whole).path)
+    studio.attempt(paused)
+    assert same(studio.weights(paused), expected)
+    assert same(studio.trained(paused, "last").model.state_dict(), expected)
+    assert same(studio.prepare(shapes, model=f"run:{paused}").origin.model.state_dict(), studio.weights(paused, "best"))
+
+
+def saved(home, run, weights, store=None):
+    checkpoints = Checkpoints(home.run(run).checkpoints)
+    checkpoints.path.parent.mkdir(exist_ok=True)
+    folder = checkpoints.scratch()
+    rest = (store or FrozenWeights(home.run(run), ["body"])).store(weights, folder)
+    frozen_weights.save_file(rest, folder / WEIGHTS)
+    assert same(read_weights(folder), weights)
+    return folder
+
+
+def test_runs_that_save_together_write_one_copy_which_only_the_last_of_them_frees(tmp_path):
+    home, weights = Home(tmp_path).create(), {"body": torch.rand(10**6), "head": torch.rand(2)}
+    with ThreadPoolExecutor(4) as runs:
+        folders = list(runs.map(lambda run: saved(home, run, weights), "abcd"))
+    assert len(copies(home.runs)) == 1
+    assert _freed_with(folders[1:]) < 10**5 and 4 * 10**6 < _freed_with(folders) < 5 * 10**6
+
+
+def test_neither_damage_nor_weights_that_changed_after_all_reach_a_new_checkpoint(tmp_path):
+    home, weights = Home(tmp_path).create(), {"body": torch.rand(100), "head": torch.rand(2)}
+    store = FrozenWeights(home.run("a"), ["body"])
+    (file,) = saved(home, "a", weights, store).glob(FROZEN_WEIGHTS)
+    for damaged in (file.read_bytes()[:-1] + b"\xff", b"rot"):
+        file.write_bytes(damaged)
+        saved(home, "b", weights), saved(home, "a", weights, store)
+    assert len(copies(home.runs)) == 2
+    saved(home, "a", {**weights, "body": torch.rand(100)}, store)

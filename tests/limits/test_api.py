@@ -14,9 +14,9 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 from stoker.server.app import create_app
 from tests.system.scripts import COUNTER
 
-# The stream never ends, the demo would train, and shutting down would end the test.
+# The stream never ends, the demo would train, shutting down would end the test, and a webhook would be called.
 schema = schemathesis.openapi.from_dict(create_app().openapi()).exclude(
-    path=["/api/events", "/api/demo", "/api/demo/dataset", "/api/server/shutdown"]
+    path=["/api/events", "/api/demo", "/api/demo/dataset", "/api/server/shutdown", "/api/webhook"]
 )
 OPERATIONS = {each.ok().label: each.ok() for each in schema.get_all_operations()}
 

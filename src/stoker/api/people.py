@@ -76,6 +76,17 @@ class SecretView(TypedDict):
     name: str
 
 
+class WebhookAddress(TypedDict):
+    url: str
+
+
+class WebhookView(TypedDict):
+    # The rest of its address is a secret. None where there is no webhook.
+    host: str | None
+    # Why it did not take the last message.
+    problem: str | None
+
+
 class NewToken(TokenView):
     # Shown this once.
     secret: str

@@ -58,6 +58,8 @@ class RunView(RunProgress):
     stopped_early: bool
     # Begun by `stoker.init` or `stoker.fit` outside the queue.
     standalone: bool
+    # Holds hardware for `stoker shell`.
+    shell: bool
     steps_per_epoch: int | None
     gpus: list[str]
     pids: list[int]

@@ -22,6 +22,7 @@ from stoker.cli import (
     sweeps,
     top,
     upkeep,
+    webhook,
 )
 from stoker.cli.output import INTERRUPTED, print_json, say
 from stoker.runtime.errors import StokerError
@@ -40,7 +41,8 @@ def app() -> None:
 
 for module in (submission, runs, run_actions, sweeps, models, top, server, login, upkeep):
     app.commands.update(module.app.commands)
-app.commands.update(data=data.app, user=people.users, token=people.tokens, secret=secrets.app, cluster=cluster.app)
+app.commands.update(data=data.app, user=people.users, token=people.tokens, secret=secrets.app)
+app.commands.update(webhook=webhook.app, cluster=cluster.app)
 
 
 def main() -> None:

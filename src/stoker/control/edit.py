@@ -11,6 +11,7 @@ from stoker.api.runs import State
 from stoker.control.changes import Change
 from stoker.control.clock import Moment
 from stoker.launch.launcher import Launcher
+from stoker.launch.secret_store import Secrets
 from stoker.runtime.errors import ConflictError
 from stoker.runtime.files import remove_tree
 from stoker.runtime.folders import Home, new_id
@@ -69,9 +70,11 @@ class Edit:
         if run.sweep:
             self.changes.add(("sweep", run.sweep))
         self.reschedule = True
-        if state in ("finished", "failed"):
+        if state in ("finished", "failed") and not run.shell:
             event = {key: getattr(run, key) for key in _ANNOUNCED}
             self.session.add(DeliveryRow(key=new_id(), event=event, due=self.now))
+            if Secrets.of_webhook(self.home, run.user).path.exists():
+                self.session.add(DeliveryRow(key=new_id(), event=event, due=self.now, user=run.user))
             self.changes.add(("delivery", run.id))
 
     def attempt(self, run: RunRow) -> AttemptRow:

@@ -24,6 +24,11 @@ class Secrets:
         return cls(home.secrets / f"user-{hashlib.sha256(name.encode()).hexdigest()[:32]}")
 
     @classmethod
+    def of_webhook(cls, home: Home, name: str) -> "Secrets":
+        """A person's webhook, as `url` and its latest `problem`. No run gets these."""
+        return cls(cls.of_user(home, name).path.with_suffix(".webhook"))
+
+    @classmethod
     def of_submission(cls, home: Home, run_or_sweep: str) -> "Secrets":
         return cls(home.secrets / run_or_sweep)
 

@@ -18,6 +18,7 @@ from stoker.server.comparison import routes as comparison
 from stoker.server.datasets import browser_routes, text_routes, token_routes
 from stoker.server.datasets import routes as datasets
 from stoker.server.events import routes as events
+from stoker.server.events import webhook_routes
 from stoker.server.forms import routes as forms
 from stoker.server.history import download_routes, log_routes
 from stoker.server.history import routes as history
@@ -70,6 +71,7 @@ def create_app() -> FastAPI:
         machines,
         uploads,
         events,
+        webhook_routes,
         site,
         people,
         actions,

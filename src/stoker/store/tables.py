@@ -52,6 +52,8 @@ class RunRow(Work, Base):
     parent: Mapped[str | None] = mapped_column(index=True)
     stopped_early: Mapped[bool] = mapped_column(default=False)
     standalone: Mapped[bool] = mapped_column(default=False)
+    # It holds hardware for `stoker shell`, which runs the program in its user's own terminal.
+    shell: Mapped[bool] = mapped_column(default=False, server_default="0")
     notes: Mapped[str] = mapped_column(default="")
     project: Mapped[str | None] = mapped_column(index=True)
     tags: Mapped[list[str]] = mapped_column(default=list)
@@ -270,7 +272,7 @@ class DrainRow(Base):
 
 
 class DeliveryRow(Base):
-    """A run's end that the webhook has yet to hear of."""
+    """A run's end that a webhook has yet to hear of."""
 
     __tablename__ = "deliveries"
 
@@ -278,6 +280,8 @@ class DeliveryRow(Base):
     # The same at each try, so that the receiver can tell a repeat.
     key: Mapped[str]
     event: Mapped[dict[str, Any]]
+    # Whose webhook. None for the admin's, which hears of all runs.
+    user: Mapped[str | None]
     tries: Mapped[int] = mapped_column(default=0)
     due: Mapped[float]
 

@@ -61,10 +61,11 @@ def change_user(
 
 @router.delete("/users/{user}")
 def remove_user(user: str, person: Asker, accounts: AllAccounts, control: Controlling) -> UserView:
-    """Their sign-ins and secrets end at once. Their runs and datasets stay."""
+    """Their sign-ins, secrets and webhook end at once. Their runs and datasets stay."""
     person.require_admin("remove an account")
     removed = accounts.remove_user(user)
     Secrets.of_user(control.home, removed.name).forget()
+    Secrets.of_webhook(control.home, removed.name).forget()
     return _user_view(removed)
 
 

@@ -50,6 +50,7 @@ def run_view(control: Control, run: RunRow) -> RunView:
         "parent": run.parent,
         "stopped_early": run.stopped_early,
         "standalone": run.standalone,
+        "shell": run.shell,
         "steps_per_epoch": run.steps_per_epoch,
         "gpus": [] if run.state == "queued" else run.gpus,
         "pids": run.pids,

@@ -28,6 +28,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_removed_attempts_ended"), "removed_attempts", ["ended"], unique=False)
+    op.add_column("deliveries", sa.Column("user", sa.String(), nullable=True))
+    op.add_column("runs", sa.Column("shell", sa.Boolean(), server_default="0", nullable=False))
     op.add_column("runs", sa.Column("room_needed", sa.Integer(), nullable=True))
     op.add_column("attempts", sa.Column("began_uptime", sa.Double(), nullable=True))
     op.add_column("attempts", sa.Column("boot", sa.String(), nullable=True))

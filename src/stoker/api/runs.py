@@ -188,10 +188,31 @@ class LoggedText(TypedDict):
     text: str
 
 
+class LoggedTable(TypedDict):
+    name: str
+    step: int
+    columns: list[str]
+    rows: list[list[str | bool | int | float | None]]
+    # How many rows were logged, of which only the first may have been kept.
+    total: int
+
+
+class LoggedHistogram(TypedDict):
+    name: str
+    step: int
+    # One more than there are counts, if any value was finite.
+    edges: list[float]
+    counts: list[float]
+
+
 class LoggedImage(TypedDict):
     id: int
     name: str
     step: int
+
+
+class MediaEntry(LoggedImage):
+    kind: Literal["text", "table", "histogram"]
 
 
 class CodeBeside(TypedDict):

@@ -13,7 +13,7 @@ from stoker.runtime.errors import StokerError
 
 if TYPE_CHECKING:
     from stoker.api.machines import HardwareWindow
-    from stoker.api.runs import LogPart, Series
+    from stoker.api.runs import LoggedHistogram, LoggedTable, LoggedText, LogPart, Series
 
 
 class ResultCalls(RunCalls):
@@ -64,6 +64,45 @@ class ResultCalls(RunCalls):
         target = Path(folder).expanduser().resolve() / run_id / f"events.out.tfevents.{run_id}"
         self.download(f"/runs/{run_id}/metrics.tfevents", target, params={"name": names})
         return target
+
+    def texts(self, run: str, name: str | None = None) -> list[LoggedText]:
+        """Read the texts that a run logged.
+
+        Args:
+            run: A run.
+            name: Only those of this name. By default, all.
+
+        Returns:
+            Each one's `name`, `step` and `text`, oldest first.
+        """
+        answer: list[LoggedText] = self.call("GET", f"/runs/{segment(run)}/texts", params={"name": name})
+        return answer
+
+    def tables(self, run: str, name: str | None = None) -> list[LoggedTable]:
+        """Read the tables that a run logged.
+
+        Args:
+            run: A run.
+            name: Only those of this name. By default, all.
+
+        Returns:
+            Each one's `name`, `step`, `columns` and `rows`, and the `total` of rows that were logged, oldest first.
+        """
+        answer: list[LoggedTable] = self.call("GET", f"/runs/{segment(run)}/tables", params={"name": name})
+        return answer
+
+    def histograms(self, run: str, name: str | None = None) -> list[LoggedHistogram]:
+        """Read the histograms that a run logged.
+
+        Args:
+            run: A run.
+            name: Only those of this name. By default, all.
+
+        Returns:
+            Each one's `name`, `step`, `edges` and `counts`, oldest first.
+        """
+        answer: list[LoggedHistogram] = self.call("GET", f"/runs/{segment(run)}/histograms", params={"name": name})
+        return answer
 
     def hardware(self, run: str, steps: int | None = None) -> list[HardwareWindow]:
         """Read what a run used: in all, in each epoch and validation, and in windows of steps.

@@ -229,4 +229,4 @@ class Ingest:
         }
         self.events.append({"run": self.run.id, "kind": record["kind"], "time": record["time"], "data": data, **place})
 
-    _on_span = _on_image = _on_text = _on_verdict = _keep
+    _on_span = _on_image = _on_text = _on_table = _on_histogram = _on_verdict = _keep

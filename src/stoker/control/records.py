@@ -5,12 +5,13 @@ from functools import cache
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
-from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from stoker.runtime.journal import Record
 from stoker.runtime.limits import MAX_NAME_LENGTH
+from stoker.runtime.media import MAX_BINS
 from stoker.spec.limits import MAX_SPEC_VALUES
 from stoker.store.points import VALUE
 
@@ -18,6 +19,8 @@ Whole = Annotated[int, Field(ge=0, lt=2**53)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 Text = Annotated[str, Field(max_length=2**20)]
+Cell = Text | bool | int | FiniteFloat | None
+Bins = Annotated[list[FiniteFloat], Field(max_length=MAX_BINS + 1)]
 
 
 def _holds_points(series: dict[str, Any]) -> dict[str, Any]:
@@ -63,6 +66,8 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "began": Amount,
     },
     "text": {"name": Name, "step": Whole, "text": Text},
+    "table": {"name": Name, "step": Whole, "columns": list[Text], "rows": list[list[Cell]], "total": Whole},
+    "histogram": {"name": Name, "step": Whole, "edges": Bins, "counts": Bins},
     "image": {"name": Name, "step": Whole, "file": Annotated[str, Field(pattern=r"^\w{1,40}\.(png|jpg)$")]},
 }
 

@@ -10,6 +10,7 @@ from stoker.control.edit import UNFINISHED, Edit
 from stoker.policy.stops import RULES
 from stoker.policy.sweep_rules import goes_on
 from stoker.runtime.errors import did_you_mean
+from stoker.runtime.metric_names import meaning
 from stoker.runtime.run import as_cost
 from stoker.spec.sweep import RUNGS
 from stoker.store import series
@@ -28,6 +29,8 @@ def observe(edit: Edit, run: RunRow, added: Mapping[str, int] | None) -> None:
     sweep = edit.session.get_one(SweepRow, run.sweep)
     if sweep.metric is None and (best := run.resolved.best) and best.metric:
         sweep.metric, sweep.goal = best.metric, best.goal
+    if run.kind == "command" and (name := _spelling(run)) and name != sweep.metric:
+        sweep.metric, added = name, None
     if sweep.metric is None or sweep.metric not in run.summary:
         if run.state == "finished":
             name = sweep.metric or "val/loss"
@@ -43,15 +46,26 @@ def observe(edit: Edit, run: RunRow, added: Mapping[str, int] | None) -> None:
         points = series.Reader(edit.session, run.id).end(sweep.metric, added[sweep.metric])
         if (cost := _least_cost(points, sweep.goal)) is not None:
             member.cost = min(member.cost, cost)
+    # A script's curves may count in steps and in epochs side by side.
+    reached = run.step if run.total_steps else int(points[:, STEP].max())
     if run.state == "finished" and not run.stopped_early and not sweep.full_steps:
-        sweep.full_steps = run.step
+        sweep.full_steps = reached
     length = run.total_steps or sweep.full_steps
     if sweep.spec["search"].get("early_stop") == "asha" and length and not member.was_stopped:
         has_new_rung = any(points[:, STEP].max() >= _NEARLY * rung * length for rung in RUNGS[len(member.rungs) :])
         is_behind = has_new_rung and _climb(edit, sweep, member, _curve(edit, run, sweep.metric), length)
-        if is_behind and run.state in UNFINISHED and run.step < length:
+        if is_behind and run.state in UNFINISHED and reached < length:
             member.was_stopped = True
             _stop_early(edit, run)
+
+
+def _spelling(run: RunRow) -> str | None:
+    """The run's own name for the metric that was asked for, such as `eval/loss` for `val/loss`."""
+    asked = run.spec.get("best", {}).get("metric")
+    if not asked or asked in run.summary:
+        return asked or None
+    wanted = meaning(asked)
+    return next((name for name in run.summary if meaning(name) == wanted), None)
 
 
 def _stop_early(edit: Edit, run: RunRow) -> None:

@@ -12,7 +12,7 @@ from stoker.runtime.files import names_in
 from stoker.runtime.journal import Journal, read_journal
 
 # The rest describe the program as a whole, which is for the parent to do.
-_EVENTS = ("image", "text", "notice", "saved")
+_EVENTS = ("image", "text", "table", "histogram", "notice", "saved")
 
 
 class ForkJournal:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import time
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 from stoker.runtime import disk
 from stoker.runtime.errors import StokerError
@@ -15,6 +17,7 @@ MAX_METRICS = 5000
 MAX_POINTS = 100_000_000
 MAX_PHASES = 100_000
 MAX_TEXTS = MAX_TEXT_LENGTH = 10_000
+MAX_TABLES_BYTES = 100 * 2**20
 MAX_IMAGES = 50_000
 MAX_IMAGE_BYTES = 2 * 2**30
 TOO_MANY_METRICS = (
@@ -36,7 +39,8 @@ class Allowance:
     def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
         self._folder, self._tell = folder, tell
         self.names: set[str] = set()
-        self._points = self._phases = self._texts = self._images = self._image_bytes = 0
+        self._points = self._phases = self._table_bytes = self._images = self._image_bytes = 0
+        self._media: Counter[str] = Counter()
         self._check_at = _POINTS_BETWEEN_CHECKS
         # When each metric was last let through, while they are rationed.
         self._rationed: dict[str, float] | None = None
@@ -60,9 +64,17 @@ class Allowance:
         self._phases += 1
         return self._phases <= MAX_PHASES or self._refuse(f"Phases past the first {MAX_PHASES:,} are not recorded.")
 
-    def takes_text(self) -> bool:
-        self._texts += 1
-        return self._texts <= MAX_TEXTS or self._refuse(f"Texts past the first {MAX_TEXTS:,} are not recorded.")
+    def takes_media(self, kind: str, content: Mapping[str, Any]) -> bool:
+        """For a text, a table or a histogram, which the database holds."""
+        self._media[kind] += 1
+        if self._media[kind] > MAX_TEXTS:
+            return self._refuse(f"{kind.title()}s past the first {MAX_TEXTS:,} are not recorded.")
+        if kind != "table":
+            return True
+        self._table_bytes += len(json.dumps(content))
+        return self._table_bytes <= MAX_TABLES_BYTES or self._refuse(
+            f"Tables past the first {MAX_TABLES_BYTES >> 20} MB are not recorded."
+        )
 
     def takes_image(self, size: int) -> bool:
         if disk.is_full(self._folder):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +16,10 @@ from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Flag, new_id
 from stoker.runtime.images import encode_image
 from stoker.runtime.limits import MAX_TEXT_LENGTH, require_short
+from stoker.runtime.media import BINS, encode_histogram, encode_table
 from stoker.runtime.params import SEED, merged, note_read
 from stoker.runtime.recording import STOPS, Recording
+from stoker.runtime.redaction import masked
 from stoker.runtime.values import flatten, to_step
 
 
@@ -95,10 +97,49 @@ class Run(Recording):
             text: Its first 10,000 characters are kept.
             step: By default, the last that was logged.
         """
+        self._log_media("text", name, step, {"text": masked(str(text))[:MAX_TEXT_LENGTH]})
+
+    def log_table(self, name: str, rows: Any, step: int | None = None, *, columns: Iterable[Any] | None = None) -> None:
+        """Record a table, such as predictions beside their labels, which the web UI shows by name and step.
+
+        Args:
+            name: What the table is called.
+            rows: A list of dicts or of lists, a dict of lists, or a pandas DataFrame. The first 1,000 rows or 1 MB are
+                kept. A cell that is no finite number is kept as text.
+            step: By default, the last that was logged.
+            columns: The names for rows that are lists. Of any other table, the columns to keep.
+
+        Raises:
+            StokerError: If the rows differ in length, or there are over 100 columns.
+
+        Example:
+            >>> run.log_table("errors", [{"text": "not bad", "label": "good", "score": 0.31}])
+        """
+        if self._journal:
+            self._log_media("table", name, step, encode_table(rows, columns))
+
+    def log_histogram(self, name: str, values: Any, step: int | None = None, *, bins: int = BINS) -> None:
+        """Record how values are distributed, which the web UI shows by name and step.
+
+        Args:
+            name: What the histogram is called.
+            values: A list of numbers, or an array or tensor of any shape. NaN and infinities are left out.
+            step: By default, the last that was logged.
+            bins: How many equal bins lie between the lowest and the highest value, up to 512.
+
+        Raises:
+            StokerError: If a value is no number.
+
+        Example:
+            >>> run.log_histogram("weights/head", model.head.weight)
+        """
+        if self._journal:
+            self._log_media("histogram", name, step, encode_histogram(values, bins))
+
+    def _log_media(self, kind: str, name: str, step: int | None, content: Mapping[str, Any]) -> None:
         require_short(str(name))
-        if self._journal and self._allowance.takes_text():
-            at = self.step if step is None else to_step(step)
-            self.event("text", name=str(name), step=at, text=str(text)[:MAX_TEXT_LENGTH])
+        if self._journal and self._allowance.takes_media(kind, content):
+            self.event(kind, name=str(name), step=self.step if step is None else to_step(step), **content)
 
     def should_stop(self, *, together: bool = False) -> bool:
         """Ask whether to stop. Call it at each step; once it is true, save a checkpoint and exit with status 0.

@@ -20,7 +20,7 @@ from stoker.server.datasets import routes as datasets
 from stoker.server.events import routes as events
 from stoker.server.events import webhook_routes
 from stoker.server.forms import routes as forms
-from stoker.server.history import download_routes, log_routes
+from stoker.server.history import download_routes, log_routes, media_routes
 from stoker.server.history import routes as history
 from stoker.server.jobs import routes as jobs
 from stoker.server.machines import routes as machines
@@ -57,6 +57,7 @@ def create_app() -> FastAPI:
         sweeps,
         history,
         download_routes,
+        media_routes,
         log_routes,
         comparison,
         browser_routes,

@@ -17,6 +17,7 @@ from stoker.spec.limits import MAX_TAGS
 from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import OptimizerSpec
 from stoker.spec.parallel import ParallelSpec
+from stoker.spec.patterns import Patterns
 from stoker.spec.resources import ResourcesSpec
 from stoker.spec.schedule import ScheduleSpec
 from stoker.spec.search import SearchSpec
@@ -125,7 +126,9 @@ class Spec(Section):
     share: Annotated[list[Text], BeforeValidator(_as_list)] | None = None
     """Paths that the run reads and writes in place. Whatever else it writes goes to copies of its own."""
     tensorboard: Annotated[Text, Field(max_length=200)] | None = None
-    """The folder in which a command writes TensorBoard event files. Their scalars become the run's curves."""
+    """Read a command's TensorBoard event files from this folder only. Default: wherever it writes them."""
+    metrics: Patterns | None = None
+    """Curves from a command's output, as name: regular expression. Default: common printed forms are recognised."""
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Text] | None = None
     """Environment variables."""
 
@@ -170,7 +173,7 @@ class Spec(Section):
 
     @classmethod
     def takes(cls, kind: Kind, key: str) -> bool:
-        if key == "tensorboard":
+        if key in ("tensorboard", "metrics"):
             return kind == "command"
         return key == kind if key in _NO_EFFECT else key not in _NO_EFFECT[kind][0]
 
@@ -225,6 +228,8 @@ class Spec(Section):
                 raise KeyProblem(key, f"has no effect here: {why}")
         if self.tensorboard and not self.command:
             raise KeyProblem("tensorboard", "is for a command. `stoker metrics RUN --tensorboard DIR` exports any run")
+        if self.metrics is not None and not self.command:
+            raise KeyProblem("metrics", "is for what a command prints. A trial's `step` returns its metrics")
         if self.compile and self.deterministic:
             raise KeyProblem("compile", "compiled kernels may vary, which deterministic forbids. Remove one of them")
         if self.epochs and self.steps:

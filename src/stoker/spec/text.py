@@ -208,7 +208,7 @@ def spellings(spec_text: str = "", overrides: Iterable[str] = ()) -> dict[str, d
 
 def is_override(word: str) -> bool:
     """A path such as `./lr=0.1` is not one."""
-    return bool(re.match(r"[A-Za-z_][\w.-]*=", word))
+    return bool(re.match(r"([A-Za-z_][\w.-]*|metrics\.[\w/@-]+)=", word))
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
@@ -233,7 +233,7 @@ def parse_data_options(words: Iterable[str]) -> dict[str, Any]:
 
 
 def _parse_value(key: str, text: str) -> Any:
-    if key in _TAKEN_AS_TYPED or key.startswith("env.") or (key == "tags" and not text.startswith("[")):
+    if key in _TAKEN_AS_TYPED or key.startswith(("env.", "metrics.")) or (key == "tags" and not text.startswith("[")):
         return text
     quoted = _BARE_COLOUR.sub(r'"\g<0>"', text) if key == "data.ignore" else text
     try:

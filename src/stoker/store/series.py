@@ -35,7 +35,8 @@ _OPEN_POINTS = 256
 _CHUNK_POINTS = 16_384
 # The attempt under which hardware readings are filed. They record what happened, so no resume cuts them.
 UNCUT = 0
-_CUT_EVENTS = ("image", "text", "span")
+MEDIA = ("image", "text", "table", "histogram")
+_CUT_EVENTS = (*MEDIA, "span")
 _NEW_BATCH = insert(BatchRow)
 # Each name costs one look into the index, however many chunks it has. A full chunk's bytes are not read.
 _LAST_CHUNKS = text(

@@ -20,14 +20,14 @@ import { Files } from "./Files";
 import { Hardware } from "./Hardware";
 import { Images, Samples } from "./Images";
 import { Log } from "./Log";
-import { Texts } from "./Texts";
+import { Media } from "./Media";
 
 const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
   curves: ({ run }) => (
     <Stack>
       {run.kind === "data" && <Samples run={run} />}
       <Curves runs={[run]} earlier={run.earlier_metrics} />
-      {run.texts.length > 0 && <Texts run={run} />}
+      <Media run={run} />
     </Stack>
   ),
   results: Results,

@@ -16,7 +16,7 @@ _GROUPS = {
     "Sweep": ("search",),
     "Project and tags": ("project", "tags"),
     "Queue and limits": ("priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"),
-    "Environment": ("python", "setup", "env", "share", "tensorboard"),
+    "Environment": ("python", "setup", "env", "share", "tensorboard", "metrics"),
     "Import options": ("data",),
     "Other": (),
 }
@@ -43,10 +43,11 @@ _LABELS = {
     "ema": "Moving average",
     "env": "Environment",
     "share": "Shared paths",
+    "metrics": "Patterns for curves",
 }
 # Keys whose absence turns something off, where for others it leaves the choice to Stoker.
 _OFF_BY_DEFAULT = re.compile(
-    r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.(gpu_)?memory|tensorboard"
+    r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.(gpu_)?memory"
     r"|budget|data\.folds?|trial|command|project|tags"
 )
 

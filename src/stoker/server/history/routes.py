@@ -6,17 +6,13 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from stoker.api.machines import HardwareWindow
-from stoker.api.runs import FileView, LoggedImage, LoggedText, Series
-from stoker.runtime.errors import NotFoundError
+from stoker.api.runs import FileView, Series
 from stoker.server.context import Controlling, NamedRun, Reading
 from stoker.server.history.files import written_file, written_files
 from stoker.server.history.metrics import metrics_json
 from stoker.server.history.windows import hardware_windows
 from stoker.server.json_stream import in_blocks
 from stoker.server.people.person import redacted_spec_file
-from stoker.server.runs.views import logged_text
-from stoker.store import series
-from stoker.store.tables import EventRow
 
 router = APIRouter(prefix="/api/runs/{run}")
 
@@ -42,29 +38,6 @@ def get_metrics(
 def get_hardware(run: NamedRun, session: Reading, steps: Whole = None) -> list[HardwareWindow]:
     """`steps` is the width of each window of steps. By default there are ten."""
     return hardware_windows(session, run, steps)
-
-
-@router.get("/texts")
-def list_texts(run: NamedRun, session: Reading) -> list[LoggedText]:
-    return list(map(logged_text, series.events(session, run.id, "text")))
-
-
-@router.get("/images")
-def list_images(run: NamedRun, session: Reading) -> list[LoggedImage]:
-    return [
-        {"id": each.id, "name": each.data["name"], "step": each.step}
-        for each in series.events(session, run.id, "image")
-    ]
-
-
-@router.get("/images/{image}", response_class=FileResponse)
-def get_image(run: NamedRun, image: int, control: Controlling, session: Reading) -> FileResponse:
-    event = session.get(EventRow, image) if 0 <= image < 2**63 else None
-    if event and (event.run, event.kind) == (run.id, "image"):
-        folder = control.home.run(run.id).attempt(event.attempt).images
-        if (path := folder / event.data["file"]).parent == folder and path.is_file():
-            return FileResponse(path, media_type="image/png" if path.suffix == ".png" else "image/jpeg")
-    raise NotFoundError(f"Run {run.id} has no image {image}.")
 
 
 @router.get("/files")

@@ -9,7 +9,6 @@ from sqlalchemy import select
 
 from stoker.control import jobs, runs
 from stoker.control.control import Control
-from stoker.control.members import members_of
 from stoker.launch.launchers.local import LocalLauncher
 from stoker.runtime.exits import Exit
 from stoker.runtime.folders import Flag, Home
@@ -18,6 +17,7 @@ from stoker.server.people.person import Person
 from stoker.server.sweeps.intake import submit_sweep
 from stoker.server.sweeps.views import sweep_detail
 from stoker.store import series
+from stoker.store.ranking import members_of
 from stoker.store.tables import JobRow, MemberRow, RunRow, SweepRow
 
 

@@ -3,9 +3,9 @@ import time
 import pytest
 
 from stoker.control import runs, sweeps
-from stoker.control.members import members_of
 from stoker.control.scheduler import _past_usage
 from stoker.server.usage.routes import get_use_by_user
+from stoker.store.ranking import members_of
 from stoker.store.tables import AttemptRow, SweepRow
 from tests.control.test_ticks import control, new_sweep  # noqa: F401
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from stoker.cli.sweeps import print_sweep
-from stoker.control.members import members_of
 from stoker.policy.search import Try, importance
 from stoker.server.sweeps.views import sweep_detail
 from stoker.spec.search import SearchSpec, combinations
+from stoker.store.ranking import members_of
 from tests.control.test_ticks import control, new_sweep  # noqa: F401
 
 RANGES = SearchSpec.parse({"space": {key: {"min": 0.0, "max": 1.0} for key in "abc"}, "method": "random"})

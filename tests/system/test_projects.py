@@ -15,7 +15,7 @@ def test_tags_stay_as_they_were_typed(typed):
 
 def test_a_sweep_hands_them_to_its_runs_and_edits_outlive_the_database(lab):
     def labels(**query):
-        return [(run["project"], run["tags"]) for run in lab.client.ls(**query)]
+        return sorted((run["project"], run["tags"]) for run in lab.client.ls(**query))
 
     sweep = lab.json("run", "project=it's a=b", "tags=draft,x", "params.n=1,2", "--", "echo", "{n}")
     alone = lab.ends(lab.client.run("true", tags="x")["id"])

@@ -21,10 +21,6 @@ class RunGroup(TypedDict):
     # The filter term that selects this group.
     term: str
     runs: int
-    # Of the metric that was asked for, over the runs whose last value is finite.
-    least: float | None
-    mean: float | None
-    most: float | None
 
 
 class Curve(TypedDict):
@@ -35,3 +31,15 @@ class Curve(TypedDict):
     value: list[Value]
     # Once thinned, `value` holds the extremes of each stretch, and this its mean, which is what to smooth.
     mean: list[Value] | None
+
+
+class Band(TypedDict):
+    """A metric's mean and sample standard deviation over a group of runs, where all of them have it."""
+
+    # How many of the group's runs have the metric.
+    runs: int
+    x: list[float]
+    mean: list[Value]
+    std: list[Value] | None
+    # Whether some of the runs go on beyond its end.
+    is_cut: bool

@@ -27,8 +27,12 @@ class SweepView(TypedDict):
     total: int
     done: int
     runs: list[str]
+    # Where seeds or folds repeat a setting, the best run of the setting with the best mean, and that mean.
     best: str | None
     best_score: float | None
+    # How many runs that score is of, and their sample standard deviation.
+    best_of: int
+    best_std: float | None
     created: float
     ended: float | None
 
@@ -46,8 +50,20 @@ class MemberView(TypedDict):
     total_steps: int | None
     # The best value of the sweep's metric so far.
     score: float | None
-    # From 1. After the runs with a score come those without, and last those that failed, whatever their score.
+    # From 1, by its setting's mean and then by its own score.
+    # After the runs with a score come those without, and last those that failed, whatever their score.
     rank: int
+
+
+class SettingView(TypedDict):
+    """The runs that differ only in a seed or a fold."""
+
+    settings: dict[str, Any]
+    # Of the scores of those that have finished at their full length.
+    mean: float | None
+    std: float | None
+    runs: int
+    total: int
 
 
 class Spread(TypedDict):
@@ -74,6 +90,8 @@ class SweepDetail(SweepView):
     cross_validation: list[CrossValidation]
     blocks: list[Block]
     members: list[MemberView]
+    # The best first. Empty unless the sweep repeats its settings.
+    ranking: list[SettingView]
     # Each key's share in the differences between scores; 0 where the runs show no effect. Empty if they show none.
     importance: dict[str, float]
     stopping: bool

@@ -20,6 +20,7 @@ from stoker.cli import (
     server,
     submission,
     sweeps,
+    table,
     top,
     upkeep,
     webhook,
@@ -39,7 +40,7 @@ def app() -> None:
     """A training server for the GPUs you already have. Start with `stoker demo`."""
 
 
-for module in (submission, runs, run_actions, sweeps, models, top, server, login, upkeep):
+for module in (submission, runs, run_actions, sweeps, table, models, top, server, login, upkeep):
     app.commands.update(module.app.commands)
 app.commands.update(data=data.app, user=people.users, token=people.tokens, secret=secrets.app)
 app.commands.update(webhook=webhook.app, cluster=cluster.app)

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -99,31 +99,42 @@ def logs(run: str, follow: bool, as_json: bool) -> None:
 @click.option("--tensorboard", type=click.Path(path_type=Path), metavar="DIR", help="Write an event file into DIR/ID.")
 @json_option
 def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path | None, as_json: bool) -> None:
-    """Summarize a run's metrics, or export them. With --json, print every point."""
+    """Summarize a run's or a sweep's metrics, or export them. With --json, print every point."""
     if csv or tensorboard:
         client = Client()
         files = [str(client.metrics_to_csv(run, csv, names))] if csv else []
         files += [str(client.metrics_to_tensorboard(run, tensorboard, names))] if tensorboard else []
         answer({"files": files}, f"Wrote {' and '.join(files)}", as_json)
         return
-    found = Client().metrics(run, names)
-    if missing := [name for name in names if name not in found]:
-        raise StokerError(f"Run {run} has no metric {missing[0]!r}. `stoker metrics {run}` lists them.")
+    client = Client()
+    named, found = client.show(run), client.metrics(run, names)
+    by_run = found if named["kind"] == "sweep" else {run: found}
+    if missing := [name for name in names if not any(name in curves for curves in by_run.values())]:
+        raise StokerError(f"{run} has no metric {missing[0]!r}. `stoker metrics {run}` lists them.")
     if as_json:
         print_json(found)
         return
-    rows = []
-    for name, series in found.items():
-        finite = list(filter(math.isfinite, series["value"]))
-        values = (series["value"][-1], min(finite, default=None), max(finite, default=None))
-        rows.append(
-            [name, f"{len(series['step']):,}", f"{series['step'][-1]:,}", *(metric(name, value) for value in values)]
-        )
-    headers = ["METRIC", "POINTS", "STEP", "LAST", "LOWEST", "HIGHEST"]
-    if rows:
-        out.print(table(headers, rows, right=headers[1:]))
+    figures = ["POINTS", "STEP", "LAST", "LOWEST", "HIGHEST"]
+    if named["kind"] == "sweep":
+        headers = ["RUN", "SETTINGS", "METRIC", *figures]
+        rows = [
+            [member["run"], sweeps.values_text(member["values"]), *_summed_up(name, series)]
+            for member in named["members"]
+            for name, series in found.get(member["run"], {}).items()
+            if names or not name.startswith(("cpu/", "gpu/"))
+        ]
     else:
-        say(f"Run {run} has no metrics yet.")
+        headers, rows = ["METRIC", *figures], [_summed_up(name, series) for name, series in found.items()]
+    if rows:
+        out.print(table(headers, rows, right=figures))
+    else:
+        say(f"{run} has no metrics yet.")
+
+
+def _summed_up(name: str, series: Mapping[str, Any]) -> list[str]:
+    finite = list(filter(math.isfinite, series["value"]))
+    values = (series["value"][-1], min(finite, default=None), max(finite, default=None))
+    return [name, f"{len(series['step']):,}", f"{series['step'][-1]:,}", *(metric(name, value) for value in values)]
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -100,16 +100,19 @@ def held_out(sweep: str, output: Path | None, as_json: bool) -> None:
 
 
 def best(sweep: SweepView) -> str:
-    return f"best {sweep['metric']} {number(sweep['best_score'])} ({sweep['best']})" if sweep["best"] else ""
+    if not sweep["best"]:
+        return ""
+    if sweep["best_of"] > 1:
+        return f"best mean {sweep['metric']} {_mean(sweep['best_score'], sweep['best_std'])} of {sweep['best_of']} runs"
+    return f"best {sweep['metric']} {number(sweep['best_score'])} ({sweep['best']})"
 
 
 def tell_ended(sweep: SweepDetail, told: set[str]) -> None:
     for member in sweep["members"]:
         if member["state"] not in ("queued", "running") and member["run"] not in told:
             told.add(member["run"])
-            values = " ".join(f"{key}={_value(key, value)}" for key, value in member["values"].items())
             outcome = _trouble(member) or f"{sweep['metric']} {number(member['score'])}"
-            say(f"{member['run']}  {values}  {_state(member)}  {outcome}", "dim")
+            say(f"{member['run']}  {values_text(member['values'])}  {_state(member)}  {outcome}", "dim")
 
 
 def print_sweep(sweep: SweepDetail) -> None:
@@ -136,6 +139,8 @@ def print_sweep(sweep: SweepDetail) -> None:
     out.print(table(["RUN", *keys, metric, "STEPS", "STATE", ""], rows, right=[metric, "STEPS"]))
     if len(members) > _LISTED:
         say(f"These are the best {_LISTED} of {len(members)}. --json has them all.", "dim")
+    if sweep["ranking"] and not (sweep["blocks"] and len(sweep["ranking"]) == 1):
+        _print_ranking(sweep)
     if sweep["unused"]:
         result(run_text.unused(sweep["unused"]), "yellow")
     if sweep["blocks"]:
@@ -148,6 +153,28 @@ def print_sweep(sweep: SweepDetail) -> None:
         )
 
 
+def _print_ranking(sweep: SweepDetail) -> None:
+    ranking, metric = sweep["ranking"][:_LISTED], f"mean {sweep['metric'] or 'score'}"
+    rows = (
+        [
+            *(_value(key, value) for key, value in each["settings"].items()),
+            _mean(each["mean"], each["std"]),
+            f"{each['runs']} of {each['total']}",
+            "best" if each is ranking[0] and each["runs"] and len(ranking) > 1 else "",
+        ]
+        for each in ranking
+    )
+    result("\nOf each finished run's best value:")
+    out.print(table([*ranking[0]["settings"], metric, "RUNS", ""], rows, right=[metric, "RUNS"]))
+    if len({each["total"] - each["runs"] for each in ranking}) > 1:
+        say("A setting that lacks a run comes after those that have all of theirs.", "dim")
+    say(f"`stoker table {sweep['id']}` has the other metrics.", "dim")
+
+
+def _mean(mean: float | None, std: float | None) -> str:
+    return number(mean) + ("" if std is None else f" ± {std:.2g}" if std < 10 else f" ± {std:,.0f}")
+
+
 def _state(member: MemberView) -> str:
     return "stopped early" if member["stopped_early"] else member["state"]
 
@@ -156,6 +183,10 @@ def _trouble(member: MemberView) -> str:
     return (
         (member["reason"] or "").split("\n")[0][:90] if member["score"] is None or member["state"] == "failed" else ""
     )
+
+
+def values_text(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={_value(key, value)}" for key, value in values.items())
 
 
 def _value(key: str, value: Any) -> str:

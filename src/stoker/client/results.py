@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stoker.client.connection import segment
 from stoker.client.runs import RunCalls
@@ -14,29 +14,60 @@ from stoker.runtime.errors import StokerError
 if TYPE_CHECKING:
     from stoker.api.machines import HardwareWindow
     from stoker.api.runs import LoggedHistogram, LoggedTable, LoggedText, LogPart, Series
+    from stoker.client.runs import Detail
 
 
 class ResultCalls(RunCalls):
-    def metrics(self, run: str, names: Sequence[str] | None = None) -> dict[str, Series]:
-        """Read a run's curves.
+    def metrics(self, run: str, names: Sequence[str] | None = None) -> dict[str, Any]:
+        """Read the curves of a run, or of all the runs of a sweep.
 
         Args:
-            run: A run.
+            run: A run or a sweep.
             names: The metrics to read. By default, all.
 
         Returns:
-            For each metric, lists of `step`, `value` and `time`, in Unix seconds.
+            For each metric, lists of `step`, `value` and `time`, in Unix seconds. For a sweep, that by each run's id.
         """
-        answer: dict[str, Series] = self.call("GET", f"/runs/{segment(run)}/metrics", params={"name": names})
+        if (named := self.show(run))["kind"] == "sweep":
+            return {each: self._curves(each, names) for each in named["runs"]}
+        return self._curves(named["id"], names)
+
+    def points(self, run: str, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
+        """Give a flat row for each point of the curves, as `pandas.DataFrame` takes them.
+
+        Args:
+            run: A run or a sweep.
+            names: The metrics to read. By default, all.
+
+        Returns:
+            The `run`, its `state`, each key that a sweep varies, and the `metric`, `step`, `time` and `value`.
+
+        Example:
+            >>> seaborn.lineplot(pandas.DataFrame(client.points("rates", ["val/loss"])), x="step", y="value")
+        """
+        return list(self._points(self.show(run), names))
+
+    def _curves(self, run: str, names: Sequence[str] | None) -> dict[str, Series]:
+        answer: dict[str, Series] = self.call("GET", f"/runs/{run}/metrics", params={"name": names})
         for series in answer.values():
             series["value"] = list(map(float, series["value"]))
         return answer
+
+    def _points(self, named: Detail, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+        runs: list[Any] = (
+            named["members"] if named["kind"] == "sweep" else [{**named, "run": named["id"], "values": {}}]
+        )
+        for run in runs:
+            about = {"run": run["run"], "state": "stopped early" if run["stopped_early"] else run["state"]}
+            for name, series in self._curves(run["run"], names).items():
+                for step, time, value in zip(series["step"], series["time"], series["value"], strict=True):
+                    yield {**about, **run["values"], "metric": name, "step": step, "time": time, "value": value}
 
     def metrics_to_csv(self, run: str, file: str | Path, names: Sequence[str] | None = None) -> Path:
         """Write a run's curves as CSV, with a row for each point: metric, step, time and value.
 
         Args:
-            run: A run.
+            run: A run, or a sweep, whose rows begin with the run, its state and the keys that vary.
             file: The file to write.
             names: The metrics to write. By default, all.
 
@@ -46,21 +77,29 @@ class ResultCalls(RunCalls):
         target = Path(file).expanduser().resolve()
         if target.is_dir():
             raise StokerError(f"Expected the name of a CSV file, but {target} is a folder. Name a file in it.")
-        self.download(f"/runs/{segment(run)}/metrics.csv", target, params={"name": names})
+        named = self.show(run)
+        kind = "sweeps" if named["kind"] == "sweep" else "runs"
+        self.download(f"/{kind}/{named['id']}/metrics.csv", target, params={"name": names})
         return target
 
     def metrics_to_tensorboard(self, run: str, folder: str | Path, names: Sequence[str] | None = None) -> Path:
         """Write a run's curves as a TensorBoard event file.
 
         Args:
-            run: A run.
+            run: A run, or a sweep, for a file for each of its runs.
             folder: The file goes into `folder/ID`, so that runs exported to one folder show side by side.
             names: The metrics to write. By default, all.
 
         Returns:
-            The file's full path.
+            The file's full path, or for a sweep the folder's.
         """
-        run_id = self.show(run)["id"]
+        if (named := self.show(run))["kind"] == "sweep":
+            for member in self.ls(filter=f"sweep={named['id']}"):
+                # A run that failed may lack some.
+                if own := [name for name in member["summary"] if not names or name in names]:
+                    self.metrics_to_tensorboard(member["id"], folder, own if names else None)
+            return Path(folder).expanduser().resolve()
+        run_id = named["id"]
         target = Path(folder).expanduser().resolve() / run_id / f"events.out.tfevents.{run_id}"
         self.download(f"/runs/{run_id}/metrics.tfevents", target, params={"name": names})
         return target

@@ -1,11 +1,8 @@
 """Makes a sweep's next run."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
-
-from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
@@ -17,33 +14,37 @@ from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
 from stoker.spec.search import Point, SearchSpec, combinations, identity
 from stoker.spec.sweep import member_spec, names_an_input
+from stoker.store.ranking import Candidate, Member, candidates, repeats_of
+from stoker.store.spread import mean_cost
 from stoker.store.tables import MemberRow, RunRow, SweepRow
 
 if TYPE_CHECKING:
     from stoker.policy.search import Try
 
-Member = tuple[MemberRow, RunRow | None]
-
 _DRAWS = 200
 
 
-def members_of(session: Session, sweep: str) -> list[Member]:
-    query = select(MemberRow, RunRow).outerjoin(RunRow, MemberRow.run == RunRow.id).where(MemberRow.sweep == sweep)
-    return [(member, run) for member, run in session.execute(query.order_by(MemberRow.number))]
-
-
-def _as_tries(members: Sequence[Member]) -> "list[Try]":
+def _as_tries(tried: Sequence[Candidate], keys: Collection[str]) -> "list[Try]":
+    """One for each setting, with its mean over the seeds. `keys` are those that the search chooses."""
     # Optuna is loaded only by a server that is asked to search.
     from stoker.policy.search import Try
 
-    def as_try(member: MemberRow, run: RunRow) -> Try:
-        if run.state in UNFINISHED:
-            return Try(member.point, "open")
-        if run.state == "failed" or member.cost is None:
-            return Try(member.point, "stopped")
-        return Try(member.point, "stopped" if run.stopped_early else "complete", member.cost, member.rungs)
+    def as_tries(members: list[tuple[MemberRow, RunRow]]) -> Iterator[Try]:
+        if not members:
+            return
+        point = {key: members[0][0].point[key] for key in keys}
+        costs = [member.cost for member, run in members if member.cost is not None and run.state != "failed"]
+        if any(run.state in UNFINISHED for _, run in members):
+            yield Try(point, "open")
+        elif len(costs) < len(members):
+            yield Try(point, "stopped")
+        else:
+            rungs = list(map(mean_cost, zip(*(member.rungs for member, _ in members), strict=False)))
+            was_stopped = any(run.stopped_early for _, run in members)
+            yield Try(point, "stopped" if was_stopped else "complete", mean_cost(costs), rungs)
 
-    return [as_try(member, run) for member, run in members if run and run.state != "cancelled"]
+    kept = ([(member, run) for member, run in each.members if run and run.state != "cancelled"] for each in tried)
+    return [each for members in kept for each in as_tries(members)]
 
 
 def template_key(point: Point) -> str:
@@ -78,10 +79,20 @@ def _choose(sweep: SweepRow, members: Sequence[Member]) -> tuple[Point, Spec]:
         return with_spec(next(point for point in combinations(search.space) if identity(point) not in tried))
     from stoker.policy.search import suggest
 
-    tries = _as_tries(members)
-    for draw in range(_DRAWS):
-        # All runs share a seed, so trying a point again would only repeat a run. If TPE insists, draw at random.
-        point = suggest(search, tries if draw < 3 else [], (sweep.spec["seed"] + 1000 * len(members) + draw) % 2**32)
+    # Listed seeds are not drawn: each setting gets all of them, before the next is chosen.
+    repeats = repeats_of(sweep)
+    drawn = {key: each for key, each in search.space.items() if key not in repeats[0]}
+
+    def points() -> Iterator[Point]:
+        if members or not drawn:
+            yield from ((members[-1][0].point if members else {}) | repeat for repeat in repeats)
+        tries, rest = _as_tries(candidates(sweep, members), drawn), search.model_copy(update={"space": drawn})
+        for draw in range(_DRAWS if drawn else 0):
+            # Trying a point again would only repeat a run. If TPE insists, draw at random.
+            seed = (sweep.spec["seed"] + 1000 * len(members) + draw) % 2**32
+            yield suggest(rest, tries if draw < 3 else [], seed) | repeats[0]
+
+    for point in points():
         try:
             if identity(point) not in tried and template_key(point) in sweep.templates:
                 return with_spec(point)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from stoker.api.runs import LabelChange, RunChange
@@ -20,7 +20,8 @@ from stoker.spec.limits import MAX_TAGS
 from stoker.spec.resources import ResourcesSpec
 from stoker.spec.run import Spec
 from stoker.store import usage
-from stoker.store.tables import DatasetRow, JobRow, RunRow
+from stoker.store.ranking import shortfall
+from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow
 
 
 def add(edit: Edit, staged: RunFolder, spec: Spec, *, name: str, user: str, dataset: str | None = None) -> RunRow:
@@ -166,6 +167,9 @@ def remove(edit: Edit, run: RunRow) -> None:
         raise ConflictError(f"Run {run.id} is in use by a job ({job.kind}). Remove it when that has ended.")
     precedence.release_followers(edit, run)
     usage.keep(edit.session, run.id)
+    if run.sweep and shortfall(run.state, run.stopped_early):
+        # A score that outlives its run counts in its setting's mean.
+        edit.session.execute(update(MemberRow).filter_by(run=run.id).values(cost=None))
     edit.session.delete(run)
     if run.sweep:
         edit.changes.add(("sweep", run.sweep))

@@ -1,6 +1,6 @@
 """Scores a sweep's runs from their stored curves, and stops those that fall behind."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sqlalchemy import select
@@ -15,6 +15,8 @@ from stoker.runtime.run import as_cost
 from stoker.spec.sweep import RUNGS
 from stoker.store import series
 from stoker.store.points import STEP, VALUE, Points
+from stoker.store.ranking import Candidate, Member, candidates, members_of
+from stoker.store.spread import mean_cost
 from stoker.store.tables import MemberRow, RunRow, SweepRow
 
 # A validation that rounding puts just before a rung still counts for it.
@@ -88,16 +90,37 @@ def _least_cost(points: Points, goal: str | None) -> float | None:
 
 def _climb(edit: Edit, sweep: SweepRow, member: MemberRow, points: Points, length: int) -> bool:
     """Judge the rungs that it has newly reached. Each is recorded, so doing its steps again changes nothing."""
+    tried = candidates(sweep, members_of(edit.session, sweep.id))
+    own = next(each for each in tried if any(other is member for other, _ in each.members))
     for rung in range(len(member.rungs), len(RUNGS)):
         reached = points[points[:, STEP] >= _NEARLY * RUNGS[rung] * length]
         if not len(reached):
             break
-        cost = as_cost(float(reached[0, VALUE]), sweep.goal)
-        others = select(MemberRow.rungs, RunRow.state).outerjoin(RunRow).where(MemberRow.sweep == sweep.id)
-        # One that has failed gives no model, so it must not stop those that would.
-        reached_it = (each for each in edit.session.execute(others) if len(each.rungs) > rung)
-        earlier = [None if state == "failed" else rungs[rung] for rungs, state in reached_it]
-        member.rungs = [*member.rungs, cost]
-        if not goes_on(cost, earlier):
+        member.rungs = [*member.rungs, as_cost(float(reached[0, VALUE]), sweep.goal)]
+        if not _passes(own, tried, rung):
             return True
     return False
+
+
+def _passes(own: Candidate, tried: Sequence[Candidate], rung: int) -> bool:
+    """A setting is judged by the mean of its seeds that have come this far."""
+
+    def costs(each: Candidate) -> list[float | None]:
+        # One that has failed gives no model, so it must not stop those that would.
+        failed = [member for member, run in each.members if run and run.state == "failed" and each is not own]
+        reached = (member for member, _ in each.members if len(member.rungs) > rung)
+        return [None if member in failed else member.rungs[rung] for member in reached]
+
+    others = [mean_cost(known) for each in tried if each is not own and (known := costs(each))]
+    return goes_on(mean_cost(costs(own)), others)
+
+
+def wrongly_stopped(sweep: SweepRow, members: Sequence[Member]) -> list[RunRow]:
+    """Runs that were stopped on the word of their first seeds, and whose setting passes now that all have spoken."""
+    tried, found = candidates(sweep, members), []
+    for each in tried:
+        stopped = [(member, run) for member, run in each.members if run and run.stopped_early]
+        rung = min((len(member.rungs) for member, _ in stopped), default=0) - 1
+        if each.is_repeated and rung >= 0 and _passes(each, tried, rung):
+            found += [run for _, run in stopped]
+    return found

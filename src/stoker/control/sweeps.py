@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from stoker.api.runs import LabelChange, State
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
-from stoker.control.members import Exhausted, Member, add_next, members_of
+from stoker.control.members import Exhausted, add_next
 from stoker.control.scheduler import request_of
+from stoker.control.sweep_scores import wrongly_stopped
 from stoker.launch.logs import log_tail
 from stoker.launch.secret_store import Secrets
 from stoker.policy.sweep_rules import is_hopeless
@@ -17,6 +19,7 @@ from stoker.spec.resolved import ResolvedSpec
 from stoker.spec.run import Spec
 from stoker.spec.search import MAX_RUNS, identity
 from stoker.spec.sweep import names_an_input, settle
+from stoker.store.ranking import Member, members_of
 from stoker.store.tables import RunRow, SweepRow
 
 # Making a run copies its code, and other requests wait meanwhile.
@@ -42,9 +45,15 @@ def advance(edit: Edit, sweep_id: str) -> None:
                 break
     except Exhausted:
         sweep.total, sweep.reason = len(members), "No untried combination was left."
-    states = {run.state for run in _runs(members)}
-    if len(members) < sweep.total or states & {"queued", "running"}:
+    if len(members) < sweep.total or _is_active(members):
         return
+    for run in wrongly_stopped(sweep, members):
+        # Its dataset or its folder may be gone.
+        with suppress(ConflictError):
+            runs.resume(edit, run)
+    if _is_active(members):
+        return
+    states = {run.state for run in _runs(members)}
     if "paused" in states:
         sweep.state, sweep.reason = "paused", "Its remaining runs are paused."
     elif "finished" not in states:
@@ -143,6 +152,10 @@ def remove(edit: Edit, sweep: SweepRow) -> None:
 
 def _runs(members: Sequence[Member]) -> list[RunRow]:
     return [run for _, run in members if run]
+
+
+def _is_active(members: Sequence[Member]) -> bool:
+    return any(run.state in ("queued", "running") for run in _runs(members))
 
 
 def _reopen(edit: Edit, sweep: SweepRow) -> None:

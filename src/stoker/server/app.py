@@ -15,6 +15,7 @@ from stoker.api.base import Refusal
 from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
 from stoker.runtime.files import is_disk_full
 from stoker.server.comparison import routes as comparison
+from stoker.server.comparison import table_routes
 from stoker.server.datasets import browser_routes, text_routes, token_routes
 from stoker.server.datasets import routes as datasets
 from stoker.server.events import routes as events
@@ -60,6 +61,7 @@ def create_app() -> FastAPI:
         media_routes,
         log_routes,
         comparison,
+        table_routes,
         browser_routes,
         text_routes,
         token_routes,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stoker.spec.base import Problem, SpecError
+from stoker.spec.repeats import SAME_RESULT
 from stoker.spec.run import Spec
 from stoker.spec.search import Point, Range, SearchSpec, combinations
 from stoker.spec.text import Choices, apply_overrides
@@ -14,10 +15,6 @@ FOLD_KEY = "data.fold"
 # Where ASHA judges a run, as shares of its length.
 RUNGS = (1 / 16, 1 / 4)
 
-_SAME_RESULT = {
-    *("name", "project", "tags", "priority", "after", "max_restarts", "hang_timeout", "stop_grace"),
-    *("checkpoint_every", "keep_checkpoints"),
-}
 _NAME_INPUTS = {
     *("data", "trial", "command", "python", "setup", "model", "model.name", "model.weights"),
     # A run's number of GPUs follows from these.
@@ -66,7 +63,7 @@ def settle(spec: Spec) -> Spec:
         for key, each in spec.search.space.items()
     }
     for key, each in space.items():
-        if key.split(".")[0] in _SAME_RESULT | {"best", "search"}:
+        if key.split(".")[0] in SAME_RESULT | {"best", "search"}:
             raise SpecError.at(f"search.space.{key}", "does not change what a run learns, so it cannot be swept.")
         if isinstance(each, Range) and names_an_input(key):
             raise SpecError.at(f"search.space.{key}", "takes a list of choices, since each is prepared at submission.")

@@ -40,7 +40,7 @@ _TAKEN_AS_TYPED = {
 # Each of these replaces the others.
 _LENGTHS = {"epochs", "steps", "budget"}
 # The key that a section's short form sets, as `optimizer=sgd` sets `optimizer.name`.
-_SHORT_FOR = {
+SHORT_FOR = {
     "data": "path",
     "model": "name",
     "optimizer": "name",
@@ -256,7 +256,7 @@ def _parse_value(key: str, text: str) -> Any:
 def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Their order does not matter: a mapping replaces a section, keys are set in it, and a short form only names it."""
     result = deepcopy(dict(values))
-    short = {key: value for key, value in overrides.items() if key in _SHORT_FOR and _is_words(value)}
+    short = {key: value for key, value in overrides.items() if key in SHORT_FOR and _is_words(value)}
     for dotted in sorted((key for key in overrides if key not in short), key=lambda key: key.count(".")):
         for other in _LENGTHS - overrides.keys() if dotted in _LENGTHS else ():
             result.pop(other, None)
@@ -266,7 +266,7 @@ def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
         if key == "best" and "best.goal" not in overrides and section.get("metric") != value:
             # It was the other metric's.
             section.pop("goal", None)
-        result[key] = {**section, _SHORT_FOR[key]: value} if section.keys() - {_SHORT_FOR[key]} else value
+        result[key] = {**section, SHORT_FOR[key]: value} if section.keys() - {SHORT_FOR[key]} else value
     return result
 
 
@@ -281,7 +281,7 @@ def _set(values: dict[str, Any], dotted: str, value: Any) -> None:
     for key in parents:
         child = node.get(key)
         if node is values and isinstance(child, str) and (section := Spec.section(key)):
-            child = {_SHORT_FOR[key]: child} if key in _SHORT_FOR else section.expand(child)
+            child = {SHORT_FOR[key]: child} if key in SHORT_FOR else section.expand(child)
         if not isinstance(child, dict | None):
             raise SpecError.at(dotted, f"{key} is {child!r}, which has no keys of its own.")
         node[key] = child or {}

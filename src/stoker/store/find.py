@@ -5,7 +5,8 @@ from sqlalchemy.orm import Session
 
 from stoker.runtime.errors import NotFoundError, StokerError, did_you_mean
 from stoker.runtime.folds import parse_fold_id
-from stoker.store.tables import DatasetRow, JobRow, MemberRow, RunRow, SweepRow
+from stoker.store.ranking import best_run, members_of, ranked
+from stoker.store.tables import DatasetRow, JobRow, RunRow, SweepRow
 
 _SHORTEST_PREFIX = 3
 
@@ -39,19 +40,13 @@ def find_sweep(session: Session, reference: str) -> SweepRow:
     return found[0]
 
 
-def best_run(session: Session, sweep: str) -> RunRow | None:
-    members = select(RunRow).join(MemberRow, MemberRow.run == RunRow.id).where(MemberRow.sweep == sweep)
-    scored = members.where(MemberRow.cost.is_not(None), RunRow.state != "failed")
-    return session.scalar(scored.order_by(MemberRow.cost, MemberRow.number).limit(1))
-
-
 def find_trained(session: Session, reference: str) -> RunRow:
     """A run, or the best run of a sweep."""
     try:
         return find_run(session, reference)
     except NotFoundError:
         sweep = find_sweep(session, reference)
-    if run := best_run(session, sweep.id):
+    if run := best_run(ranked(sweep, members_of(session, sweep.id))):
         return run
     raise NotFoundError(
         f"Sweep {sweep.id} has no best run, since none has reported {sweep.metric or 'its metric'} without failing."

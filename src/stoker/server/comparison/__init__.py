@@ -1,1 +1,1 @@
-"""Finding runs, and laying their curves over each other."""
+"""Finding runs, grouping them into tables, and laying their curves over each other."""

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
@@ -32,34 +33,50 @@ class View:
     points: int
 
 
-def curves_json(database: Database, runs: Sequence[str], view: View) -> bytes:
-    """A list of `Curve`, in the order of `runs`. A run that lacks the metric is left out."""
+class Source(NamedTuple):
+    """What is needed to put a run's metric on an axis."""
+
+    id: str
+    started: float
+    steps_per_epoch: int
+    # It changes with the series, and so tells a cache when to read again.
+    stamp: str
+
+
+def sources(database: Database, runs: Sequence[str], view: View) -> list[Source]:
+    """In the order of `runs`."""
     began = func.coalesce(RunRow.started, RunRow.created)
     query = select(RunRow.id, began, RunRow.steps_per_epoch, series.stamp(view.name)).where(RunRow.id.in_(runs))
     with database() as session:
         rows = session.execute(query.where(RunRow.steps_per_epoch > 0) if view.axis == "epoch" else query).all()
-    ordered = sorted(rows, key=lambda row: runs.index(row.id))
+    return sorted(map(Source._make, rows), key=lambda row: runs.index(row.id))
+
+
+def along_axis(reader: series.Reader, run: Source, view: View) -> Iterator[Points]:
+    """The step column holds the place on the axis."""
+    for points in reader.parts(view.name):
+        if view.axis == "time":
+            points[:, STEP] = np.round(points[:, TIME] / 1000 - run.started, 3)
+        elif view.axis == "epoch":
+            points[:, STEP] /= run.steps_per_epoch
+        yield points
+
+
+def curves_json(database: Database, runs: Sequence[str], view: View) -> bytes:
+    """A list of `Curve`, in the order of `runs`. A run that lacks the metric is left out."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        return b"[" + b",".join(filter(None, pool.map(lambda row: _curve_json(database, view, *row), ordered))) + b"]"
+        curves = pool.map(lambda run: _curve_json(database, view, run), sources(database, runs, view))
+        return b"[" + b",".join(filter(None, curves)) + b"]"
 
 
-# One growing run among many that have ended then costs only its own reading. `stamp` changes with the series.
+# One growing run among many that have ended then costs only its own reading.
 @lru_cache(maxsize=512)
-def _curve_json(database: Database, view: View, run: str, started: float, epoch: int, stamp: str) -> bytes | None:
+def _curve_json(database: Database, view: View, run: Source) -> bytes | None:
     with database() as session:
-        reader = series.Reader(session, run)
-
-        def parts() -> Iterator[Points]:
-            """The step column holds the place on the axis."""
-            for points in reader.parts(view.name):
-                if view.axis == "time":
-                    points[:, STEP] = np.round(points[:, TIME] / 1000 - started, 3)
-                elif view.axis == "epoch":
-                    points[:, STEP] /= epoch
-                yield points
-
-        count = reader.count(view.name)
-        return to_json(_outline(run, parts, count, view), inf_nan_mode="strings") if count else None
+        reader = series.Reader(session, run.id)
+        if not (count := reader.count(view.name)):
+            return None
+        return to_json(_outline(run.id, lambda: along_axis(reader, run, view), count, view), inf_nan_mode="strings")
 
 
 def _outline(run: str, parts: Callable[[], Iterator[Points]], count: int, view: View) -> Curve:

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from sqlalchemy import func, select
 
 from stoker.api.comparisons import Axis, Curve, RunGroup, RunPage
@@ -49,31 +49,33 @@ def search_runs(
 
 
 @router.get("/search/groups")
-def group_runs(
-    session: Reading, by: str, filter: Filter = "", state: States = None, metric: str = ""
-) -> list[RunGroup]:
-    """The 200 largest groups of the runs that match."""
+def count_runs(session: Reading, by: str, filter: Filter = "", state: States = None) -> list[RunGroup]:
+    """The 200 most common values of a key among the runs that match. /api/table has their metrics."""
     conditions = [filters.matching(session, filter), *([RunRow.state.in_(state)] if state else [])]
-    columns = (RunRow.id, search.column(by).label("value"), search.metric(metric).label("score"))
-    runs = select(*columns).where(*conditions).subquery()
-    figures = (func.count(), func.min(runs.c.score), func.avg(runs.c.score), func.max(runs.c.score))
-    query = select(runs.c.value, *figures).group_by(runs.c.value).order_by(func.count().desc(), runs.c.value)
+    runs = select(RunRow.id, search.column(by).label("value")).where(*conditions).subquery()
+    query = select(runs.c.value, func.count()).group_by(runs.c.value).order_by(func.count().desc(), runs.c.value)
     return [
-        {"value": value, "term": filters.term_for(by, value), "runs": count, "least": least, "mean": mean, "most": most}
-        for value, count, least, mean, most in session.execute(query.limit(_MOST_GROUPS))
+        {"value": value, "term": filters.term_for(by, value), "runs": count}
+        for value, count in session.execute(query.limit(_MOST_GROUPS))
     ]
 
 
-@router.get("/curves", response_model=list[Curve])
-def get_curves(
-    control: Controlling,
-    run: Annotated[list[str], Query(max_length=MOST_COMPARED)],
+def _view(
     name: str,
     axis: Axis = "step",
     start: Annotated[float | None, Query(allow_inf_nan=False)] = None,
     end: Annotated[float | None, Query(allow_inf_nan=False)] = None,
     points: Annotated[int, Query(ge=4, le=4000)] = 1000,
+) -> View:
+    return View(name, axis, -math.inf if start is None else start, math.inf if end is None else end, points)
+
+
+Viewed = Annotated[View, Depends(_view)]
+
+
+@router.get("/curves", response_model=list[Curve])
+def get_curves(
+    control: Controlling, run: Annotated[list[str], Query(max_length=MOST_COMPARED)], view: Viewed
 ) -> Response:
     """At most `points` of each run between `start` and `end` on the axis, with its spikes kept."""
-    view = View(name, axis, -math.inf if start is None else start, math.inf if end is None else end, points)
     return Response(curves_json(control.database, run, view), media_type="application/json")

@@ -1,11 +1,11 @@
-"""A run's metrics as a file for another program: a spreadsheet, or TensorBoard."""
+"""A run's or a sweep's metrics as a file for another program: a spreadsheet, or TensorBoard."""
 
 import csv
 import io
 import math
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Annotated, TypeVar
+from itertools import chain, islice
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
@@ -13,25 +13,46 @@ from fastapi.responses import StreamingResponse
 from stoker.launch.tensorboard.event_files import Scalar, event_records
 from stoker.runtime.cells import as_text
 from stoker.runtime.errors import NotFoundError, did_you_mean
-from stoker.server.context import Controlling, NamedRun
+from stoker.server.comparison.formats import setting_cell
+from stoker.server.context import Controlling, NamedRun, Reading
+from stoker.server.people.person import shown_point
 from stoker.store import redone, series
 from stoker.store.database import Database
+from stoker.store.find import find_sweep
+from stoker.store.ranking import members_of, shortfall
 from stoker.store.tables import RunRow
 
-router = APIRouter(prefix="/api/runs/{run}")
+router = APIRouter(prefix="/api")
 
 Names = Annotated[list[str] | None, Query()]
 Item = TypeVar("Item")
 _POINTS_IN_A_PART = 10_000
 
 
-@router.get("/metrics.csv", response_class=StreamingResponse)
+@router.get("/runs/{run}/metrics.csv", response_class=StreamingResponse)
 def get_metrics_csv(run: NamedRun, control: Controlling, name: Names = None) -> StreamingResponse:
     """A row for each point: metric, step, time and value."""
-    return _download(_csv_parts(_chosen(control.database, run, name)), f"{run.id}.csv", "text/csv")
+    return _download(_csv_parts([], [([], _chosen(control.database, run, name))]), f"{run.id}.csv", "text/csv")
 
 
-@router.get("/metrics.tfevents", response_class=StreamingResponse)
+@router.get("/sweeps/{sweep}/metrics.csv", response_class=StreamingResponse)
+def get_sweep_metrics_csv(sweep: str, control: Controlling, session: Reading, name: Names = None) -> StreamingResponse:
+    """The same for all of its runs. Each row begins with the run, its state, and the keys that the sweep varies."""
+    row = find_sweep(session, sweep)
+    keys, members = list(row.spec["search"]["space"]), [each for each in members_of(session, row.id) if each[1]]
+    known, curves = set[str](), []
+    for member, run in members:
+        assert run
+        known.update(run.summary)
+        values = map(shown_point(member.point, row.user).get, keys)
+        lead = [run.id, shortfall(run.state, run.stopped_early) or run.state, *map(setting_cell, values)]
+        curves.append((lead, _scalars(control.database, run.id, name)))
+    for missing in set(name or ()) - known:
+        raise NotFoundError(f"No run of sweep {row.id} has a metric {missing!r}.{did_you_mean(missing, known)}")
+    return _download(_csv_parts(["run", "state", *keys], curves), f"{row.id}.csv", "text/csv")
+
+
+@router.get("/runs/{run}/metrics.tfevents", response_class=StreamingResponse)
 def get_metrics_events(run: NamedRun, control: Controlling, name: Names = None) -> StreamingResponse:
     """An event file for TensorBoard."""
     parts = map(b"".join, _in_parts(event_records(_chosen(control.database, run, name), run.created)))
@@ -57,11 +78,15 @@ def _scalars(database: Database, run: str, names: list[str] | None) -> Iterator[
                     yield Scalar(name, int(step), time / 1000, value)
 
 
-def _csv_parts(scalars: Iterable[Scalar]) -> Iterator[str]:
-    yield "metric,step,time,value\r\n"
-    for part in _in_parts(scalars):
-        text = io.StringIO()
-        csv.writer(text).writerows((as_text(tag), step, time, _cell(value)) for tag, step, time, value in part)
+def _csv_parts(head: list[str], curves: Iterable[tuple[list[Any], Iterable[Scalar]]]) -> Iterator[str]:
+    """Each run's points come with its cells under `head`."""
+    rows = (
+        (*lead, as_text(tag), step, time, _cell(value))
+        for lead, scalars in curves
+        for tag, step, time, value in scalars
+    )
+    for part in _in_parts(chain([(*head, "metric", "step", "time", "value")], rows)):
+        csv.writer(text := io.StringIO()).writerows(part)
         yield text.getvalue()
 
 

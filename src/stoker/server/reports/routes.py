@@ -8,7 +8,6 @@ from fastapi.responses import HTMLResponse
 from sqlalchemy.orm import Session
 
 from stoker.api.blocks import Block
-from stoker.control.members import members_of
 from stoker.datasets.families import open_dataset
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
@@ -24,6 +23,7 @@ from stoker.store import series
 from stoker.store.find import find_dataset, find_job, find_run
 from stoker.store.outline import thin
 from stoker.store.points import STEP, VALUE
+from stoker.store.ranking import members_of
 from stoker.store.tables import RunRow, SweepRow
 
 router = APIRouter(prefix="/api")

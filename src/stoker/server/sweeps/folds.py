@@ -6,18 +6,18 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import fmean, stdev
 from typing import Any
 
 from stoker.api.blocks import Block
 from stoker.api.sweeps import CrossValidation, Spread
-from stoker.control.members import Member
 from stoker.runtime.cells import as_text
 from stoker.runtime.errors import ConflictError, StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home
 from stoker.spec.search import identity
 from stoker.spec.sweep import FOLD_KEY
+from stoker.store.ranking import Member, shortfall
+from stoker.store.spread import spread
 from stoker.store.tables import RunRow, SweepRow
 from stoker.tasks.registry import part
 
@@ -103,7 +103,7 @@ def _finished(members: list[Member]) -> list[_Done]:
     return [
         (member.point[FOLD_KEY], {key: value for key, value in member.point.items() if key != FOLD_KEY}, run)
         for member, run in members
-        if FOLD_KEY in member.point and run and run.state == "finished"
+        if FOLD_KEY in member.point and run and not shortfall(run.state, run.stopped_early)
     ]
 
 
@@ -115,7 +115,8 @@ def _figures(home: Home, run: RunRow) -> dict[str, Any]:
 
 
 def _spread(values: list[float]) -> Spread:
-    return {"mean": fmean(values), "std": stdev(values) if len(values) > 1 else None, "values": values}
+    mean, std = spread(values)
+    return {"mean": mean, "std": std, "values": values}
 
 
 def _shown(value: float | None) -> str:

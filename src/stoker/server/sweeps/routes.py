@@ -11,7 +11,6 @@ from stoker.api.runs import LabelChange, RunChange, Submission
 from stoker.api.sweeps import Extension, SweepDetail, SweepView
 from stoker.control import sweeps
 from stoker.control.edit import Edit
-from stoker.control.members import members_of
 from stoker.runtime.errors import StokerError
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.json_stream import in_blocks, json_list
@@ -20,6 +19,7 @@ from stoker.server.people.person import Person
 from stoker.server.sweeps import folds, intake
 from stoker.server.sweeps.views import sweep_detail, sweep_view
 from stoker.store.find import find_sweep
+from stoker.store.ranking import members_of
 from stoker.store.tables import SweepRow
 
 router = APIRouter(prefix="/api/sweeps")

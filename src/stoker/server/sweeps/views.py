@@ -5,10 +5,9 @@ from functools import lru_cache
 
 from sqlalchemy.orm import Session
 
-from stoker.api.sweeps import MemberView, SweepDetail, SweepView
+from stoker.api.sweeps import MemberView, SettingView, SweepDetail, SweepView
 from stoker.control.control import Control
 from stoker.control.edit import UNFINISHED
-from stoker.control.members import Member, members_of
 from stoker.control.stop_requests import is_stopping
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
@@ -16,13 +15,18 @@ from stoker.server.people.person import shown_point, shown_spec
 from stoker.server.runs.views import variables_view
 from stoker.server.sweeps import folds
 from stoker.spec.search import SearchSpec
-from stoker.store.find import best_run
+from stoker.store.ranking import Candidate, Member, best_run, members_of, ranked
 from stoker.store.tables import AttemptRow, SweepRow
 
 
-def sweep_view(session: Session, sweep: SweepRow, members: list[Member] | None = None) -> SweepView:
-    members = members_of(session, sweep.id) if members is None else members
-    best = best_run(session, sweep.id)
+def sweep_view(session: Session, sweep: SweepRow) -> SweepView:
+    members = members_of(session, sweep.id)
+    return _view(sweep, members, ranked(sweep, members))
+
+
+def _view(sweep: SweepRow, members: list[Member], ranking: list[Candidate]) -> SweepView:
+    best = best_run(ranking)
+    mean, std = (best and ranking[0].cost) or (None, None)
     # It is not paused or over until its last run has stopped, and it runs again when one of them is resumed.
     is_active = any(run and run.state in ("queued", "running") for _, run in members)
     return {
@@ -42,7 +46,9 @@ def sweep_view(session: Session, sweep: SweepRow, members: list[Member] | None =
         "done": sum(run is None or run.state not in UNFINISHED for _, run in members),
         "runs": [run.id for _, run in members if run],
         "best": best.id if best else None,
-        "best_score": next((_score(sweep, member.cost) for member, run in members if best and run is best), None),
+        "best_score": _score(sweep, mean),
+        "best_of": len(ranking[0].costs or ranking[0].runs) if best else 0,
+        "best_std": std,
         "created": sweep.created,
         "ended": sweep.ended,
     }
@@ -50,10 +56,12 @@ def sweep_view(session: Session, sweep: SweepRow, members: list[Member] | None =
 
 def sweep_detail(control: Control, session: Session, sweep: SweepRow) -> SweepDetail:
     members = members_of(session, sweep.id)
-    ranked = sorted(
+    ranking = ranked(sweep, members)
+    scored = [member.number for each in ranking for member, _ in each.runs]
+    by_score = sorted(
         (run.state == "failed", member.cost is None, member.cost or 0, member.number) for member, run in members if run
     )
-    ranks = {number: rank for rank, (*_, number) in enumerate(ranked, 1)}
+    ranks = {number: rank for rank, number in enumerate(dict.fromkeys([*scored, *(each[-1] for each in by_score)]), 1)}
     views: list[MemberView] = [
         {
             "run": run.id,
@@ -77,14 +85,26 @@ def sweep_detail(control: Control, session: Session, sweep: SweepRow) -> SweepDe
     for result in results:
         result["settings"] = shown_point(result["settings"], sweep.user)
     return {
-        **sweep_view(session, sweep, members),
+        **_view(sweep, members, ranking),
         "cross_validation": results,
         "blocks": folds.blocks(results),
         "members": views,
+        "ranking": [_setting_view(sweep, each) for each in ranking if each.is_repeated],
         "importance": _importance(sweep, members),
         "stopping": sweep.state != "running" and any(stopping),
         "code": read_json(RunFolder(control.home.sweeps / sweep.id / "0").submission_file)["code"],
         "variables": variables_view(RunFolder(control.home.sweeps / sweep.id / "0")),
+    }
+
+
+def _setting_view(sweep: SweepRow, setting: Candidate) -> SettingView:
+    mean, std = (setting.costs and setting.cost) or (None, None)
+    return {
+        "settings": shown_point(setting.settings, sweep.user),
+        "mean": _score(sweep, mean),
+        "std": std,
+        "runs": len(setting.costs),
+        "total": setting.total,
     }
 
 

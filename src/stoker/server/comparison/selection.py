@@ -1,0 +1,111 @@
+"""The runs that a table is made of, each with its settings under dotted keys."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+from sqlalchemy import ColumnElement, String, cast, or_, select, true
+from sqlalchemy.orm import Session
+
+from stoker.runtime.errors import NotFoundError
+from stoker.runtime.redaction import HIDDEN
+from stoker.runtime.variables import looks_secret
+from stoker.server.people.person import Person
+from stoker.store.filters import labelled
+from stoker.store.find import find_run
+from stoker.store.ranking import shortfall
+from stoker.store.tables import DatasetRow, MemberRow, RunRow, SweepRow
+
+_FIELDS = ("id", "name", "state", "user", "kind", "project", "sweep", "dataset", "step")
+# As text, which pydantic reads several times as fast.
+_DOCUMENTS = (RunRow.spec, RunRow.summary, RunRow.tags, MemberRow.point)
+
+
+@dataclass(slots=True)
+class Entry:
+    """One run."""
+
+    fields: dict[str, Any]
+    # Its spec as it was resolved, and in a sweep the values that were chosen for it.
+    spec: dict[str, Any]
+    point: dict[str, Any] | None
+    values: dict[str, float]
+    # Why it counts in no mean.
+    shortfall: str | None
+    ended: float | None
+
+    @property
+    def id(self) -> str:
+        return self.fields["id"]  # type: ignore[no-any-return]
+
+
+def named(session: Session, references: Sequence[str]) -> ColumnElement[bool]:
+    """The condition that a run is one of these. A name stands for all runs and sweeps that have it.
+
+    Raises:
+        NotFoundError: If a reference is no run, sweep, project or tag.
+    """
+    ids = set(session.scalars(select(RunRow.id).where(RunRow.id.in_(references))))
+    conditions: list[ColumnElement[bool]] = [RunRow.id.in_(ids)]
+    for word in set(references) - ids:
+        sweeps = session.scalars(select(SweepRow.id).where((SweepRow.id == word) | (SweepRow.name == word))).all()
+        meanings = [(RunRow.name == word) | RunRow.sweep.in_(sweeps), RunRow.project == word, labelled(None, [word])]
+        meant = next(
+            (each for each in meanings if sweeps or session.scalar(select(RunRow.id).where(each).limit(1))), None
+        )
+        try:
+            conditions.append(RunRow.id == find_run(session, word).id if meant is None else meant)
+        except NotFoundError:
+            raise NotFoundError(f"There is no run, sweep, project or tag {word!r}. `stoker ls` lists runs.") from None
+    return or_(*conditions) if references else true()
+
+
+def read_entries(session: Session, person: Person, condition: ColumnElement[bool]) -> list[Entry]:
+    """Oldest first."""
+    datasets = {row.id: f"{row.name}@{row.version}" for row in session.scalars(select(DatasetRow))}
+    columns = (*(RunRow.__table__.c[key] for key in _FIELDS), *(cast(each, String) for each in _DOCUMENTS))
+    query = select(RunRow.stopped_early, RunRow.ended, *columns).outerjoin(MemberRow, MemberRow.run == RunRow.id)
+    entries, masks = [], _Masks(person)
+    for row in session.connection().execute(query.where(condition).order_by(RunRow.created, MemberRow.number)):
+        stopped_early, ended, *own, spec, summary, tags, point = row
+        fields = dict(zip(_FIELDS, own, strict=True))
+        fields["tags"] = ",".join(sorted(from_json(tags)))
+        fields["dataset"] = datasets.get(fields["dataset"], fields["dataset"])
+        spec, point = from_json(spec.encode()), point and from_json(point)
+        if "env" in spec:
+            spec["env"] = masks.over("env", spec["env"], fields["user"])
+        point = point and {key: masks.over(key, value, fields["user"]) for key, value in point.items()}
+        why = shortfall(fields["state"], stopped_early)
+        entries.append(Entry(fields, _flatten(spec, "", {}), point, from_json(summary), why, ended))
+    return entries
+
+
+def _flatten(values: Mapping[str, Any], prefix: str, flat: dict[str, Any]) -> dict[str, Any]:
+    for key, value in values.items():
+        if type(value) is dict:
+            _flatten(value, f"{prefix}{key}.", flat)
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+class _Masks:
+    """Numbers the values of `env` that must not be shown, so that they still tell runs apart.
+
+    Each owner's are numbered apart, or a run of one's own would test a guess at another's.
+    """
+
+    def __init__(self, person: Person) -> None:
+        self._person = person
+        self._numbers: dict[tuple[str, str, str], int] = {}
+
+    def over(self, key: str, value: Any, owner: str) -> Any:
+        section, _, name = key.partition(".")
+        if section != "env":
+            return value
+        if isinstance(value, dict):
+            return {inner: self.over(f"{key}.{inner}", each, owner) for inner, each in value.items()}
+        if self._person.controls(owner) and not looks_secret(name, str(value)):
+            return value
+        return f"{HIDDEN} {self._numbers.setdefault((owner, name, str(value)), len(self._numbers) + 1)}"

@@ -1,4 +1,4 @@
-"""How soon the web UI shows a new point, a long list, a long curve and many curves. Each should take under a second.
+"""How soon the web UI shows a new point, and each view with 10,000 runs. Each should take under a second.
 
 Run `make web browser`, then `python -m benchmarks.web`, on a machine with nothing else to do.
 """
@@ -18,6 +18,7 @@ from tests.web.filling import add_runs
 TIMES = 3
 LISTED, LONG, OVERLAID, EACH = 10_000, 1_000_000, 50, 100_000
 LOGGED = 12
+LOG_MB = 100
 
 LOGGER = f"""
 import pathlib, time, stoker
@@ -62,6 +63,10 @@ def fill(home):
     runs = [{"id": f"long{turn}", **noisy(LONG)} for turn in range(TIMES)]
     runs += [{"id": f"over{turn}x{place}", **noisy(EACH)} for turn in range(TIMES) for place in range(OVERLAID)]
     add_runs(home, runs + [{"id": f"run{place}", **listed()} for place in range(LISTED - len(runs))])
+    attempt = home.run("run0").attempt(1)
+    attempt.path.mkdir(parents=True)
+    line = b"\x1b[32mstep\x1b[0m 123456 | loss 0.12345 | lr 1e-3 | 1234 samples/s\n"
+    attempt.log.write_bytes(b"needle\n" + line * (LOG_MB * 2**20 // len(line)))
 
 
 def views(turn):
@@ -70,6 +75,12 @@ def views(turn):
     return {
         f"the list of {LISTED:,} runs": ("/runs", row),
         "the same, filtered and sorted by a metric": ("/runs?filter=optimizer.lr<0.01&sort=-val/accuracy", row),
+        "home": ("/", row),
+        "machines, with use by user": ("/machines", "main:has(.device):not(:has([aria-label=Loading]))"),
+        "people": ("/people", '[aria-label="Accounts"] li'),
+        "an account": ("/account", 'main:has([aria-label="Secrets"]):has([aria-label="Webhook"])'),
+        f"the end of a log of {LOG_MB} MB": ("/runs/run0/log", "pre.log"),
+        "a match on that log's first line": ("/runs/run0/log?find=needle", "pre.log a"),
         f"a curve of {LONG:,} points": (f"/runs/long{turn}", chart(LONG)),
         f"{OVERLAID} runs of {EACH:,} points, overlaid": (f"/compare?{overlaid}", chart(OVERLAID * EACH, OVERLAID)),
     }
@@ -114,6 +125,7 @@ def main():
         with closing(Lab(Path(folder))) as lab, chromium() as browser:
             fill(lab.home.create())
             context = new_context(browser, lab.start())
+            lab.account("someone")
             print(f"{'seconds until on screen':45} median  worst")
             for name, seconds in (time_views(context) | time_logging(context, lab)).items():
                 print(f"{name:45} {statistics.median(seconds):6.2f} {max(seconds):6.2f}")

@@ -125,6 +125,9 @@ def test_a_guest_trains_and_reaches_code_by_no_other_route(people):
         with pytest.raises(ForbiddenError, match="a guest may not"):
             attempt()
     assert guest.show(sweep)["total"] == 2
+    using = {"clone", "evaluate", "use"}
+    for client, offered in ((guest, set()), (people.viewer, set()), (people.other, using)):
+        assert using & set(client.call("GET", f"/actions/run?id={coded}")[coded]) == offered
     closed = people.lab.images("closed-images")
     with pytest.raises(StokerError, match="outside the folders"):
         people.owner.predict(coded, f"server:{closed}")
@@ -137,6 +140,30 @@ def test_a_former_member_cannot_resume_their_code(people):
     people.boss.user_set("former", role="guest")
     with pytest.raises(ForbiddenError, match="a guest may not"):
         former.resume(run)
+
+
+@pytest.mark.parametrize("role", ["admin", "member", "guest", "viewer"])
+def test_what_is_offered_on_ones_own_things_is_what_is_allowed(people, role):
+    """They were submitted as a member, whose role has changed since."""
+    client = people.lab.account(f"now-{role}")
+    space = {"search": {"space": {"seed": [1, 2]}}}
+    works = [{"command": "echo {seed}"}, {"data": "pets"}]
+    specs = [{**work, **people.held, **more} for work in works for more in ({}, space)]
+    things = [(submit(client, spec)["id"], "sweep" if "search" in spec else "run", spec) for spec in specs]
+    people.boss.user_set(f"now-{role}", role=role)
+    for thing, kind, spec in things:
+        for action, act in (
+            ("pause", client.pause),
+            ("clone", lambda _, spec=spec: people.boss.cancel(submit(client, spec)["id"])),
+            ("resume", client.resume),
+            ("cancel", client.cancel),
+            ("delete", client.rm),
+        ):
+            if action in client.call("GET", f"/actions/{kind}?id={thing}")[thing]:
+                act(thing)
+            else:
+                with pytest.raises(ForbiddenError):
+                    act(thing)
 
 
 def test_a_viewer_changes_nothing_but_their_own_account(people):

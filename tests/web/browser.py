@@ -37,6 +37,44 @@ def new_context(browser, lab, signed_in=True, **options):
     return context
 
 
+# Counts the requests under way, so that a test can tell when a view has all that it asked for.
+_COUNTING = """{
+    const send = fetch;
+    window.asking = 0;
+    window.fetch = async (...request) => {
+        window.asking++;
+        try {
+            const answer = await send(...request);
+            await answer.clone().blob();
+            return answer;
+        } finally {
+            window.asking--;
+        }
+    };
+}"""
+_SETTLED = """async () => {
+    for (let calm = 0; calm < 3; ) {
+        await new Promise((resolve) => setTimeout(() => requestIdleCallback(resolve, {timeout: 500}), 15));
+        calm = window.asking || document.querySelector("[aria-label=Loading]") ? 0 : calm + 1;
+    }
+}"""
+
+
+def tour(page, paths):
+    """Yields each path once its view has loaded. It goes there as Back does, which is quicker than loading the page."""
+    page.add_init_script(_COUNTING)
+    page.goto("/nowhere")
+    for path in paths:
+        page.evaluate("path => (history.pushState(null, '', path), dispatchEvent(new PopStateEvent('popstate')))", path)
+        settle(page)
+        yield path
+
+
+def settle(page):
+    """On a tour: waits until nothing is being fetched or drawn."""
+    page.evaluate(_SETTLED)
+
+
 def serious_findings(page):
     """What axe holds against the page as it stands, once it has loaded."""
     page.locator("h1").wait_for()

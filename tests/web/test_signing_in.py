@@ -20,6 +20,8 @@ def test_a_guest_behind_a_proxy_signs_in_sees_what_they_may_do_and_is_signed_out
             page.goto(f"{url}/runs/{run}/log")
             sign_in(page, "visitor", "a wrong one")
             expect(page.get_by_role("alert")).to_contain_text("is wrong")
+            expect(page.get_by_label("Name")).to_have_value("visitor")
+            expect(page.get_by_label("Password", exact=True)).to_have_value("a wrong one")
             assert serious_findings(page) == []
             sign_in(page, "visitor")
             expect(page.get_by_text("theirs", exact=True)).to_be_visible()

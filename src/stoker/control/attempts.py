@@ -9,7 +9,7 @@ from stoker.control import disk_guard, stop_requests
 from stoker.control.edit import Edit
 from stoker.control.ingest import Ingest
 from stoker.control.plans import plan_for
-from stoker.launch.logs import last_lines
+from stoker.launch.logs import last_lines, plain
 from stoker.launch.plan import Plan
 from stoker.policy.queue import Start
 from stoker.policy.retry import Ending, conclude
@@ -91,7 +91,7 @@ def end(edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit) -> None:
             acknowledged=folder.has(Flag.ACKNOWLEDGED),
             disk_full=folder.has(Flag.DISK_FULL),
             completed=attempt.completed and run.kind != "command",
-            error=attempt.error,
+            error=attempt.error and plain(attempt.error),
             output=last_lines(folder.run) if ending.code else (),
             worth_retrying=attempt.worth_retrying,
             saved=attempt.saved_at is not None and step_of(run.checkpoint or "") > attempt.first_step,

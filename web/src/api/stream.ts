@@ -36,12 +36,17 @@ async function stream(tell: (message: Message) => void, signal: AbortSignal) {
   // EventSource gives up for good on an error status, such as a proxy's during a restart, so it is retried here.
   while (!signal.aborted) {
     const source = new EventSource(address(["events"]));
-    source.onopen = () => tell("connected");
+    let wasOpen = false;
+    source.onopen = () => {
+      wasOpen = true;
+      tell("connected");
+    };
     source.onmessage = (event: MessageEvent<string>) => tell(JSON.parse(event.data) as Message);
     await new Promise((resolve) => (source.onerror = signal.onabort = resolve));
     source.close();
     if (signal.aborted) return;
-    tell("lost");
+    // The server also ends a stream when a role or a password changes, which is no loss.
+    if (!wasOpen) tell("lost");
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }

@@ -19,7 +19,7 @@ export function Page(props: { title: string; beside?: ReactNode; about?: ReactNo
             {props.beside}
           </Group>
           {props.about && (
-            <Text c="dimmed" component="div">
+            <Text c="dimmed" component="div" style={{ overflowWrap: "anywhere" }}>
               {props.about}
             </Text>
           )}

@@ -27,6 +27,14 @@ export function RunLink({ run }: { run: Run }) {
   );
 }
 
+export function Owner({ of: { user } }: { of: { user: string } }) {
+  return (
+    <Text maw={140} truncate title={user}>
+      {user}
+    </Text>
+  );
+}
+
 /** On one line, where a long name gives way to its owner. */
 export function RunByOwner({ run, size }: { run: Run; size?: string }) {
   return (

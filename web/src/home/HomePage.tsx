@@ -7,7 +7,7 @@ import { answer, api, type Run, type Schemas } from "../api/client";
 import { useOverview, useRuns } from "../api/queries";
 import { MetricChart } from "../charts/MetricChart";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
-import { Ago, RunByOwner, RunLink, RunProgress, StateBadge } from "../components/run";
+import { Ago, Owner, RunByOwner, RunLink, RunProgress, StateBadge } from "../components/run";
 import { AddDataset } from "../datasets/AddDataset";
 import { datasetPage } from "../datasets/names";
 import { count, metric } from "../lib/format";
@@ -113,7 +113,7 @@ function Queue({ overview: { queue, queued } }: { overview: Schemas["Overview"] 
         )
       }
     >
-      <Rows label="Waiting" head={["name", "place", "why", "user", "priority", "created"]}>
+      <Rows label="Waiting" head={["name", "place", "user", "why", "priority", "created"]}>
         {queue.slice(0, SHOWN).map((run) => (
           <Row
             key={run.id}
@@ -122,10 +122,10 @@ function Queue({ overview: { queue, queued } }: { overview: Schemas["Overview"] 
                 <RunLink run={run} />
               </div>,
               <StateBadge of={run} />,
+              <Owner of={run} />,
               <Text miw={240} style={{ whiteSpace: "normal" }}>
                 {run.reason}
               </Text>,
-              run.user,
               run.priority,
               <Ago time={run.created} />,
             ]}

@@ -113,7 +113,7 @@ function Readings({
     [history],
   );
   return (
-    <Tiles fit width={200} className="tiles fit panel">
+    <Tiles fit width={170} className="tiles fit panel">
       {charts.map(({ name, lines }) => {
         const { title, format, ceiling } = READINGS[name] ?? { title: name, format: number };
         return (

@@ -7,6 +7,7 @@ import { useMe } from "./rights";
 import { ROLES } from "./roles";
 import { Secrets } from "./Secrets";
 import { Tokens } from "./Tokens";
+import { Webhook } from "./Webhook";
 
 export function AccountPage() {
   return (
@@ -28,7 +29,12 @@ export function AccountPage() {
                 <Tokens title="Sign-ins and tokens" users={[me.name]} />
               </Stack>
             )}
-            {me.trains && <Stack miw={0}>{me.runs_code && <Secrets />}</Stack>}
+            {me.trains && (
+              <Stack miw={0}>
+                {me.runs_code && <Secrets />}
+                <Webhook />
+              </Stack>
+            )}
           </Tiles>
         </Page>
       )}

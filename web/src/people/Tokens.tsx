@@ -59,7 +59,7 @@ export function Tokens({ title, users }: { title: string; users: string[] }) {
       </Loaded>
       <RequestForm send={add} button="Make a token" changes="sign-ins">
         <TextInput label="What it is for" name="label" maxLength={100} autoComplete="off" {...NEEDED} />
-        {!isOwn && <NativeSelect label="Account" name="user" data={users} />}
+        {!isOwn && <NativeSelect label="Account" name="user" data={users} defaultValue={me?.name} />}
       </RequestForm>
       {made && <Made key={made.id} token={made} />}
     </Panel>

@@ -40,9 +40,8 @@ function Attempts({ run }: Of) {
   const now = useNow();
   const end = run.history.at(-1)?.ended ?? now;
   const share = (seconds: number) => `${(100 * seconds) / (end - run.created)}%`;
-  const used = run.gpu_hours
-    ? ` It has used ${number(run.gpu_hours, 3)} GPU hours and ${energy(run.energy_joules)}.`
-    : "";
+  const drawn = run.energy_joules === null ? "" : ` and ${energy(run.energy_joules)}`;
+  const used = run.gpu_hours >= 0.001 ? ` It has used ${number(run.gpu_hours, 3)} GPU hours${drawn}.` : "";
   return (
     <Panel flush title="Attempts" about={`Submitted ${moment(run.created)}. Between the bars it waited.${used}`}>
       <Rows label="Attempts" head={["#", "timeline", "time", "steps", "on", "resumed", "outcome"]} height={420}>

@@ -1,11 +1,10 @@
 import { useEffect, useRef } from "react";
 
-const EXCEPTION = /^(\S+ ){0,2}[\w.]*(Error|Exception|Interrupt|Exit)(:|$)/;
-
-/** The end of a failed run's log. It opens at the last exception, with the frames that led there above it. */
-export function Failure({ tail }: { tail: string }) {
+/** The end of a failed run's log. It opens at the exception that `reason` starts with, below the frames that led there. */
+export function Failure({ tail, reason }: { tail: string; reason: string }) {
   const lines = tail.split("\n");
-  const raised = lines.findLastIndex((line) => EXCEPTION.test(line));
+  const exception = /^\S+:/.exec(reason)?.[0];
+  const raised = exception ? lines.findLastIndex((line) => line.includes(exception)) : -1;
   const place = raised < 0 ? lines.length - 1 : raised;
   const box = useRef<HTMLPreElement>(null);
   useEffect(() => {

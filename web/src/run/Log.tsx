@@ -142,7 +142,7 @@ function centre(mark: HTMLElement | null) {
 function Around({ run, offset, onBack }: Of & { offset: number; onBack: () => void }) {
   return (
     <>
-      <Button size="compact-xs" mb="xs" variant="default" onClick={onBack} autoFocus>
+      <Button size="compact-xs" mb="xs" variant="default" onClick={onBack}>
         Back to the matches
       </Button>
       <Loaded query={useAround(run.id, offset)}>

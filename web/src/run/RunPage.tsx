@@ -94,7 +94,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
       {run.reason && (
         <Note tone={run.state}>
           {run.reason}
-          {run.log_tail && shown !== "log" && <Failure tail={run.log_tail} />}
+          {run.log_tail && shown === "curves" && <Failure tail={run.log_tail} reason={run.reason} />}
         </Note>
       )}
       <Unused of={run} />

@@ -2,8 +2,8 @@ import { Checkbox, Group, Text, UnstyledButton } from "@mantine/core";
 import { ArrowDown, ArrowUp } from "lucide-react";
 import type { Run } from "../api/client";
 import { Row, Rows } from "../components/layout";
-import { Ago, RunLink, StateBadge } from "../components/run";
-import { duration, metric, percent } from "../lib/format";
+import { Ago, Owner, RunLink, StateBadge } from "../components/run";
+import { duration, metric, number, percent } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { elapsed, setting, settings } from "../lib/runs";
 
@@ -50,7 +50,7 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
       </UnstyledButton>
     );
   };
-  const keys = ["name", "state", ...columns, "user", "duration", "created"];
+  const keys = ["name", "state", "user", ...columns, "duration", "created"];
   return (
     <Rows
       label="Runs"
@@ -67,7 +67,7 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
         const cell = (key: string) =>
           spec.has(key) ? (
             <div className="clip" title={setting(spec.get(key))}>
-              {setting(spec.get(key))}
+              {brief(spec.get(key))}
             </div>
           ) : (
             metric(key, run.summary[key])
@@ -77,16 +77,7 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
             key={run.id}
             cells={[
               ...tick(`Select ${run.name}`, [run.id]),
-              <Group gap={6} wrap="nowrap">
-                <div className="clip">
-                  <RunLink run={run} />
-                </div>
-                {run.tags.slice(0, 3).map((tag) => (
-                  <span key={tag} className="tag clip">
-                    {tag}
-                  </span>
-                ))}
-              </Group>,
+              <Name run={run} />,
               <Group gap={6} wrap="nowrap" title={run.reason ?? undefined}>
                 <StateBadge of={run} />
                 {run.state === "running" && run.total_steps && (
@@ -94,14 +85,9 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
                     {percent(run.step / run.total_steps, 0)}
                   </Text>
                 )}
-                {run.state === "failed" && (
-                  <Text size="xs" c="dimmed" className="clip">
-                    {run.reason?.split("\n")[0]}
-                  </Text>
-                )}
               </Group>,
+              <Owner of={run} />,
               ...columns.map(cell),
-              run.user,
               duration(elapsed(run, now)),
               <Ago time={run.created} />,
             ]}
@@ -109,5 +95,29 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
         );
       })}
     </Rows>
+  );
+}
+
+/** A rate that a search has drawn has sixteen digits. */
+const brief = (value: unknown) =>
+  typeof value === "number" && !Number.isInteger(value) ? number(value, 6) : setting(value);
+
+function Name({ run }: { run: Run }) {
+  return (
+    <div className="run-name">
+      <div className="clip">
+        <RunLink run={run} />
+      </div>
+      {run.tags.slice(0, 3).map((tag) => (
+        <span key={tag} className="tag clip" title={tag}>
+          {tag}
+        </span>
+      ))}
+      {run.state === "failed" && run.reason && (
+        <Text size="xs" c="dimmed" w="100%" truncate title={run.reason}>
+          {run.reason}
+        </Text>
+      )}
+    </div>
   );
 }

@@ -6,6 +6,7 @@ import torch
 
 from stoker.models.average import FollowWeights
 from stoker.models.vision import audition
+from stoker.models.vision.prediction import predict
 from stoker.models.vision.trained import Trained
 from tests.accelerator.simulated import DEVICE
 from tests.tasks.discs import write_discs
@@ -43,6 +44,9 @@ def test_it_trains_resumes_and_predicts_as_on_the_cpu(studio, shapes, on_cpu):
     there = Trained.open(studio.home.run(run).checkpoints, device=DEVICE)
     assert next(there.model.parameters()).device == DEVICE
     torch.testing.assert_close(there.outputs(pixels), studio.trained(run).outputs(pixels))
+    files = [(path.name, path) for path in sorted(shapes.glob("*/*.png"))[::2]]
+    for ours, theirs in zip(predict(there, files), predict(studio.trained(run), files), strict=True):
+        assert ours == theirs | {"probabilities": pytest.approx(theirs["probabilities"], abs=1e-5)}
 
 
 @pytest.mark.parametrize("settings", [{}, {"accumulate": 2, "class_weights": "balanced", "precision": "bfloat16"}])

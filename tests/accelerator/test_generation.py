@@ -27,6 +27,9 @@ def test_it_trains_resumes_and_answers_as_on_the_cpu(workshop, base, few, on_cpu
     assert loop.scores == pytest.approx(plain.scores, rel=1e-3)
     there = family.open_model(workshop.home.run(run).checkpoints, "last", DEVICE)
     assert there.write(["sky"], most_tokens=3) == workshop.trained(run).write(["sky"], most_tokens=3)
+    request = {"dataset": loop.run.record.dataset, "split": "val"}
+    scored = family.evaluate(there, loop.run, request, lambda *_: None)
+    assert scored["loss"] == pytest.approx(workshop.evaluate(run, split="val")["loss"], rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ def test_it_trains_resumes_and_predicts_as_on_the_cpu(desk, topics, encoder):  #
     assert next(there.network.parameters()).device == DEVICE
     tokens = here.tokens([["my old cat"], ["the bus"]])
     torch.testing.assert_close(there.infer(tokens).outputs, here.infer(tokens).outputs)
+    assert there.answers([["the bus"]])[0]["label"] == here.answers([["the bus"]])[0]["label"]
 
 
 @pytest.mark.parametrize(("kind", "freeze"), [("bert", False), ("distilbert", False), ("bert", True)])

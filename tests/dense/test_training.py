@@ -51,6 +51,11 @@ def test_it_learns_and_an_evaluation_gives_the_runs_own_figures(studio, learned,
     assert records(learned.run.id, "verdict") and json.dumps(evaluation, allow_nan=False)
 
 
+def test_a_run_keeps_what_evaluating_its_test_gives(studio, learned):
+    kept = json.loads(studio.home.run(learned.run.id).final_evaluation.read_text())["evaluation"]
+    assert kept == json.loads(json.dumps(evaluated(studio, learned)))
+
+
 def test_it_is_scored_on_another_folder(studio, learned, task, tmp_path):
     evaluation = evaluated(studio, learned, data={"path": str(write_scenes(tmp_path, task, 3, seed=9, width=160))})
     assert (evaluation["split"], evaluation["images"]) == ("all", 3) and evaluation[SCORES[task]] > 0.85

@@ -153,7 +153,10 @@ def test_a_users_network_gets_none_of_the_servers_variables(new_lab, shapes, tmp
     """
     lab.start().write("net.py", source)
     run = lab.ends(lab.submit(data=str(shapes), model="net.py:build", steps=1))["id"]
-    for ask in (lambda: lab.client.evaluate(run), lambda: lab.client.predict(run, shapes / "box" / "000.png")):
+    for ask in (
+        lambda: lab.client.evaluate(run, split="val"),
+        lambda: lab.client.predict(run, shapes / "box" / "000.png"),
+    ):
         seen.unlink()
         ask()
         assert set(seen.read_text().splitlines()) == {str(["the admin's", None, None])}

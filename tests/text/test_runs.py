@@ -23,7 +23,9 @@ TEXTS = ["the old cat is here", "my bus", "so very " * POSITIONS + "snow"]
 
 
 def test_it_learns_and_shows_its_mistakes_as_texts(desk, knows_topics, topics, tmp_path):
-    assert desk.evaluate(knows_topics)["accuracy"] > 0.9
+    assert (evaluation := desk.evaluate(knows_topics))["accuracy"] > 0.9
+    kept = json.loads(desk.home.run(knows_topics).final_evaluation.read_text())["evaluation"]
+    assert kept.keys() == {*evaluation, "label_errors"} and kept["verdict"] == evaluation["verdict"]
     assert [each["label"] for each in desk.predict(knows_topics, *TEXTS[:2])] == ["None", "007"]
 
     table = [("None", TEXTS[0]), ("N/A", TEXTS[1]), ("007", ""), ("007", "bus " * POSITIONS)]

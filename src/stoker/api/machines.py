@@ -15,6 +15,16 @@ class ProcessView(TypedDict):
     memory: int | None
 
 
+class GpuJob(TypedDict):
+    id: str
+    kind: str
+    user: str
+    # The run whose model it uses.
+    run: str | None
+    done: int
+    total: int | None
+
+
 class GpuView(TypedDict):
     uuid: str
     index: int
@@ -33,6 +43,8 @@ class GpuView(TypedDict):
     throttling: list[str] | None
     processes: list[ProcessView] | None
     runs: list[str]
+    # The evaluation or prediction that holds it.
+    job: GpuJob | None
     # Another program, or another server, is using it.
     foreign: bool
     # The driver cannot reach it, which includes `hung`.

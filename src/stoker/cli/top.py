@@ -92,7 +92,7 @@ def render(overview: Overview, history: History) -> RenderableType:
         parts.append(
             table([f"WAITING ({overview['queued']:,})", "NAME", "USER", "PRIORITY", ""], line, right=["PRIORITY"])
         )
-    if not (runs or overview["queued"]):
+    if not (runs or overview["queued"] or any(gpu["job"] for each in overview["machines"] for gpu in each["gpus"])):
         parts.append(plain("Nothing is running or waiting.", "dim"))
     return Group(*parts)
 
@@ -112,6 +112,9 @@ def _gpu_row(gpu: GpuView, runs: dict[str, RunView], history: History) -> list[o
     past.append(gpu["utilization"])
     trace = "".join(" " if value is None else _LEVELS[min(7, int(value * 8 / 100))] for value in past)
     users = [plain(f"{run_id} ({runs[run_id]['user']})", "cyan") for run_id in gpu["runs"]]
+    if job := gpu["job"]:
+        share = f" {job['done'] / job['total']:.0%}" if job["total"] else ""
+        users.append(plain(f"{job['kind']} job {job['id']}{share} ({job['user']})", "cyan"))
     if gpu["lost"]:
         users.append(plain(gpu["state"], "red"))
     marks = {"another program": gpu["foreign"], "drained": gpu["drained"]}

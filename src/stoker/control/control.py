@@ -179,12 +179,13 @@ class Control:
         self._follow(now, is_watched=is_watched)
         if is_watched:
             self._audience.is_served.set()
-        if self._has_jobs:
-            with _logged("Following jobs"), self.edit(now) as edit:
-                self._advance_jobs(edit)
         for sweep_id in self._stirred_sweeps():
             with _logged(f"Advancing sweep {sweep_id}"), self.edit(now) as edit:
                 sweeps.advance(edit, sweep_id)
+        # After the sweeps, whose next runs have the first right to a GPU.
+        if self._has_jobs:
+            with _logged("Following jobs"), self.edit(now) as edit:
+                self._advance_jobs(edit)
         # What a run that has ended leaves free is handed on without a rest.
         if self._pace.is_due(now.uptime, self._conditions, may_rest=not self._ended):
             self._schedule(now)
@@ -244,7 +245,7 @@ class Control:
             return list(session.scalars(select(SweepRow.id).where(SweepRow.state == "running")))
 
     def _advance_jobs(self, edit: Edit) -> None:
-        ended, self._has_jobs = jobs.advance(edit)
+        ended, self._has_jobs = jobs.advance(edit, self.scheduler.spare_gpu)
         for job in ended:
             if job.kind == "import":
                 datasets.import_ended(edit, job)
@@ -266,7 +267,11 @@ class Control:
         folders = {run.id: self.home.run(run.id).attempt(run.attempts) for run in running}
         known = {followed.folder.path: followed for followed in self._followed.values()}
         self._followed = {run_id: known.get(folder.path) or Followed(folder) for run_id, folder in folders.items()}
-        self.launcher.occupy({uuid for run in running for uuid in run.gpus}, list(folders.values()))
+        on_gpus = jobs.on_gpus(edit.session)
+        gpus = {uuid for run in running for uuid in run.gpus}.union(*(job.gpus for job in on_gpus))
+        self.launcher.occupy(
+            gpus, [*folders.values(), *(self.home.job(job.id).attempt(job.attempts) for job in on_gpus)]
+        )
 
 
 @contextmanager

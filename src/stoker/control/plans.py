@@ -74,7 +74,9 @@ def plan_for(folder: RunFolder, start: Start, user: str) -> Plan:
 def plan_for_job(folder: RunFolder, start: Start, user: str, checked: RunFolder | None) -> Plan:
     """A job that tries the network of the run `checked` does so in that run's environment."""
     worker = [sys.executable, *_WORKER]
-    plan = Plan(worker, str(folder.path), gpus=list(start.gpus), sample_hardware=False, hang_timeout=1800, stop_grace=2)
+    plan = Plan(worker, str(folder.path), sample_hardware=False, hang_timeout=1800, stop_grace=2)
+    if start.gpus:
+        plan = replace(plan, gpus=list(start.gpus), machines=[start.machine])
     # If the run has been removed or cannot start, nothing hangs on its check.
     with suppress(StokerError, OSError):
         if own := checked and plan_for(checked, start, user):

@@ -1,6 +1,7 @@
 """Tells `policy` what is waiting and running, and carries out its decision."""
 
 import json
+import socket
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from stoker.control import attempts, disk_guard, jobs, precedence, stop_requests
 from stoker.control.edit import Edit
 from stoker.launch.launcher import MachineState
 from stoker.policy.fairness import HALF_LIFE
-from stoker.policy.queue import Gpu, Machine, Request, Running, Wait, Waiting, accrue, decide
+from stoker.policy.queue import Gpu, Machine, Request, Running, Start, Wait, Waiting, accrue, decide
 from stoker.policy.retry import may_interrupt
 from stoker.runtime.errors import StokerError
 from stoker.spec.resolved import ResolvedSpec
@@ -91,7 +92,7 @@ class Scheduler:
             self._usage = _past_usage(edit)
         self._usage = accrue(self._usage, self._running, uptime - (self._accrued_at or uptime))
         self._accrued_at = uptime
-        machines = as_machines(edit.launcher.machines(), set(edit.session.scalars(select(DrainRow.target))))
+        machines = _machines(edit)
         waiting, terms = self._waiting(edit, hold, machines)
         waiting = [replace(run, held=_STRAY) if run.id in strays else run for run in waiting]
         decision = decide(machines, waiting, self._holding(edit), self._usage, edit.now)
@@ -106,6 +107,17 @@ class Scheduler:
         moved = (run_id for run_id, wait in decision.waits.items() if wait != self.waits.get(run_id))
         edit.changes.update(("run", run_id) for run_id, _ in zip(moved, range(_PLACES_PUBLISHED), strict=False))
         self.waits = decision.waits
+
+    def spare_gpu(self, edit: Edit, job: JobRow) -> Start | None:
+        """One that is free and that no waiting run would get or is kept for, on this machine, which has the inputs."""
+        machines = _machines(edit)
+        if not any(machine.gpus for machine in machines):
+            return None
+        waiting, _ = self._waiting(edit, None, machines)
+        last = min((run.priority for run in waiting), default=0) - 1
+        asking = Waiting(job.id, job.user, Request(gpus=1, machine=socket.gethostname()), 0, last)
+        starts = decide(machines, [*waiting, asking], self._holding(edit), self._usage, edit.now).starts
+        return next((start for start in starts if start.run == job.id), None)
 
     def check_ended(self, edit: Edit, job: JobRow) -> None:
         run = edit.session.get(RunRow, job.run)
@@ -147,9 +159,16 @@ class Scheduler:
         return waiting, {run_id: terms for (run_id, _), terms in self._terms.items()}
 
     def _holding(self, edit: Edit) -> list[Running]:
-        return [
-            part for run, attempt in edit.running() if attempt.machine for part in _parts(_running(edit, run, attempt))
+        runs = (_running(edit, run, attempt) for run, attempt in edit.running() if attempt.machine)
+        # Jobs take no cores from runs.
+        of_jobs = [
+            Running(job.id, job.user, job.machine or "", tuple(job.gpus), cpus=0) for job in jobs.on_gpus(edit.session)
         ]
+        return [*(part for run in runs for part in _parts(run)), *of_jobs]
+
+
+def _machines(edit: Edit) -> list[Machine]:
+    return as_machines(edit.launcher.machines(), set(edit.session.scalars(select(DrainRow.target))))
 
 
 def _past_usage(edit: Edit) -> dict[str, float]:

@@ -11,14 +11,13 @@ from safetensors import SafetensorError, safe_open
 
 from stoker.datasets.families import DEFAULT_FAMILY, Progress, family_name
 from stoker.runtime.checkpoints import METADATA_FILE as METADATA_FILE
+from stoker.runtime.checkpoints import METADATA_KEY as METADATA_KEY
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
 from stoker.training.trial import Trial
 
-# The entry of an exported file that holds a model's metadata.
-METADATA_KEY = "stoker"
 _FAMILIES = {
     "dense": "stoker.models.dense.family",
     "generation": "stoker.models.generation.family",

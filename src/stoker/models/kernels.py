@@ -20,7 +20,7 @@ def quick_kernels(device: torch.device) -> AbstractContextManager[Any]:
 
     PyTorch gives them to MKL, which leaves an AMD processor's AVX-512 unused and so takes over twice as long.
     """
-    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
     return _OneDnn() if has_avx512 and not devices.is_accelerator(device) else nullcontext()
 
 

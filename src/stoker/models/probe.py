@@ -60,6 +60,10 @@ class Probe(ABC):
         """What a gallery shows of each input, where that is not a picture."""
         return None
 
+    def completed(self, evaluation: dict[str, Any]) -> dict[str, Any]:
+        """With what the family's own `evaluate` adds to the evaluation of a split."""
+        return evaluation
+
     def batches(self, ask: Callable[[str, list[int]], T], split: str, most: int | None = None) -> Iterator[T]:
         """`infer` or `features` over a split, or over an even sample of `most` inputs."""
         waiting = self._sample(split, most)

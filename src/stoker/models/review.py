@@ -19,7 +19,7 @@ from stoker.models.familiarity import FAMILIARITY_KEY, Familiarity
 from stoker.models.head import Head
 from stoker.models.held_out import write_held_out
 from stoker.models.probe import Probe
-from stoker.models.verdict import announce
+from stoker.models.verdict import announce, keep
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.files import read_json, write_json, write_text
 from stoker.runtime.folders import RunFolder
@@ -63,31 +63,37 @@ class Review(Calibrator):
         best = trial.run.checkpoints.select("best")
         # The loop has then tested the last weights instead.
         chosen = trial.run.checkpoints.select("last") if best.damage() else best
-        self._judge(trial, Head.of(self._head.target, read_calibration(chosen.path), self._head.noun))
+        evaluation = self._judge(trial, Head.of(self._head.target, read_calibration(chosen.path), self._head.noun))
         if familiarity := self._probe.familiarity(*(_FROZEN_SAMPLE if self._probe.frozen else _TRAINED_SAMPLE)):
             name = _familiarity_name(None if familiarity.frozen else chosen.mark.step)
             write_text(_new_file(trial, name), familiarity.dumps())
         if not self._checks_first:
             self._find_label_errors(trial)
+        # Folds share frozen features in the precision of training, and `evaluate` gives float32's scores.
+        if evaluation and not (self._probe.dataset.fold and self._probe.frozen):
+            evaluation = self._probe.completed(evaluation) | {"dataset": trial.run.record.dataset}
+            keep(trial.run, chosen, with_label_errors(evaluation, trial.run.attempt.run))
 
-    def _judge(self, trial: Trial, head: Head) -> None:
+    def _judge(self, trial: Trial, head: Head) -> dict[str, Any] | None:
         probe = self._probe
         split = next(name for name in ("test", "val", "train") if probe.dataset.sizes.get(name))
         if split == "train":
             alone = f"No {head.noun}s were held out, so nothing shows how good the model is. Set data.test."
             announce(trial.run, {"verdict": "The model is untested.", "warnings": [alone]})
-            return
+            return None
         outputs = torch.cat([each.outputs for each in probe.batches(probe.infer, split)])
-        if outputs.isfinite().all():
-            truths, paths, texts = probe.truths(split), probe.paths(split), probe.texts(split)
-            announce(trial.run, evaluation := evaluate_split(head, probe.dataset, split, [(outputs, truths)], paths))
-            if probe.dataset.fold:
-                answers = (
-                    {"path": path, **({"text": texts[at]} if texts else {}), "truth": head.target.caption(truths[at])}
-                    | {"task": head.target.task, **head.answer(outputs[at])}
-                    for at, path in enumerate(paths)
-                )
-                write_held_out(trial.run.attempt.run, evaluation, answers)
+        if not outputs.isfinite().all():
+            return None
+        truths, paths, texts = probe.truths(split), probe.paths(split), probe.texts(split)
+        announce(trial.run, evaluation := evaluate_split(head, probe.dataset, split, [(outputs, truths)], paths))
+        if probe.dataset.fold:
+            answers = (
+                {"path": path, **({"text": texts[at]} if texts else {}), "truth": head.target.caption(truths[at])}
+                | {"task": head.target.task, **head.answer(outputs[at])}
+                for at, path in enumerate(paths)
+            )
+            write_held_out(trial.run.attempt.run, evaluation, answers)
+        return evaluation
 
     def _find_label_errors(self, trial: Trial) -> None:
         probe, names = self._probe, self._head.target.names

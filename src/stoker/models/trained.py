@@ -38,10 +38,10 @@ class TrainedModel(ABC):
         if source.is_file():
             return cls(cls.read(source, source.name, is_bundle=True), source, None, device)
 
-        def load(folder: Path, step: int) -> Self:
-            return cls(cls.read(folder, f"Run {source.parent.name}", is_bundle=False), source, step, device)
-
-        return read_chosen(source, which, load, verify=True)
+        name = f"Run {source.parent.name}"
+        return read_chosen(
+            source, which, lambda at, step: cls(cls.read(at, name, is_bundle=False), source, step, device), verify=True
+        )
 
 
 class Uninitialized(TorchFunctionMode):

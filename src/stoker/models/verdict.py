@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from stoker.runtime.checkpoints import Checkpoint
+from stoker.runtime.files import write_json
 from stoker.runtime.folds import Fold
 from stoker.runtime.run import Run
 
@@ -51,6 +53,14 @@ def never_predicted(names: Sequence[str]) -> list[str]:
     more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
     subject = f"The class {named} is" if len(names) == 1 else f"The classes {named}{more} are"
     return [f"{subject} never predicted. More examples may help."] if names else []
+
+
+def keep(run: Run, checkpoint: Checkpoint, evaluation: Mapping[str, Any]) -> None:
+    """Store what `stoker evaluate` would make of the run's own dataset, which the server then gives at once."""
+    folder = run.attempt.run
+    folder.review.mkdir(exist_ok=True)
+    whole = {"step": checkpoint.mark.step, "dataset": run.record.dataset, **evaluation}
+    write_json(folder.final_evaluation, {"checkpoint": checkpoint.path.name, "evaluation": whole})
 
 
 def announce(run: Run, evaluation: Mapping[str, Any]) -> None:

@@ -20,6 +20,8 @@ WEIGHTS = "model.safetensors"
 FROZEN_WEIGHTS = "frozen-*.safetensors"
 # What a data run's model needs beside its weights.
 METADATA_FILE = "classifier.json"
+# The entry of an exported file that holds the same.
+METADATA_KEY = "stoker"
 # Where a checkpoint carries the code of its network.
 CODE_FOLDER = "code"
 KEEP_NEWEST = 2

@@ -121,6 +121,7 @@ class RunFolder:
         self.output = path / "output"
         # What a data run found out beside its weights.
         self.review = path / "review"
+        self.final_evaluation = self.review / "evaluation.json"
         # Of a fold of a cross-validation.
         self.held_out_answers = self.review / "held-out.jsonl"
         self.held_out_figures = self.review / "held-out.json"

@@ -134,7 +134,7 @@ class AttemptRow(OfRun, Base):
 
 
 class RemovedAttemptRow(Base):
-    """What an attempt of a removed run had used."""
+    """What an attempt of a removed run had used, or a job on a GPU, whose `run` is empty."""
 
     __tablename__ = "removed_attempts"
 
@@ -261,6 +261,12 @@ class JobRow(Work, Base):
     done: Mapped[int] = mapped_column(default=0)
     total: Mapped[int | None]
     created: Mapped[float]
+    # The same for jobs that give the same result.
+    key: Mapped[str | None]
+    # While it holds a GPU: which, where, and since when.
+    gpus: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    machine: Mapped[str | None]
+    began: Mapped[float | None]
 
 
 class DrainRow(Base):

@@ -9,7 +9,7 @@ from stoker.models.review import with_label_errors
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
-from stoker.training.devices import CPU
+from stoker.training.devices import choose_device, is_accelerator
 from stoker.worker.allocator import keep_freed_memory
 from stoker.worker.startup import uncollected
 from stoker.worker.sure_failures import fails_anywhere
@@ -29,7 +29,7 @@ def check(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, An
 
 
 def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    family, model = _open(request)
+    family, model = _open(run, request)
     evaluation = family.evaluate(model, run, request, progress)
     if request.get("threshold") is not None and "threshold" not in evaluation:
         raise StokerError(f"threshold: has no effect on a model for {evaluation['task']}. Remove it.")
@@ -40,14 +40,14 @@ def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str,
 
 
 def predict(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    family, model = _open(request)
+    family, model = _open(run, request)
     if request.get("texts"):
         require_input(family, "text")
     return family.predict(model, run, request, progress)
 
 
 def export(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    family, model = _open(request)
+    family, model = _open(run, request)
     # The release's jobs name no format.
     require_export(family, request.get("format", Path(request["file"]).suffix[1:]))
     # An exporter loads much of PyTorch, and makes a graph of objects.
@@ -55,9 +55,10 @@ def export(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, A
         return family.export(model, run, request, progress)
 
 
-def _open(request: dict[str, Any]) -> tuple[Family, Any]:
+def _open(run: Run, request: dict[str, Any]) -> tuple[Family, Any]:
     source, which = Path(request["model"]["source"]), request["model"]["which"]
-    keep_freed_memory()
+    if not is_accelerator(device := choose_device(run)):
+        keep_freed_memory()
     with uncollected():
         family = family_of_model(source, which)
-        return family, family.open_model(source, which, CPU)
+        return family, family.open_model(source, which, device)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from stoker.datasets.dense.packed import DenseDataset
-from stoker.models.dense.evaluation import side_by_side, summarize
+from stoker.models.dense.evaluation import side_by_side, summarize, worst_images
 from stoker.models.dense.head import DenseHead
 from stoker.models.dense.metadata import DenseMetadata
 from stoker.models.dense.trained import Finder
 from stoker.models.families import METADATA_FILE
 from stoker.models.held_out import write_held_out
-from stoker.models.verdict import announce, with_verdict
+from stoker.models.verdict import announce, keep, with_verdict
 from stoker.models.vision.own_network import copy_code
 from stoker.models.vision.saved import read_metadata
 from stoker.runtime.checkpoints import CODE_FOLDER
@@ -86,7 +86,7 @@ class Review(Callback):
             return
         best = trial.run.checkpoints.select("best")
         # Otherwise the loop has tested the last weights, whose threshold the head has.
-        if not best.damage() and (stored := read_metadata(best.path)):
+        if (is_whole := not best.damage()) and (stored := read_metadata(best.path)):
             self._head.threshold = DenseMetadata.of(stored).threshold
         split, fold = self._dataset.split(name), self._dataset.fold
         comparisons: Sequence[Any] = self._comparisons.kept
@@ -94,6 +94,9 @@ class Review(Callback):
             comparisons = [self._finder.compare(split, index) for index in range(len(split))]
         evaluation = with_verdict(summarize(self._head, name, comparisons, self._dataset.leaked(name)), fold=fold)
         announce(trial.run, evaluation)
+        if is_whole:
+            blocks = [*evaluation["blocks"], worst_images(self._finder, split, comparisons)]
+            keep(trial.run, best, evaluation | {"blocks": blocks})
         if fold:
             answers = (
                 {"path": path, "task": self._head.target.task, **self._head.answer(self._finder.find_in(split, index))}

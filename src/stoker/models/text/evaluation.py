@@ -12,15 +12,15 @@ from torch import Tensor
 
 from stoker.datasets.families import Progress, open_dataset
 from stoker.datasets.labels import read_labels
-from stoker.datasets.names import counted
 from stoker.datasets.text.labelled import LabelledTexts
 from stoker.datasets.text.source import digest, open_texts
 from stoker.models.evaluation import choose_split, evaluate_outputs
-from stoker.models.text.probe import AT_ONCE, shown
+from stoker.models.text.probe import AT_ONCE, with_texts
 from stoker.models.text.trained import Trained
 from stoker.models.verdict import with_verdict
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import RunFolder
+from stoker.runtime.folds import Fold
 from stoker.spec.data import DataSpec
 
 
@@ -35,8 +35,7 @@ def evaluate_dataset(trained: Trained, folder: Path, split: str | None, progress
     texts, own = list(dataset.contents(name)), _learnt_from(trained)
     is_own = own and (own.folder, own.fold) == (dataset.folder, dataset.fold)
     leaked = dataset.leaked(name) if is_own else _repeated(texts, own)
-    evaluation = _evaluate(trained, name, texts, truths, dataset.paths(name), leaked, progress)
-    return with_verdict(evaluation, "text", dataset.fold)
+    return _evaluate(trained, name, texts, truths, dataset.paths(name), leaked, progress, dataset.fold)
 
 
 def evaluate_source(trained: Trained, spec: DataSpec, split: str | None, progress: Progress) -> dict[str, Any]:
@@ -54,7 +53,7 @@ def evaluate_source(trained: Trained, spec: DataSpec, split: str | None, progres
     truths = target.translate(labels.target, labels.target.encode([chosen[entry.shelf] for entry in entries]))
     texts, paths = [json.loads(entry.file.location) for entry in entries], [entry.file.path for entry in entries]
     evaluation = _evaluate(trained, name, texts, truths, paths, _repeated(texts, _learnt_from(trained)), progress)
-    return with_verdict(evaluation | {"skipped": skipped}, "text")
+    return evaluation | {"skipped": skipped}
 
 
 def _learnt_from(trained: Trained) -> LabelledTexts | None:
@@ -80,8 +79,8 @@ def _evaluate(
     paths: list[str],
     leaked: list[int],
     progress: Progress,
+    fold: Fold | None = None,
 ) -> dict[str, Any]:
-    """It lacks only its verdict."""
     truncated = 0
 
     def batches() -> Iterator[tuple[Tensor, NDArray[Any]]]:
@@ -92,13 +91,5 @@ def _evaluate(
             truncated += int(tokens.truncated.sum())
             progress(start + len(tokens), len(texts))
 
-    evaluation = evaluate_outputs(trained.head, split, batches(), paths, leaked)
-    evaluation["truncated"] = truncated
-    if truncated:
-        limit = f"the first {trained.metadata.max_length:,} tokens"
-        evaluation["warnings"].append(f"Truncated {truncated:,} of {counted(len(texts), 'text')} to {limit}.")
-    galleries = (block["items"] for block in evaluation["blocks"] if block["kind"] == "gallery")
-    for items in (*galleries, evaluation.get("mistakes", ())):
-        for item in items:
-            item["text"] = shown(texts[item["index"]])
-    return evaluation
+    evaluation = with_verdict(evaluate_outputs(trained.head, split, batches(), paths, leaked), "text", fold)
+    return with_texts(evaluation, texts, truncated, trained.metadata.max_length)

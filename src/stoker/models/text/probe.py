@@ -1,6 +1,6 @@
 """What a network makes of texts on its way to the outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from stoker.datasets.names import counted
 from stoker.datasets.text.labelled import LabelledTexts
 from stoker.models.probe import Inference, Probe
 from stoker.models.text.network import Classifier
@@ -26,6 +27,16 @@ def inference(network: Classifier, features: Tensor) -> Inference:
 def shown(texts: list[str]) -> str:
     """A text or a pair, as a gallery has it."""
     return "\n".join(text if len(text) <= 2000 else f"{text[:2000]}\N{HORIZONTAL ELLIPSIS}" for text in texts)
+
+
+def with_texts(evaluation: dict[str, Any], texts: Sequence[list[str]], truncated: int, limit: int) -> dict[str, Any]:
+    """Puts the texts into an evaluation's galleries, and says how many were cut to `limit` tokens."""
+    galleries = (block["items"] for block in evaluation["blocks"] if block["kind"] == "gallery")
+    for items in (*galleries, evaluation.get("mistakes", ())):
+        for item in items:
+            item["text"] = shown(texts[item["index"]])
+    cut = f"Truncated {truncated:,} of {counted(len(texts), 'text')} to the first {limit:,} tokens."
+    return evaluation | {"truncated": truncated, "warnings": [*evaluation["warnings"], *[cut] * bool(truncated)]}
 
 
 class TextProbe(Probe):

@@ -23,7 +23,7 @@ from stoker.models.text import origin, recipes
 from stoker.models.text.fitting import fit_output
 from stoker.models.text.network import Classifier
 from stoker.models.text.packing import usual_shape
-from stoker.models.text.probe import TextProbe
+from stoker.models.text.probe import TextProbe, with_texts
 from stoker.models.text.samples import Samples, features_of
 from stoker.models.text.saved import DESCRIPTION, Saved, describe
 from stoker.models.text.tokens import Tokens
@@ -223,6 +223,11 @@ class _TrialProbe(TextProbe):
     def __init__(self, trial: TextTrial, network: Classifier) -> None:
         super().__init__(trial.dataset, network, trial.sets, frozen=trial.freeze is True)
         self._trial = trial
+
+    def completed(self, evaluation: dict[str, Any]) -> dict[str, Any]:
+        split, limit = evaluation["split"], self._trial.origin.metadata.max_length
+        truncated = int(self._sets[split].tokens.truncated.sum())
+        return with_texts(evaluation, list(self.dataset.contents(split)), truncated, limit)
 
     def features(self, split: str, positions: list[int]) -> Tensor:
         trial = self._trial

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch._compile import _disable_dynamo
 
 _DEFERRED = {
     ("torch._dynamo.utils", ("is_compile_supported",)),
@@ -29,7 +30,7 @@ def import_quickly(library: str) -> Any:
         return usual_import(name, globals, locals, fromlist, level)
 
     def disable(function: Any = None, recursive: bool = True, **_: Any) -> Any:
-        return torch._disable_dynamo(function, recursive)
+        return _disable_dynamo(function, recursive)
 
     builtins.__import__, torch.compiler.disable = deferring, disable  # type: ignore[assignment]
     try:

@@ -3,8 +3,9 @@
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from stoker.api.machines import GpuState, GpuView, MachineView, Overview
+from stoker.api.machines import GpuJob, GpuState, GpuView, MachineView, Overview
 from stoker.control.control import Control
+from stoker.control.jobs import on_gpus
 from stoker.hardware.samples import GpuReading
 from stoker.launch.launcher import MachineState
 from stoker.server.runs.views import run_view
@@ -23,8 +24,13 @@ def overview(control: Control, session: Session) -> Overview:
     for run in running:
         for uuid in run.gpus:
             holders.setdefault(uuid, []).append(run.id)
+    jobs: dict[str, GpuJob] = {
+        uuid: {"id": job.id, "kind": job.kind, "user": job.user, "run": job.run, "done": job.done, "total": job.total}
+        for job in on_gpus(session)
+        for uuid in job.gpus
+    }
     return {
-        "machines": [_machine_view(state, holders, drained) for state in control.machines()],
+        "machines": [_machine_view(state, holders, jobs, drained) for state in control.machines()],
         "running": [run_view(control, run) for run in running],
         "queue": [run_view(control, run) for run in sorted(queue, key=lambda run: waits[run.id].place)],
         "queued": session.scalar(select(func.count()).where(RunRow.state == "queued")) or 0,
@@ -32,7 +38,9 @@ def overview(control: Control, session: Session) -> Overview:
     }
 
 
-def _machine_view(state: MachineState, holders: dict[str, list[str]], drained: set[str]) -> MachineView:
+def _machine_view(
+    state: MachineState, holders: dict[str, list[str]], jobs: dict[str, GpuJob], drained: set[str]
+) -> MachineView:
     gpus = state.gpus.devices.items()
     return {
         "name": state.name,
@@ -44,7 +52,13 @@ def _machine_view(state: MachineState, holders: dict[str, list[str]], drained: s
         "disk_total": state.readings.disk_total,
         "drained": state.name in drained,
         "gpus": [
-            _gpu_view(gpu, holders.get(uuid, []), uuid in state.foreign, bool({uuid, gpu.parent, state.name} & drained))
+            _gpu_view(
+                gpu,
+                holders.get(uuid, []),
+                jobs.get(uuid),
+                uuid in state.foreign,
+                bool({uuid, gpu.parent, state.name} & drained),
+            )
             for uuid, gpu in gpus
         ],
         "gaps": list(state.gpus.gaps),
@@ -52,12 +66,12 @@ def _machine_view(state: MachineState, holders: dict[str, list[str]], drained: s
     }
 
 
-def _gpu_view(gpu: GpuReading, runs: list[str], foreign: bool, drained: bool) -> GpuView:
+def _gpu_view(gpu: GpuReading, runs: list[str], job: GpuJob | None, foreign: bool, drained: bool) -> GpuView:
     states: dict[GpuState, object] = {
         "hung": gpu.hung,
         "lost": gpu.lost,
         "drained": drained,
-        "busy": runs,
+        "busy": runs or job,
         "foreign": foreign,
     }
     return {
@@ -78,6 +92,7 @@ def _gpu_view(gpu: GpuReading, runs: list[str], foreign: bool, drained: bool) ->
         if gpu.processes is None
         else [{"pid": each.pid, "memory": each.memory} for each in gpu.processes],
         "runs": runs,
+        "job": job,
         "foreign": foreign,
         "lost": gpu.unreachable,
         "hung": gpu.hung,

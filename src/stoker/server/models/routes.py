@@ -21,21 +21,17 @@ from stoker.api.models import (
     TextRequest,
 )
 from stoker.control import jobs
-from stoker.control.edit import Edit
 from stoker.runtime.checkpoints import METADATA_FILE, Checkpoints
-from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, StokerError
+from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import read_json
 from stoker.server.context import Asker, Controlling, NamedRun, Reading
 from stoker.server.jobs.results import job_result
 from stoker.server.jobs.views import job_view
+from stoker.server.models import evaluations
 from stoker.server.models.predictor import Predictor
 from stoker.server.models.source import ModelSource, find_model
+from stoker.server.models.workload import repays_gpu
 from stoker.server.uploads.routes import TAKES_BYTES
-from stoker.spec.data import DataSpec
-from stoker.spec.dense import DenseKeys
-from stoker.store.find import find_dataset
-
-_LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding", "text_column", *DenseKeys.model_fields)
 
 
 @asynccontextmanager
@@ -97,32 +93,8 @@ def inspect_image(model: NamedModel, image: UploadedImage, request: Request, lab
 
 @router.post("/models/evaluations", status_code=201)
 def start_evaluation(request: EvaluationRequest, control: Controlling, person: Asker) -> JobView:
-    with control.edit() as edit:
-        model = find_model(control.home, edit.session, person, request["model"])
-        data = DataSpec.parse(request.get("data")) if request.get("data") else None
-        if data and person.role == "viewer":
-            raise ForbiddenError("A viewer may see a model's results only on the images that it was trained with.")
-        is_source = data is not None and data.is_source
-        if data and (idle := sorted(data.dump().keys() - {"path", *(_LIST_KEYS if is_source else ())})):
-            raise StokerError(
-                f"{idle[0]}: has no effect here, since images are prepared as the model's were. Remove it."
-            )
-        dataset = None if is_source else _imported(edit, model, data)
-        asked = model.learnt_from if dataset and dataset == model.dataset else dataset
-        images = {
-            "dataset": asked,
-            "learnt_from": model.learnt_from,
-            "data": data and data.dump(),
-            "split": request.get("split"),
-        }
-        work = {
-            "model": model.dump(),
-            **images,
-            "threshold": request.get("threshold"),
-            "bounds": person.bounds(control.home),
-        }
-        job = jobs.add(edit, "evaluate", work, user=person.name, run=model.run, dataset=dataset)
-    return job_view(control, job)
+    """If the result exists, the job has finished already."""
+    return job_view(control, evaluations.start(control, person, request))
 
 
 @router.get("/models/evaluations/{job}")
@@ -137,18 +109,19 @@ def start_predictions(request: PredictionRequest, control: Controlling, person: 
     inputs, texts = request.get("inputs", []), request.get("texts", [])
     if not (inputs or texts) or not all(each["path"].startswith("/") for each in inputs):
         raise StokerError("inputs: expected one or more images, tables or folders, each with an absolute path.")
+    with control.database() as session:
+        model = find_model(control.home, session, person, request["model"])
+    work: dict[str, Any] = {
+        "model": model.dump(),
+        "inputs": inputs,
+        "texts": texts,
+        "file": "predictions.jsonl",
+        "bounds": person.bounds(control.home),
+    }
+    work |= {"threshold": request.get("threshold"), "drawings": request.get("drawings", False)}
+    gpu = repays_gpu(control.home, person, model, work)
     with control.edit() as edit:
-        model = find_model(control.home, edit.session, person, request["model"])
-        bounds = person.bounds(control.home)
-        work: dict[str, Any] = {
-            "model": model.dump(),
-            "inputs": inputs,
-            "texts": texts,
-            "file": "predictions.jsonl",
-            "bounds": bounds,
-        }
-        work |= {"threshold": request.get("threshold"), "drawings": request.get("drawings", False)}
-        job = jobs.add(edit, "predict", work, user=person.name, run=model.run)
+        job = jobs.add(edit, "predict", work, user=person.name, run=model.run, gpu=gpu)
     return job_view(control, job)
 
 
@@ -170,13 +143,3 @@ def get_job_file(
     if not (name := job_result(control.home, session, job, "export", "predict").get(part)):
         raise NotFoundError(f"Job {job} made no {part}.")
     return FileResponse(control.home.job(job).output / name, media_type="application/octet-stream", filename=name)
-
-
-def _imported(edit: Edit, model: ModelSource, data: DataSpec | None) -> str:
-    if data is None:
-        if model.dataset is None:
-            raise StokerError("The images that this model was trained on are not here. Name some to evaluate it on.")
-        return model.dataset
-    if (row := find_dataset(edit.session, data.path)).job:
-        raise ConflictError(f"{row.name} is still being imported. Evaluate on it when that has ended.")
-    return row.id

@@ -1,15 +1,20 @@
 """From what a user types to a trained model that a child process can open."""
 
+import json
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from safetensors import SafetensorError, safe_open
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from stoker.datasets.sources.confinement import confined, require_allowed
-from stoker.runtime.checkpoints import Checkpoints, split_checkpoint
+from stoker.runtime.checkpoints import METADATA_FILE, METADATA_KEY, Checkpoint, Checkpoints, split_checkpoint
 from stoker.runtime.errors import NotFoundError, StokerError
+from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home
 from stoker.runtime.folds import Fold, fold_id
 from stoker.server.people.permissions import check_checkpoint
@@ -29,6 +34,19 @@ class ModelSource:
     # The run's dataset, unless that has been removed.
     dataset: str | None = None
     fold: Fold | None = None
+    # The one that `which` names now. A bundle has none.
+    checkpoint: Checkpoint | None = None
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """Empty where it cannot be read. Whatever opens the model then says why."""
+        try:
+            if self.checkpoint:
+                return dict(read_json(self.checkpoint.path / METADATA_FILE))
+            with safe_open(self.path, "np") as bundle:
+                return dict(json.loads((bundle.metadata() or {})[METADATA_KEY]))
+        except (OSError, SafetensorError, KeyError, ValueError, TypeError):
+            return {}
 
     @property
     def learnt_from(self) -> str | None:
@@ -56,6 +74,6 @@ def find_model(home: Home, session: Session, person: Person, reference: str) -> 
             f"Fetch its weights with `stoker get {run.id}`."
         )
     checkpoints = home.run(run.id).checkpoints
-    check_checkpoint(person, Checkpoints(checkpoints).select(which).path)
+    check_checkpoint(person, (chosen := Checkpoints(checkpoints).select(which)).path)
     dataset = session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset))
-    return ModelSource(checkpoints, which, run.id, dataset, DataSpec.parse(run.spec["data"]).held_out)
+    return ModelSource(checkpoints, which, run.id, dataset, DataSpec.parse(run.spec["data"]).held_out, chosen)

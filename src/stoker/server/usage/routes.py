@@ -50,7 +50,9 @@ def get_use_by_user(session: Reading, days: Annotated[int, Query(ge=1, le=36500)
     seconds = ended - func.max(attempt.began, since)
     hours, gpu_hours = func.sum(seconds) / 3600, func.sum(seconds * func.json_array_length(attempt.gpus)) / 3600
     energy = func.sum(attempt.energy * seconds / (ended - attempt.began))
-    query = select(attempt.user, func.count(distinct(attempt.run)), hours, gpu_hours, energy).group_by(attempt.user)
+    # Jobs add to the hours, but are no runs.
+    runs = func.count(distinct(func.nullif(attempt.run, "")))
+    query = select(attempt.user, runs, hours, gpu_hours, energy).group_by(attempt.user)
     rows = session.execute(query.order_by(gpu_hours.desc(), hours.desc()))
     return [
         {"user": user, "runs": runs, "hours": float(in_all), "gpu_hours": float(on_gpus), "energy_joules": joules}

@@ -1,0 +1,61 @@
+"""What makes a trained model quick changes none of its answers."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from stoker.models.kernels import quick_kernels
+from stoker.models.vision.evaluation import evaluate_dataset
+from stoker.runtime.files import read_json
+from stoker.training.devices import CPU
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_quick_kernels_give_the_usual_results_and_gradients(bias):
+    layer, inputs = nn.Linear(256, 128, bias), torch.randn(3, 50, 512)
+    for given in (inputs[..., ::2], inputs[..., :256].transpose(0, 1), inputs[0, 0, :256], inputs[:0, :, :256]):
+        with torch.no_grad(), quick_kernels(CPU):
+            quick = layer(given)
+        torch.testing.assert_close(quick, layer(given))
+    with quick_kernels(CPU):
+        layer(inputs[..., :256]).sum().backward()
+        with torch.no_grad(), torch.autocast("cpu"):
+            assert layer(inputs[..., :256]).dtype == torch.bfloat16
+    assert layer.weight.grad.any()
+
+
+def test_a_transformer_answers_as_timms_own_in_any_batch(studio, shapes):
+    import timm
+
+    run = studio.train(shapes, model={"name": "test_vit", "weights": "none"}, steps=2, batch_size=8).run.id
+    trained, plain = studio.trained(run, "last"), timm.create_model("test_vit", num_classes=3).eval()
+    plain.load_state_dict(studio.weights(run))
+    pixels = np.array(studio.dataset(shapes).split("test").images)
+    with torch.no_grad():
+        expected = plain(trained.inputs(pixels))
+    assert expected.std(0).min() > 1e-3
+    torch.testing.assert_close(trained.outputs(pixels), expected)
+    torch.testing.assert_close(torch.cat([trained.outputs(each[None]) for each in pixels]), expected)
+
+
+def test_a_run_keeps_what_evaluating_its_test_gives(studio, shapes, learned):
+    kept = read_json(studio.home.run(learned.run.id).final_evaluation)["evaluation"]
+    again = evaluate_dataset(studio.trained(learned.run.id), studio.dataset(shapes), None, lambda *_: None)
+    assert kept.keys() == {*again, "step", "dataset", "label_errors"}
+    assert (kept["verdict"], kept["confusion"]) == (again["verdict"], again["confusion"])
+    assert [block["kind"] for block in kept["blocks"][:-1]] == [block["kind"] for block in again["blocks"]]
+
+
+def test_timm_is_imported_without_the_compiler():
+    script = """
+import sys, torch
+from stoker.models.vision.imports import import_quickly
+disable, timm = torch.compiler.disable, import_quickly("timm")
+assert timm.is_model("resnet18") and "torch._dynamo" not in sys.modules and torch.compiler.disable is disable
+assert timm.models._hub.HfApi().endpoint
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

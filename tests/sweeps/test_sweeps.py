@@ -122,11 +122,11 @@ def test_it_stops_when_every_member_fails_the_same_way(shared_lab):
 
 
 def test_a_run_that_never_reports_the_metric_says_so(shared_lab):
-    source = "import stoker\nrun = stoker.init()\nrun.log({'val_loss': run.params['x']})"
+    source = "import stoker\nrun = stoker.init()\nrun.log({'val_los': run.params['x']})"
     search = {"space": {"params.x": {"min": 0.0, "max": 1.0}}, "max_parallel": 1}
     detail = shared_lab.ends(shared_lab.script(source, search=search), "failed")
     assert len(detail["runs"]) == 2
-    assert "never reported val/loss, so the sweep cannot judge it. Did you mean 'val_loss'?" in detail["reason"]
+    assert "never reported val/loss, so the sweep cannot judge it. Did you mean 'val_los'?" in detail["reason"]
 
 
 def test_a_search_that_runs_out_of_combinations_repeats_none(shared_lab):

@@ -100,6 +100,13 @@ class Ingest:
                 for name, value in record["values"].items():
                     self.pending[name].extend((step, round(record["time"] * 1000), value))
                 self.attempt.energy = record["joules"]
+            elif record["kind"] == "saved":
+                # The supervisor has copied what a command saved by itself.
+                self._on_saved(record)
+                self.edit.reschedule |= self.run.checkpoint is None
+                self.find_checkpoint()
+            elif record["kind"] == "restored":
+                self.attempt.first_step = record["step"]
             elif record["kind"] == "started":
                 self.run.pids = record["pids"]
                 if self.run.phase in ("setup", "starting"):

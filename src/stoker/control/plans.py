@@ -15,8 +15,9 @@ from stoker.policy.queue import Start
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
-from stoker.spec.command import arguments, placeholder_texts
+from stoker.spec.command import arguments, filled_in, placeholder_texts
 from stoker.spec.deepspeed_launcher import split_gpu_count
+from stoker.spec.extra_arguments import CHECKPOINT
 from stoker.spec.run import Spec
 from stoker.spec.units import parse_bytes, parse_seconds
 
@@ -66,6 +67,9 @@ def plan_for(folder: RunFolder, start: Start, user: str) -> Plan:
         will_listen=spec.kind != "command",
         memory_limit=parse_bytes(spec.resources.memory) if spec.resources else None,
         stop_grace=parse_seconds(spec.stop_grace or "30 seconds"),
+        resume_args=arguments(spec.resume_args, texts | {"checkpoint": CHECKPOINT}) if spec.resume_args else None,
+        checkpoints=spec.checkpoints and filled_in(spec.checkpoints, texts),
+        stop_signal=spec.stop_signal,
         hang_timeout=parse_seconds(spec.hang_timeout or ("never" if spec.command else "30 minutes")),
         tensorboard=spec.tensorboard,
     )

@@ -207,7 +207,10 @@ def _parts(whole: Running) -> list[Running]:
 def _running(edit: Edit, run: RunRow, attempt: AttemptRow) -> Running:
     spec = run.resolved
     interruptible = may_interrupt(
-        is_command=run.kind == "command", has_checkpoint=run.checkpoint is not None, max_restarts=spec.max_restarts
+        is_command=run.kind == "command",
+        # One that handles its stop_signal saves when it is asked to.
+        has_checkpoint=bool(run.checkpoint or spec.stop_signal),
+        max_restarts=spec.max_restarts,
     )
     return Running(
         run.id,

@@ -42,7 +42,7 @@ def pass_on(edit: Edit, run: RunRow, attempt: AttemptRow) -> None:
     if not (stop := winner(asked(attempt))):
         run.reason = None
         return
-    run.reason = RULES[stop].stopping if is_stopping(edit.home, run, attempt) else _UNHEARD[stop]
+    run.reason = RULES[stop].stopping if is_stopping(edit.home, run, attempt) else _unheard(run, stop)
     flag = folder_of(edit.home, run).flag(Flag.CANCEL if RULES[stop].insists else Flag.PAUSE)
 
     def raise_flag() -> None:
@@ -62,6 +62,14 @@ def is_stopping(home: Home, run: RunRow, attempt: AttemptRow) -> bool:
 
 def folder_of(home: Home, run: RunRow) -> AttemptFolder:
     return home.run(run.id).attempt(run.attempts)
+
+
+def _unheard(run: RunRow, stop: Stop) -> str:
+    spec, yet = run.resolved, "but it has not saved a checkpoint yet"
+    if spec.stop_signal:
+        yet = f"but it has not saved yet, and has no handler for {spec.stop_signal}"
+    saves_itself = spec.stop_signal or spec.checkpoints or spec.resume_args
+    return _UNHEARD[stop].replace(_NOT_LISTENING, f"{yet}, so it runs until then.") if saves_itself else _UNHEARD[stop]
 
 
 def _record(edit: Edit, attempt: AttemptRow, stops: set[str]) -> None:

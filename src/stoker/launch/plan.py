@@ -34,6 +34,10 @@ class Plan:
     # Stoker's own worker will answer a stop as soon as it is up, so it is waited for from the start.
     will_listen: bool = False
     stop_grace: float | None = 30
+    # Of a command that saves by itself, as in its spec.
+    resume_args: list[str] | None = None
+    checkpoints: str | None = None
+    stop_signal: str | None = None
     hang_timeout: float | None = None
     sample_hardware: bool = True
     # In bytes, for all its processes on one machine.

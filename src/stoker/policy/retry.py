@@ -81,7 +81,7 @@ def _outcome(ending: Ending) -> Outcome:
     if ending.disk_full and cause != "terminated" and not (stop and RULES[stop].state in ("cancelled", "finished")):
         # Whatever it was to be resumed after, it is room that it needs first.
         return Outcome("paused", RULES["disk_full"].reason, failures)
-    if cause in ("not_begun", "never_launched") or (is_clean and ending.acknowledged):
+    if cause in ("not_begun", "never_launched", "stopped") or (is_clean and ending.acknowledged):
         if stop := stop or ("pause" if ending.standalone else None):
             return Outcome(RULES[stop].state, RULES[stop].reason, failures, stop == "early_stop")
         return Outcome("queued", ending.exit.detail or "Interrupted.", failures)
@@ -114,13 +114,16 @@ def _what_happened(ending: Ending) -> str:
     code = ending.exit.code or 0
     by_cause = {
         "hung": ending.exit.detail or "It hung: there was no progress within hang_timeout. Its stacks are in the log.",
-        "killed": "It began to stop, but neither exited nor got on with a save within stop_grace, so it was killed."
-        if ending.acknowledged
-        else "It did not call run.should_stop() within stop_grace, so it was killed. "
-        "Call it more often, or give a longer stop_grace.",
+        "killed": ending.exit.detail
+        or (
+            "It began to stop, but neither exited nor got on with a save within stop_grace, so it was killed."
+            if ending.acknowledged
+            else "It did not call run.should_stop() within stop_grace, so it was killed. "
+            "Call it more often, or give a longer stop_grace."
+        ),
         "deleted": "Its folder was deleted or moved, so "
         + ("nothing more is recorded. It is asked to stop." if ending.standalone else "no process of it is left."),
-        "terminated": "It does not call run.should_stop(), so it was terminated.",
+        "terminated": ending.exit.detail or "It does not call run.should_stop(), so it was terminated.",
         "out_of_memory": "It ran out of memory, and was killed by the kernel's OOM killer. Hold less data in memory.",
         "memory_limit": f"It passed its memory limit: {ending.exit.detail}. Ask for more, or hold less data in memory.",
         "setup_failed": _with_output(

@@ -24,6 +24,8 @@ METADATA_FILE = "classifier.json"
 METADATA_KEY = "stoker"
 # Where a checkpoint carries the code of its network.
 CODE_FOLDER = "code"
+# Marks the copy of what a command saved by itself, and lists its files.
+COPY_RECORD = "stoker-copy.json"
 KEEP_NEWEST = 2
 _SCRATCH = ".scratch-"
 _DAMAGED = ".damaged"

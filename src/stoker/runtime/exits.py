@@ -12,6 +12,7 @@ Cause = Literal[
     "exited",  # by itself, or by a signal from elsewhere
     "not_begun",  # it was stopped before or during its setup
     "terminated",  # by a cancel that it was not listening for
+    "stopped",  # by the signal for a command that saves by itself, which can go on
     "killed",  # it did not stop within the grace period
     "hung",
     "out_of_memory",

@@ -217,3 +217,6 @@ class Flag:
     SUSPENDED = "suspended"
     HEARTBEAT = "heartbeat"
     LEFT_EARLY = "left-early"
+    # Of a command that saves by itself: it handled its stop signal and ended; its last save has been judged and copied.
+    ANSWERED = "answered"
+    SAVES_KEPT = "saves-kept"

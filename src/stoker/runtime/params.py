@@ -45,7 +45,7 @@ def leaf_keys(values: Mapping[str, Any], above: Keys = ()) -> Iterator[Keys]:
 
 def is_filled_in(spec: Mapping[str, Any], name: str) -> bool:
     """Whether the spec's command lines have a placeholder for this dotted name, or for a mapping that holds it."""
-    found = PLACEHOLDER.findall(f"{spec.get('command', '')} {spec.get('setup', '')}")
+    found = PLACEHOLDER.findall(" ".join(str(spec.get(key, "")) for key in ("command", "setup", "resume_args")))
     params = spec.get("params", {})
     meant = (f"params.{each}" if each in params or each.partition(".")[0] in params else each for each in found)
     return any(f"{name}.".startswith(f"{each}.") for each in meant)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any, Callable
 
 from stoker.runtime import disk
-from stoker.runtime.checkpoints import KEEP_NEWEST, Checkpoints, Mark, require_whole
+from stoker.runtime.checkpoints import COPY_RECORD, KEEP_NEWEST, Checkpoints, Mark, require_whole
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full
 from stoker.runtime.folders import AttemptFolder, Flag
@@ -165,7 +165,11 @@ class Recording:
 
     def restore(self) -> None:
         """Find the newest whole checkpoint, and record that history goes on from there."""
-        if not isinstance(self._journal, Journal):
+        if any(COPY_RECORD in each.digests for each in self.checkpoints.listed()):
+            # The program saved these by itself, and loads them by itself.
+            newest = None
+            self._starts_over = isinstance(self._journal, Journal) and self._journal.is_new
+        elif not isinstance(self._journal, Journal):
             # The recording process may not have set damaged ones aside yet.
             newest = next((each for each in reversed(self.checkpoints.listed()) if not each.damage()), None)
         else:

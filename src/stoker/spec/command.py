@@ -3,12 +3,16 @@
 import json
 import re
 import shlex
+import signal
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
+from stoker.runtime.errors import StokerError
 from stoker.runtime.params import PLACEHOLDER
+from stoker.spec.base import KeyProblem
+from stoker.spec.extra_arguments import CHECKPOINT, RESUME_ARGS, with_resume_args
 
 _SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"}
 
@@ -33,12 +37,49 @@ def _check(value: Any) -> Any:
     return value
 
 
+def _check_arguments(value: Any) -> Any:
+    line = shlex.join(map(str, value)) if isinstance(value, list) else value
+    if not isinstance(line, str) or not line.strip():
+        raise ValueError(f"expected arguments, such as --resume, but found {value!r}")
+    # The first may be a setting, as in Hydra's `ckpt_path=last.ckpt`.
+    _check(f"program {line}")
+    return line
+
+
+def _as_signal(value: Any) -> Any:
+    names = {each.value: each.name for each in signal.Signals}
+    text = str(value).upper()
+    return names.get(int(text), value) if text.isdecimal() else f"SIG{text.removeprefix('SIG')}"
+
+
 CommandLine = Annotated[str, BeforeValidator(_check)]
+Arguments = Annotated[str, BeforeValidator(_check_arguments)]
+StopSignal = Annotated[
+    Literal["SIGTERM", "SIGINT", "SIGUSR1", "SIGUSR2", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGXCPU", "SIGURG"],
+    BeforeValidator(_as_signal),
+]
 
 
 def arguments(line: str, texts: Mapping[str, str]) -> list[str]:
     """Split first and fill after, so that a placeholder's text is always part of one argument."""
-    return [PLACEHOLDER.sub(lambda match: texts.get(match[1], match[0]), word) for word in shlex.split(line)]
+    return [filled_in(word, texts) for word in shlex.split(line)]
+
+
+def filled_in(text: str, texts: Mapping[str, str]) -> str:
+    return PLACEHOLDER.sub(lambda match: texts.get(match[1], match[0]), text)
+
+
+def require_resumable(command: str, resume_args: str | None, checkpoints: str | None) -> None:
+    if RESUME_ARGS in command and not resume_args:
+        raise KeyProblem("resume_args", f"the command has a place for them, {RESUME_ARGS}, but none are given")
+    if CHECKPOINT in (resume_args or "") and not checkpoints:
+        raise KeyProblem(
+            "checkpoints", f"{CHECKPOINT} is the newest of these. Say where it saves, as in checkpoints=out"
+        )
+    try:
+        with_resume_args(shlex.split(command), shlex.split(resume_args or ""))
+    except StokerError as error:
+        raise KeyProblem("resume_args", str(error)) from None
 
 
 def placeholder_texts(spec: Mapping[str, Any], spellings: Mapping[str, Mapping[str, str]]) -> dict[str, str]:

@@ -26,6 +26,9 @@ class ResolvedSpec(BaseModel, frozen=True, defer_build=True, coerce_numbers_to_s
     # In seconds.
     time_limit: Annotated[float | None, BeforeValidator(parse_seconds)] = None
     max_restarts: int | None = None
+    resume_args: Any = None
+    checkpoints: Any = None
+    stop_signal: Any = None
     batch_size: int | None = None
     loader_workers: int | None = None
     validate_every: str | None = None

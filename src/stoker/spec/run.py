@@ -11,7 +11,7 @@ from stoker.runtime.errors import did_you_mean
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.base import Count, KeyProblem, Number, Positive, Section, SpecError, Whole
 from stoker.spec.best import BestSpec
-from stoker.spec.command import CommandLine
+from stoker.spec.command import Arguments, CommandLine, StopSignal, require_resumable
 from stoker.spec.data import DataSpec
 from stoker.spec.limits import MAX_TAGS
 from stoker.spec.model import ModelSpec
@@ -48,6 +48,7 @@ _LOOP_KEYS = {
 }
 _IMAGE_KEYS = {"augment", "ema", *takers("RunKeys")}
 _CODE_KEYS = {"python", "setup", "share"}
+_SELF_SAVING_KEYS = {"resume_args", "checkpoints", "stop_signal"}
 _NO_EFFECT: dict[Kind, tuple[set[str], str]] = {
     "data": (_CODE_KEYS | {"params"}, "a data run uses a built-in model and the server's Python"),
     "trial": (_IMAGE_KEYS, "a trial prepares its own data. Put your own settings under params"),
@@ -148,6 +149,12 @@ class Spec(Section):
     """Retry after this long with no progress and no output. Default: 30 minutes; for a command, never."""
     stop_grace: DurationText | None = None
     """How long a run may take to answer a stop, and again to save, before it is killed. Default: 30 seconds."""
+    resume_args: Arguments | None = None
+    """For a command that saves by itself: added once it has a checkpoint. {checkpoint} is the newest one's path."""
+    checkpoints: Annotated[Text, Field(min_length=1, max_length=1000)] | None = None
+    """Where such a command saves: a file, a folder or a pattern such as out/checkpoint-*."""
+    stop_signal: StopSignal | None = None
+    """The signal that makes such a command save and exit. Default: SIGTERM, and only once it has a checkpoint."""
 
     @property
     def kind(self) -> Kind:
@@ -174,6 +181,8 @@ class Spec(Section):
     @classmethod
     def takes(cls, kind: Kind, key: str) -> bool:
         if key in ("tensorboard", "metrics"):
+            return kind == "command"
+        if key in _SELF_SAVING_KEYS:
             return kind == "command"
         return key == kind if key in _NO_EFFECT else key not in _NO_EFFECT[kind][0]
 
@@ -248,6 +257,14 @@ class Spec(Section):
             raise KeyProblem("best.patience", "has no effect, since it counts the validations of Stoker's loop")
         if "CUDA_VISIBLE_DEVICES" in (self.env or {}):
             raise KeyProblem("env.CUDA_VISIBLE_DEVICES", "the queue sets this. Choose GPUs with resources.gpus")
+        return self
+
+    @model_validator(mode="after")
+    def _can_resume(self) -> Self:
+        if self.command:
+            require_resumable(self.command, self.resume_args, self.checkpoints)
+        elif given := sorted(key for key in _SELF_SAVING_KEYS if getattr(self, key)):
+            raise KeyProblem(given[0], "is for a command that saves by itself. Stoker's loop saves and resumes anyway")
         return self
 
     @model_validator(mode="after")

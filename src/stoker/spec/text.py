@@ -31,6 +31,8 @@ _TAKEN_AS_TYPED = {
     "python",
     "trial",
     "after",
+    "resume_args",
+    "checkpoints",
     "data.path",
     "data.encoding",
     "data.group",
@@ -92,7 +94,7 @@ def _keep_words_as_typed(spec: Node) -> None:
         )
 
     for key, node in list(_named_nodes(spec)):
-        if key in ("command", "setup", "tags") and isinstance(node, SequenceNode):
+        if key in ("command", "setup", "resume_args", "tags") and isinstance(node, SequenceNode):
             node.value = list(map(word, node.value))
         elif key == "env" and isinstance(node, MappingNode):
             node.value = [(name, word(value)) for name, value in node.value]

@@ -27,6 +27,7 @@ from stoker.launch.supervisor.output import Relay
 from stoker.launch.supervisor.ranks import STORE_HOST, Roll, rank_variables, with_first_error
 from stoker.launch.supervisor.sampler import Sampler
 from stoker.launch.supervisor.saves import SaveWatch
+from stoker.launch.supervisor.self_saving.script import SelfSavingScript
 from stoker.launch.workspace.workspace import Workspace
 from stoker.runtime import disk
 from stoker.runtime.errors import StokerError
@@ -64,6 +65,7 @@ class Supervisor:
         self.stop_stage: str | None = None
         self.kill_at: float | None = None
         self.save: SaveWatch | None = None
+        self.script: SelfSavingScript | None = None
         self.suspended: list[int] = []
         self.oom_kills, self.oom_at = processes.oom_kills(), -math.inf
         self.launch_inode = attempt.launch_file.stat().st_ino
@@ -100,9 +102,19 @@ class Supervisor:
             return self._ending("superseded")
         if self._asked_to_stop():
             return self._ending("not_begun")
+        if phase != "setup" and (self.plan.resume_args or self.plan.checkpoints or self.plan.stop_signal):
+            self.script = SelfSavingScript(
+                self.attempt, self.plan, self.workspace, self.sampler.journal, self.environment
+            )
+            try:
+                arguments = self.script.prepare()
+            except (OSError, StokerError) as error:
+                if is_disk_full(error):
+                    self.attempt.flag(Flag.DISK_FULL).touch()
+                return Exit("cannot_start", time.time(), detail=f"Its checkpoint could not be put in place: {error}.")
         try:
             ranks = (
-                self._start_ranks()
+                self._start_ranks(arguments)
                 if has_ranks
                 else {self._start(arguments, DURING_SETUP if phase == "setup" else {}): 0}
             )
@@ -112,13 +124,15 @@ class Supervisor:
         self.sampler.start(phase, list(ranks))
         roll = Roll(ranks, elastic=self.plan.elastic and has_ranks, size=self.plan.ranks)
         while True:
-            roll.note(children.collect(_POLL_SECONDS if self.kill_at else _WATCH_SECONDS))
+            roll.note(children.collect(_POLL_SECONDS if self.kill_at or self._is_signalled else _WATCH_SECONDS))
             self._note_oom_kills()
             if self._is_deleted():
                 children.end_all()
                 self.sampler.stop()
                 return self._ending("deleted")
-            if roll.is_over or self.guard.has_refused:
+            # A launcher may die of the signal while the script beneath it saves.
+            is_over = self.script.is_over(roll.is_over) if self.script and self._is_signalled else roll.is_over
+            if is_over or self.guard.has_refused:
                 break
             if self.memory.breach:
                 self.cause, self.detail, self.kill_at = "memory_limit", self.memory.breach, time.monotonic()
@@ -136,6 +150,11 @@ class Supervisor:
             time.sleep(children.TIDY_SECONDS)
         children.end_all()
         self.sampler.stop()
+        if self.script:
+            cause, detail = self.script.finish(code, is_ended=bool(self.cause), is_interrupted=self.is_interrupted)
+            if cause == "stopped":
+                return Exit(cause, time.time(), 0, _DISOWNED if self.attempt.has(Flag.DISOWNED) else "")
+            self.cause, self.detail = self.cause or cause, self.detail or detail
         if self.guard.has_refused:
             self.cause, self.detail, code = "gpu_unusable", self.guard.reason(), 1
             with suppress(OSError):
@@ -153,7 +172,11 @@ class Supervisor:
         # A command may also start ranks of its own, as torchrun does.
         return with_first_error(self.attempt, ending, roll.suspects if self.plan.ranks else range(_MOST_RANKS))
 
-    def _start_ranks(self) -> dict[int, int]:
+    @property
+    def _is_signalled(self) -> bool:
+        return bool(self.script and self.script.is_signalled)
+
+    def _start_ranks(self, arguments: list[str]) -> dict[int, int]:
         """The rank of each pid."""
         if self.plan.will_listen:
             # Stoker's own worker meets through a file.
@@ -167,7 +190,7 @@ class Supervisor:
                 write_json(self.attempt.rendezvous_file, listener.getsockname())
                 self._start([*STORE_HOST, str(listener.fileno())], None, keep=[listener.fileno()])
                 variables = rank_variables(self.attempt, self.plan, listener.getsockname(), self.environment)
-        return {self._start(self.plan.arguments, each): int(each["RANK"]) for each in variables}
+        return {self._start(arguments, each): int(each["RANK"]) for each in variables}
 
     def _await_rendezvous(self) -> None:
         while not (
@@ -209,7 +232,7 @@ class Supervisor:
             self.oom_kills, self.oom_at = count, time.monotonic()
 
     def _tell_of_suspension(self) -> None:
-        if (pids := processes.suspended(self.sampler.pids)) != self.suspended:
+        if not self._is_signalled and (pids := processes.suspended(self.sampler.pids)) != self.suspended:
             self.suspended, flag = pids, self.attempt.flag(Flag.SUSPENDED)
             with suppress(OSError):
                 flag.write_text(" ".join(map(str, pids))) if pids else flag.unlink()
@@ -222,6 +245,8 @@ class Supervisor:
 
     def _pass_on_stop(self, *, is_setup: bool) -> None:
         if self.cause:
+            return
+        if self.script and self.script.tend(is_asked_to_stop=self._asked_to_stop()):
             return
         if not self._asked_to_stop():
             # A pause may have been taken back.

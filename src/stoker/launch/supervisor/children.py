@@ -39,6 +39,7 @@ def signal_all(number: int) -> None:
 def end_all() -> None:
     kill_at = time.monotonic() + TIDY_SECONDS
     signal_all(signal.SIGTERM)
+    signal_all(signal.SIGCONT)
     while _has_children():
         collect(_POLL_SECONDS)
         if time.monotonic() > kill_at:

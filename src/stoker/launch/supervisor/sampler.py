@@ -51,6 +51,10 @@ class Sampler:
         """The attempt's processes, as of the last reading."""
         return self._pids
 
+    @property
+    def journal(self) -> Journal:
+        return self._journal
+
     def start(self, phase: str, pids: list[int]) -> None:
         self._journal.event("started", phase=phase, pids=pids)
         with suppress(OSError):

@@ -55,7 +55,7 @@ class SaveWatch:
         return _states(paths)
 
     def _open_for_writing(self) -> set[Path]:
-        files = {path for path, _, mode in _open_files() if mode != "r"}
+        files = {path for path, _, mode in open_files() if mode != "r"}
         return {path for path in files if not path.is_relative_to(self._attempt.path)} - _logs()
 
     def _has_new_shard(self) -> bool:
@@ -87,10 +87,11 @@ def _under(folder: Path) -> set[Path]:
 
 def _logs() -> set[Path]:
     """They grow too, but they are appended to or are a program's output."""
-    return {path for path, fd, mode in _open_files() if mode.startswith("a") or fd <= 2}
+    return {path for path, fd, mode in open_files() if mode.startswith("a") or fd <= 2}
 
 
-def _open_files() -> list[tuple[Path, int, str]]:
+def open_files() -> list[tuple[Path, int, str]]:
+    """The path, descriptor and mode of each file that the attempt's programs have open."""
     files = []
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):

@@ -1,7 +1,7 @@
 """Keeps what earlier attempts saved, when a program that has started over is about to overwrite or delete it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +48,12 @@ class EarlierFiles:
                 f"this attempt replaces {name}, which an earlier one saved. "
                 f"`stoker get` has what it replaces under earlier/{self._folder.name}/."
             )
+
+    def forget(self, paths: Iterable[Path]) -> None:
+        """These may be replaced, since the program goes on from them."""
+        for path in paths:
+            with suppress(FileNotFoundError):
+                self._names.pop(_identity(path), None)
 
     def keep_all(self) -> None:
         """For where writes cannot be seen coming."""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from stoker.launch.plan import Plan
 from stoker.launch.workspace import guard, layout
 from stoker.launch.workspace.earlier import EarlierFiles
-from stoker.launch.workspace.view import is_under
+from stoker.launch.workspace.view import View, is_under
 from stoker.runtime.credentials import digest_of_settings
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json
@@ -26,6 +26,8 @@ class Workspace:
     def __init__(self, attempt: AttemptFolder, plan: Plan) -> None:
         self._attempt, self._plan = attempt, plan
         self._guard: guard.Guard | None = None
+        self._view: View | None = None
+        self._earlier: EarlierFiles | None = None
         # Where programs start.
         self.folder = plan.folder
         self._copied: list[str] = []
@@ -36,12 +38,12 @@ class Workspace:
             return
         if attempt.number == 1:
             _require_unchanged(submission)
-        view = layout.lay_out(run, plan.share, _say, is_guarded=guard.is_available())
+        self._view = view = layout.lay_out(run, plan.share, _say, is_guarded=guard.is_available())
         self.folder = str(run.code.resolve())
         if submission.get("is_here", "PATH" in submission["environment"]):
             self._copied = [submission["code"]["root"], *submission["code"].get("beside", ())]
             self._full_paths = _pattern_for(run, submission["code"]["root"])
-        earlier = EarlierFiles(attempt, [*plan.share, *view.made()], _say)
+        self._earlier = earlier = EarlierFiles(attempt, [*plan.share, *view.made()], _say)
         if guard.is_available():
             self._guard = guard.Guard(view, earlier)
         else:
@@ -65,6 +67,16 @@ class Workspace:
         given = filter(None, [str(folder), *variables.get("PYTHONPATH", "").split(os.pathsep)])
         entries = (os.path.normpath(os.path.join(self.folder, entry)) for entry in given)
         return variables | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(entries))}
+
+    def own(self, path: Path) -> None:
+        """For a write of the supervisor's, which nothing guards: the folders on the way become the run's own."""
+        if self._view:
+            self._view.locate(os.getpid(), str(path), follow=False, taking_over=True)
+
+    def goes_on_from(self, saves: list[Path]) -> None:
+        """A program that resumes replaces its checkpoints by newer ones, so these are not kept under `earlier`."""
+        if self._earlier:
+            self._earlier.forget(saves)
 
     def guarding(self, start: Callable[[], Result]) -> Result:
         """Calls `start`. The processes that it starts write to their own copies."""

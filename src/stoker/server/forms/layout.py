@@ -16,6 +16,7 @@ _GROUPS = {
     "Sweep": ("search",),
     "Project and tags": ("project", "tags"),
     "Queue and limits": ("priority", "after", "time_limit", "max_restarts", "hang_timeout", "stop_grace"),
+    "A script that saves by itself": ("checkpoints", "resume_args", "stop_signal"),
     "Environment": ("python", "setup", "env", "share", "tensorboard", "metrics"),
     "Import options": ("data",),
     "Other": (),
@@ -48,7 +49,7 @@ _LABELS = {
 # Keys whose absence turns something off, where for others it leaves the choice to Stoker.
 _OFF_BY_DEFAULT = re.compile(
     r"augment\..*|steps|clip_grad_norm|best\.patience|setup|share|after|time_limit|resources\.(gpu_)?memory"
-    r"|budget|data\.folds?|trial|command|project|tags"
+    r"|budget|data\.folds?|trial|command|resume_args|project|tags"
 )
 
 

@@ -252,6 +252,16 @@ class Submission(TypedDict):
     spellings: NotRequired[dict[str, dict[str, Annotated[str, Field(pattern=r"^[^\x00]*$")]]]]
 
 
+class ShellRequest(TypedDict):
+    id: Id
+    # Its `command` is only shown, since the client starts that.
+    spec: dict[str, Any]
+    # By which the client will know that it is the server that grants the hardware.
+    key: Annotated[str, Field(max_length=100)]
+    # As in a submission.
+    user: NotRequired[Annotated[str, Field(max_length=100)]]
+
+
 class LabelChange(TypedDict, total=False):
     name: Annotated[str, Field(min_length=1, max_length=200)]
     # Empty or null for none.

@@ -18,6 +18,7 @@ from stoker.cli import (
     runs,
     secrets,
     server,
+    shell,
     submission,
     sweeps,
     table,
@@ -40,7 +41,7 @@ def app() -> None:
     """A training server for the GPUs you already have. Start with `stoker demo`."""
 
 
-for module in (submission, runs, run_actions, sweeps, table, models, top, server, login, upkeep):
+for module in (submission, shell, runs, run_actions, sweeps, table, models, top, server, login, upkeep):
     app.commands.update(module.app.commands)
 app.commands.update(data=data.app, user=people.users, token=people.tokens, secret=secrets.app)
 app.commands.update(webhook=webhook.app, cluster=cluster.app)

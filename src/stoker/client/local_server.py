@@ -10,7 +10,7 @@ from stoker.client.transport import Address
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_locked, read_json
 from stoker.runtime.folders import ATTEMPT_VARIABLE, Home
-from stoker.runtime.variables import is_secret_name
+from stoker.runtime.variables import SHELL_VARIABLE, is_secret_name
 
 _START_SECONDS = 120
 # Runs would inherit these from the server.
@@ -60,6 +60,11 @@ def _start(home: Home) -> Address:
 
 
 def _spawn(home: Home) -> subprocess.Popen[bytes]:
+    if SHELL_VARIABLE in os.environ:
+        raise StokerError(
+            "The server is not running. Start it outside `stoker shell`, where it would have only this shell's GPUs, "
+            "and would end with it."
+        )
     # It outlives this shell and serves other people. S3 is read by the server itself, with the keys that it finds.
     variables = {
         name: value

@@ -4,11 +4,12 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from stoker.control import disk_guard, stop_requests
 from stoker.control.edit import Edit
 from stoker.control.ingest import Ingest
-from stoker.control.plans import plan_for
+from stoker.control.plans import plan_for, plan_for_shell
 from stoker.launch.logs import last_lines, plain
 from stoker.launch.plan import Plan
 from stoker.policy.queue import Start
@@ -38,7 +39,8 @@ def begin(edit: Edit, run: RunRow, start: Start) -> None:
     began = {"began": edit.now, "began_uptime": edit.moment.uptime, "boot": edit.moment.boot}
     edit.session.add(AttemptRow(run=run.id, number=run.attempts, machine=place, gpus=run.gpus, **began))
     attempt = edit.home.run(run.id).attempt(run.attempts)
-    launch(edit, attempt, lambda: plan_for(attempt.run, start, run.user), expects_checkpoint=bool(run.checkpoint))
+    plan = partial(plan_for_shell, attempt.run, start) if run.shell else partial(plan_for, attempt.run, start, run.user)
+    launch(edit, attempt, plan, expects_checkpoint=bool(run.checkpoint))
 
 
 def launch(edit: Edit, attempt: AttemptFolder, plan: Callable[[], Plan], *, expects_checkpoint: bool = False) -> None:
@@ -87,6 +89,7 @@ def end(edit: Edit, run: RunRow, attempt: AttemptRow, ending: Exit) -> None:
             ending,
             is_command=run.kind == "command",
             standalone=run.standalone,
+            is_shell=run.shell,
             stops=stops,
             acknowledged=folder.has(Flag.ACKNOWLEDGED),
             disk_full=folder.has(Flag.DISK_FULL),

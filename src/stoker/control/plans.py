@@ -75,6 +75,23 @@ def plan_for(folder: RunFolder, start: Start, user: str) -> Plan:
     )
 
 
+def plan_for_shell(folder: RunFolder, start: Start) -> Plan:
+    spec = Spec.parse(folder.read_record().spec)
+    return Plan(
+        arguments=[],
+        folder=str(folder.code),
+        secrets=[str(Secrets.of_submission(folder.home, folder.id).path)],
+        machines=list(start.machines),
+        gpus=list(start.gpus),
+        threads=start.cpus,
+        memory_limit=parse_bytes(spec.resources.memory) if spec.resources else None,
+        # Someone is waiting at the terminal, and the user has been warned.
+        stop_grace=parse_seconds(spec.stop_grace or "5 seconds"),
+        is_shell=True,
+        time_limit=parse_seconds(spec.time_limit),
+    )
+
+
 def plan_for_job(folder: RunFolder, start: Start, user: str, checked: RunFolder | None) -> Plan:
     """A job that tries the network of the run `checked` does so in that run's environment."""
     worker = [sys.executable, *_WORKER]

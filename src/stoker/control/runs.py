@@ -46,6 +46,8 @@ def add(edit: Edit, staged: RunFolder, spec: Spec, *, name: str, user: str, data
 
 
 def pause(edit: Edit, run: RunRow) -> None:
+    if run.shell:
+        raise ConflictError(f"Run {run.id} is a shell, which cannot be paused. `stoker cancel {run.id}` ends it.")
     if run.state == "running":
         stop_requests.request(edit, run, "pause")
     elif run.state != "paused":
@@ -87,6 +89,8 @@ def resume(edit: Edit, run: RunRow) -> None:
 
 def require_resumable(session: Session, run: RunRow) -> None:
     """For a run that is not running."""
+    if run.shell:
+        raise ConflictError(f"Run {run.id} is a shell, which needs its user. `stoker shell` opens another.")
     if run.state == "finished" and not run.stopped_early:
         raise ConflictError(
             f"Run {run.id} has finished. To train it further, start a new run with model=run:{run.id}@last"

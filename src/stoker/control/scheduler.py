@@ -11,9 +11,10 @@ from sqlalchemy import Integer, literal_column, select
 from stoker.control import attempts, disk_guard, jobs, precedence, stop_requests
 from stoker.control.edit import Edit
 from stoker.launch.launcher import MachineState
+from stoker.launch.shell.link import has_keeper
 from stoker.policy.fairness import HALF_LIFE
 from stoker.policy.queue import Gpu, Machine, Request, Running, Start, Wait, Waiting, accrue, decide
-from stoker.policy.retry import may_interrupt
+from stoker.policy.retry import HUNG_UP, may_interrupt
 from stoker.runtime.errors import StokerError
 from stoker.spec.resolved import ResolvedSpec
 from stoker.spec.units import parse_bytes
@@ -93,6 +94,7 @@ class Scheduler:
         self._usage = accrue(self._usage, self._running, uptime - (self._accrued_at or uptime))
         self._accrued_at = uptime
         machines = _machines(edit)
+        _withdraw_deserted_shells(edit)
         waiting, terms = self._waiting(edit, hold, machines)
         waiting = [replace(run, held=_STRAY) if run.id in strays else run for run in waiting]
         decision = decide(machines, waiting, self._holding(edit), self._usage, edit.now)
@@ -169,6 +171,12 @@ class Scheduler:
 
 def _machines(edit: Edit) -> list[Machine]:
     return as_machines(edit.launcher.machines(), set(edit.session.scalars(select(DrainRow.target))))
+
+
+def _withdraw_deserted_shells(edit: Edit) -> None:
+    for run in edit.session.scalars(select(RunRow).where(RunRow.state == "queued", RunRow.shell)).all():
+        if not has_keeper(run.id):
+            edit.move(run, "cancelled", HUNG_UP)
 
 
 def _past_usage(edit: Edit) -> dict[str, float]:

@@ -42,6 +42,9 @@ class Plan:
     sample_hardware: bool = True
     # In bytes, for all its processes on one machine.
     memory_limit: int | None = None
+    # Its user starts the program, and is warned of the time limit.
+    is_shell: bool = False
+    time_limit: float | None = None
     # Within `folder`: where the program writes event files.
     tensorboard: str | None = None
     # Where the queue has placed it. The workers are divided evenly among them.

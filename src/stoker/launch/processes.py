@@ -93,9 +93,13 @@ def remembered(attempt: AttemptFolder) -> list[Process]:
 def orphans(attempt: AttemptFolder) -> set[Process]:
     """What outlived the supervisor: all that it had seen, and all that still carry the attempt's variable."""
     left = {process for process in remembered(attempt) if Process.find(process.pid) == process}
-    marker = os.fsencode(f"{ATTEMPT_VARIABLE}={attempt.path}")
+    return left | carrying(ATTEMPT_VARIABLE, str(attempt.path))
+
+
+def carrying(variable: str, value: str) -> set[Process]:
+    marker, marked = os.fsencode(f"{variable}={value}"), set()
     for process in found(psutil.pids()):
         with suppress(OSError):
             if marker in Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0"):
-                left.add(process)
-    return left
+                marked.add(process)
+    return marked

@@ -9,6 +9,7 @@ from stoker.policy.stops import RULES, NextState, winner
 from stoker.runtime.exits import Exit
 
 DEFAULT_RESTARTS = 3
+HUNG_UP = "Its terminal was closed, or `stoker shell` was killed."
 
 # What a shell adds to the number of the signal that ended its command.
 _SHELL_SIGNAL = 128
@@ -29,6 +30,7 @@ class Ending:
     exit: Exit
     is_command: bool
     standalone: bool = False
+    is_shell: bool = False
     # The requests that stood at its end.
     stops: Collection[str] = ()
     acknowledged: bool = False
@@ -63,11 +65,27 @@ def may_interrupt(*, is_command: bool, has_checkpoint: bool, max_restarts: int |
 
 
 def conclude(ending: Ending) -> Outcome:
-    outcome = _outcome(ending)
+    outcome = _outcome_of_shell(ending) if ending.is_shell else _outcome(ending)
     if outcome.state == "queued" and ending.out_of_time:
         # Another attempt would be stopped as it began.
         return replace(outcome, state="paused", reason=f"{outcome.reason} {RULES['time_limit'].reason}")
     return outcome
+
+
+def _outcome_of_shell(ending: Ending) -> Outcome:
+    """Nothing goes on without its user, so it is neither paused nor tried again."""
+    cause, stop = ending.exit.cause, winner(ending.stops)
+    if cause == "exited" and not ending.exit.code:
+        return Outcome("finished", None)
+    if stop in ("cancel", "time_limit"):
+        return Outcome("cancelled", RULES[stop].forced_reason)
+    if cause == "never_launched":
+        return Outcome("queued", "Interrupted.")
+    if cause == "terminated":
+        return Outcome("failed", "The server no longer held hardware for it.")
+    return Outcome(
+        "cancelled" if cause == "hung_up" or ending.exit.code == -signal.SIGINT else "failed", describe(ending)
+    )
 
 
 def _outcome(ending: Ending) -> Outcome:
@@ -125,6 +143,7 @@ def _what_happened(ending: Ending) -> str:
         + ("nothing more is recorded. It is asked to stop." if ending.standalone else "no process of it is left."),
         "terminated": ending.exit.detail or "It does not call run.should_stop(), so it was terminated.",
         "out_of_memory": "It ran out of memory, and was killed by the kernel's OOM killer. Hold less data in memory.",
+        "hung_up": HUNG_UP,
         "memory_limit": f"It passed its memory limit: {ending.exit.detail}. Ask for more, or hold less data in memory.",
         "setup_failed": _with_output(
             f"The setup command failed with status {code}. {_signal_in(code)}".strip(), ending

@@ -15,6 +15,7 @@ Cause = Literal[
     "stopped",  # by the signal for a command that saves by itself, which can go on
     "killed",  # it did not stop within the grace period
     "hung",
+    "hung_up",  # a shell lost its user
     "out_of_memory",
     "memory_limit",  # it held more than resources.memory
     "setup_failed",

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import ATTEMPT_VARIABLE
 
+# Within `stoker shell`, the id of its run.
+SHELL_VARIABLE = "STOKER_SHELL"
 MAX_SECRETS = 100
 MAX_SECRET_BYTES = 32 * 2**10
 # How a machine reaches the network.

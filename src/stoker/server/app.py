@@ -30,6 +30,7 @@ from stoker.server.people import actions, secret_routes, sign_in_routes
 from stoker.server.people import routes as people
 from stoker.server.reports import routes as reports
 from stoker.server.runs import routes as runs
+from stoker.server.runs import shell_routes
 from stoker.server.site import routes as site
 from stoker.server.site import web_ui_routes
 from stoker.server.sweeps import routes as sweeps
@@ -55,6 +56,7 @@ def create_app() -> FastAPI:
     )
     for module in (
         runs,
+        shell_routes,
         sweeps,
         history,
         download_routes,

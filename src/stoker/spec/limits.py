@@ -16,3 +16,5 @@ MAX_UPLOAD_FILES = 10_000_000
 UPLOAD_PART_BYTES = 8 * 2**20
 # The header that says where in a large file a chunk of it belongs.
 UPLOAD_OFFSET = "STOKER.offset"
+# The keys that `stoker shell` takes.
+SHELL_KEYS = ("resources", "time_limit", "name", "project", "tags", "priority", "after", "stop_grace")

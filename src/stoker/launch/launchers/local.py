@@ -80,9 +80,10 @@ class LocalLauncher:
         alive = try_lock(attempt.alive_lock)
         if alive is None:
             return
+        module = "stoker.launch.shell.holder" if plan.is_shell else "stoker.launch.supervisor"
         with alive, (attempt.part_log if plan.spans else attempt.log).open("ab") as output:
             supervisor = subprocess.Popen(
-                [sys.executable, "-P", "-m", "stoker.launch.supervisor", str(attempt.path), str(attempt.part)],
+                [sys.executable, "-P", "-m", module, str(attempt.path), str(attempt.part)],
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -12,7 +12,7 @@ from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder
 from stoker.runtime.redaction import SECRETS_VARIABLE
 from stoker.runtime.variables import looks_secret
 
-_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 _WITHHELD = (
     *("STOKER_TOKEN", "STOKER_URL", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"),
     # Importing DeepSpeed sets this, and with it PyTorch counts GPUs that it cannot use.
@@ -34,7 +34,7 @@ def environment_for(attempt: AttemptFolder, plan: Plan) -> dict[str, str]:
     variables = {
         **_DEFAULTS,
         **machine,
-        **(dict.fromkeys(_THREAD_COUNTS, str(threads)) if threads else {}),
+        **(dict.fromkeys(THREAD_COUNTS, str(threads)) if threads else {}),
         **secrets,
         **plan.environment,
         "PWD": plan.folder,

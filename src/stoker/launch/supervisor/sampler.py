@@ -21,12 +21,13 @@ _FIRST_AFTER = 0.25
 
 
 class Sampler:
-    def __init__(self, attempt: AttemptFolder, plan: Plan) -> None:
+    def __init__(self, attempt: AttemptFolder, plan: Plan, root: int | None = None) -> None:
+        """It reads the descendants of `root`, which is this process by default."""
         self._attempt = attempt
         self._journals_readings = plan.sample_hardware
         self._journal = Journal(attempt.hardware_journal)
         self._gpus = GpuReader(plan.gpus)
-        self._tree = TreeReader(os.getpid(), include_root=False)
+        self._tree = TreeReader(os.getpid() if root is None else root, include_root=False)
         self._machine = MachineReader(attempt.path)
         self._energy = EnergyMeter()
         self._pids: frozenset[int] = frozenset()

@@ -59,12 +59,12 @@ def _of_run(home: Home, session: Session, person: Person, reference: str) -> All
     evaluates = run.kind == "data" and (not run.checkpoint or _passes(find_model, home, session, person, run.id))
     return {
         "edit": owns,
-        "pause": owns and run.state in ("queued", "running") and not stops & {"pause", "cancel"},
+        "pause": owns and run.state in ("queued", "running") and not run.shell and not stops & {"pause", "cancel"},
         "resume": owns and (is_pausing or (not is_active and _passes(resume))),
         "cancel": owns and run.state in UNFINISHED and _passes(runs.require_cancellable, home, program),
         "delete": owns and run.state != "running",
         "clone": person.trains
-        and not run.standalone
+        and not (run.standalone or run.shell)
         and _passes(lambda: check_copy(person, folder.read_record().spec, folder)),
         "evaluate": evaluates,
         "use": person.trains and evaluates,

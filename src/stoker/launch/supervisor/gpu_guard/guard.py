@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,6 +34,12 @@ def gpu_variables(attempt: AttemptFolder, plan: Plan, variables: Mapping[str, st
     # Stoker's own worker judges its torch itself.
     added |= {site.CHECK: "0"} if plan.will_listen else {}
     return added | {site.GIVEN: given, site.FILES: _prefix(attempt)} | _with_site(variables)
+
+
+def shell_variables(gpus: Sequence[str] | None, variables: Mapping[str, str]) -> dict[str, str]:
+    """The same for a shell, whose user sees for themselves whether their torch works."""
+    added = {site.VISIBLE: (given := ",".join(gpus or ())), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return added if gpus is None else added | {site.GIVEN: given, site.CHECK: "0"} | _with_site(variables)
 
 
 class GpuGuard:

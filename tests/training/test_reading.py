@@ -12,7 +12,14 @@ from stoker.training.reader import Reader
 from stoker.training.seeds import seed_cpu
 from tests.training.helpers import Line
 
+
+def forked_draw():
+    with torch.random.fork_rng(devices=[]):
+        return torch.rand(()).item()
+
+
 DRAWS = {"torch": lambda: torch.rand(()).item(), "random": random.random, "numpy": np.random.randn}
+DRAWS |= {"seed": torch.initial_seed, "forked": forked_draw}
 MICRO_BATCHES = [list(range(start, start + 4)) for start in range(0, 20, 4)]
 
 
@@ -58,6 +65,12 @@ def test_collate_draws_from_the_last_samples_seed(draw):
 def test_only_a_first_unexpected_draw_has_its_micro_batch_read_twice(at, reads):
     read_all(dataset := Drawing(random.random, at), None)
     assert dataset.reads == reads
+
+
+def test_a_sample_that_fails_leaves_pytorchs_generator_in_its_place():
+    with pytest.raises(ZeroDivisionError):
+        read_all(Drawing(lambda: 1 / 0, at=[9]), None)
+    assert torch.random.default_generator is torch.default_generator
 
 
 class Doubling(TensorDataset):

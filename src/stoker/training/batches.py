@@ -20,7 +20,7 @@ class MicroBatch(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.seeds)
+        return self.seeds.numel()
 
 
 def to_device(value: Any, device: torch.device) -> Any:

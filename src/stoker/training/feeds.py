@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 
 from stoker.runtime.errors import StokerError
@@ -41,6 +42,17 @@ class Loading:
     in_lockstep: bool = False
 
 
+class BulkDataset(ABC):
+    """One that makes several batches at once, where the cost of a small one is in the calls."""
+
+    # How many samples are worth making together. 0 leaves it to be read as any other dataset is.
+    bulk = 0
+
+    @abstractmethod
+    def read_bulk(self, indices: Indices, seeds: Tensor) -> tuple[Tensor, ...]:
+        """Tensors with a row for each sample, which depends on nothing but its index and its seed."""
+
+
 class Feed(ABC):
     def __init__(self, dataset: Any, loading: Loading, accumulate: int) -> None:
         self.dataset = dataset
@@ -56,7 +68,7 @@ class Feed(ABC):
 
     @property
     def own_samples(self) -> int:
-        return len(self._share(self.samples, self.loading.rank))
+        return self.samples if self.loading.ranks == 1 else len(self._share(self.samples, self.loading.rank))
 
     @property
     def epochs_done(self) -> float:
@@ -130,9 +142,20 @@ class IndexedFeed(Feed, Dataset[list[MicroBatch]]):
 
     def _start(self) -> Iterator[list[MicroBatch]]:
         requests = batch_requests(self.loading, self.size or 0, self.epoch, self.taken, self._epochs)
-        if not self.loading.workers:
-            return map(self.__getitem__, requests)
-        return iter(self._loader(requests))
+        if self.loading.workers:
+            return iter(self._loader(requests))
+        batches = self.dataset.bulk // self.loading.batch_size if isinstance(self.dataset, BulkDataset) else 0
+        if batches > 1 and self.accumulate == self.loading.ranks == 1:
+            return self._in_bulk(requests, batches)
+        return map(self.__getitem__, requests)
+
+    def _in_bulk(self, requests: Iterator[Request], batches: int) -> Iterator[list[MicroBatch]]:
+        while some := list(itertools.islice(requests, batches)):
+            indices, seeds = map(np.concatenate, zip(*some, strict=True))
+            columns = torch.from_numpy(seeds), *self.dataset.read_bulk(indices, torch.from_numpy(seeds))
+            sizes = [len(each) for each, _ in some]
+            for own_seeds, *data in zip(*(column.split(sizes) for column in columns), strict=True):
+                yield [MicroBatch(tuple(data), own_seeds)]
 
     def _loader(self, requests: Any, *, persistent: bool = False) -> Iterable[list[MicroBatch]]:
         return DataLoader(

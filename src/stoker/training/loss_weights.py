@@ -17,6 +17,8 @@ _IGNORED_LABEL = -100
 
 
 def as_weight(value: Any) -> Weight:
+    if type(value) is float and 0 <= value < math.inf:
+        return value
     if isinstance(value, Tensor) and not value.is_cpu and value.numel() == 1:
         return value.detach().reshape(()).float()
     try:

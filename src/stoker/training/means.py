@@ -19,6 +19,8 @@ _NOT_LOGGED = (*METRIC_INPUTS, "weight")
 def as_values(returned: Any, method: str) -> Mapping[str, Any]:
     if isinstance(returned, Tensor):
         return {"loss": returned}
+    if type(returned) is dict:
+        return returned
     if not isinstance(returned, Mapping):
         raise StokerError(f'{method} should return a dict such as {{"loss": loss}}, but returned {returned!r:.60}.')
     # A Transformers model's output, whose logits and caches are nothing to draw.

@@ -119,7 +119,9 @@ class Recorder:
 
 
 def _sent_to_host(value: Any) -> Any:
-    return value.to("cpu", non_blocking=True) if isinstance(value, Tensor) else value
+    if not isinstance(value, Tensor):
+        return value
+    return value.item() if value.is_cpu and not value.dim() else value.to("cpu", non_blocking=True)
 
 
 def _merged(results: list[Result]) -> Result:

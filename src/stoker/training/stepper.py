@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
 import torch
@@ -27,6 +28,14 @@ _LEAST_BATCHES_A_WORKER = 4
 
 class StopRequested(Exception):
     """An evaluation was left unfinished. It is made again from its start on resuming."""
+
+
+class _Remedy(Enum):
+    """For a lack of memory."""
+
+    DROP_GRAPHS = auto()
+    CUT = auto()
+    ASK_TRIAL = auto()
 
 
 class Stepper:
@@ -53,25 +62,19 @@ class Stepper:
                 break
             except RuntimeError as error:
                 # Weights may be half updated when the trial steps its own optimizers.
-                has_room = is_out_of_memory(error) and self._replayer.give_up()
-                may_cut = not (self._updates_itself or self._strategy.in_lockstep)
-                cuts = may_cut and _cutting_helps(error, micro_batches)
-                asks_trial = may_cut and not cuts and is_out_of_memory(error) and self._trial.overrides("reduce_memory")
-                if not (has_room or cuts or asks_trial):
+                may_change = not (self._updates_itself or self._strategy.in_lockstep)
+                remedy = self._remedy(error, micro_batches, may_cut=may_change, may_ask=may_change)
+                if remedy is None:
                     raise
             # Outside the handler, whose traceback holds on to the activations.
-            if has_room or asks_trial:
-                self._free_memory()
-                if not has_room:
-                    self._trial.reduce_memory()
-                continue
-            accumulate = self._cut_finer(len(micro_batches))
-            self._trial.run.event("accumulate", pieces=accumulate)
-            self._trial.run.notice(
-                f"Out of GPU memory at step {step}. Going on with accumulate={accumulate} and the same batch size.",
-                from_any_rank=True,
-            )
-            micro_batches = self._feed.retake(accumulate)
+            micro_batches = self._make_room(remedy, self._feed, micro_batches)
+            if remedy is _Remedy.CUT:
+                self._trial.run.event("accumulate", pieces=self._feed.accumulate)
+                self._trial.run.notice(
+                    f"Out of GPU memory at step {step}. "
+                    f"Going on with accumulate={self._feed.accumulate} and the same batch size.",
+                    from_any_rank=True,
+                )
         if not self._updates_itself:
             self._strategy.step(self._strategy.optimizers)
         self._strategy.end()
@@ -163,13 +166,9 @@ class Stepper:
                 with nullcontext() if feed.own_samples else evaluation.uncounted():
                     return [self._step(each, self._prepare(each)) for each in micro_batches]
             except RuntimeError as error:
-                has_room = is_out_of_memory(error) and self._replayer.give_up()
-                if not (has_room or _cutting_helps(error, micro_batches)):
+                if (remedy := self._remedy(error, micro_batches, may_cut=True, may_ask=False)) is None:
                     raise
-            if has_room:
-                self._free_memory()
-            else:
-                micro_batches = feed.retake(self._cut_finer(len(micro_batches)))
+            micro_batches = self._make_room(remedy, feed, micro_batches)
 
     def _step(self, micro_batch: MicroBatch, batch: Any) -> Outcome:
         with self._strategy.autocast():
@@ -184,19 +183,29 @@ class Stepper:
         self._losses.clear()
         return self._trial.prepare_batch(to_device(micro_batch.data, self._trial.device), micro_batch.seeds)
 
-    def _cut_finer(self, micro_batches: int) -> int:
-        self._free_memory()
-        return min(2 * micro_batches, self._feed.loading.batch_size)
+    def _remedy(
+        self, error: RuntimeError, micro_batches: list[MicroBatch], *, may_cut: bool, may_ask: bool
+    ) -> _Remedy | None:
+        """The mildest that is left, if the error is a lack of memory."""
+        if not is_out_of_memory(error):
+            return None
+        if self._replayer.give_up():
+            return _Remedy.DROP_GRAPHS
+        if may_cut and any(micro_batch.size > 1 for micro_batch in micro_batches):
+            return _Remedy.CUT
+        return _Remedy.ASK_TRIAL if may_ask and self._trial.overrides("reduce_memory") else None
 
-    def _free_memory(self) -> None:
+    def _make_room(self, remedy: _Remedy, feed: Feed, micro_batches: list[MicroBatch]) -> list[MicroBatch]:
+        """Returns the micro-batches to try again with."""
         self._strategy.clear_gradients()
         self._losses.clear()
         gc.collect()
         devices.release_cache(self._trial.device)
-
-
-def _cutting_helps(error: RuntimeError, micro_batches: list[MicroBatch]) -> bool:
-    return is_out_of_memory(error) and any(micro_batch.size > 1 for micro_batch in micro_batches)
+        if remedy is _Remedy.CUT:
+            return feed.retake(min(2 * len(micro_batches), feed.loading.batch_size))
+        if remedy is _Remedy.ASK_TRIAL:
+            self._trial.reduce_memory()
+        return micro_batches
 
 
 def _has_rnn_dropout(model: nn.Module) -> bool:

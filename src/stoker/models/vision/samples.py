@@ -1,6 +1,7 @@
 """A split of a packed dataset, read a whole batch at a time: from its file, or from a copy on the GPU."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,12 +10,15 @@ from torch import Tensor
 from stoker.datasets.packed import Split
 from stoker.training.batches import to_device
 from stoker.training.failures import is_out_of_memory
+from stoker.training.feeds import BulkDataset, Indices
 from stoker.training.trial import Callback, Trial
 
 _UPLOAD_BYTES = 64 * 2**20
+# More would push the network out of the processor's cache.
+_BULK_VALUES = 400_000
 
 
-class Samples:
+class Samples(BulkDataset):
     def __init__(self, split: Split) -> None:
         self.split = split
         # A plain view is quicker to index than a memory map.
@@ -38,6 +42,14 @@ class Samples:
         places = np.array(indices)
         inputs = torch.from_numpy(self._pixels[places]) if self.features is None else self.features[indices]
         return inputs, torch.from_numpy(self.split.labels[places])
+
+    def prepare_in_bulk(self, prepare: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """`prepare` gets the pixels and seeds of several batches, and must treat each image by itself."""
+        self._prepare, self.bulk = prepare, _BULK_VALUES // math.prod(self._pixels.shape[1:])
+
+    def read_bulk(self, indices: Indices, seeds: Tensor) -> tuple[Tensor, Tensor]:
+        pixels, labels = self.__getitems__(indices.tolist())
+        return self._prepare(pixels, seeds), labels
 
     @property
     def nbytes(self) -> int:

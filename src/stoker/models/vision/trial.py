@@ -42,7 +42,7 @@ from stoker.training.weights import frozen_names
 
 
 class Batch(NamedTuple):
-    # Stored pixels, or cached features for the head.
+    # Stored pixels, images that were prepared in bulk, or cached features for the head.
     inputs: Tensor
     labels: Tensor
     changes: Changes = Changes()
@@ -129,6 +129,8 @@ class ImageTrial(Trial):
         forward = self._forward if self.training else model
         if inputs.dim() == 2:
             forward = self._last_layer(training=self.training)
+        elif inputs.is_floating_point():
+            inputs = laid_out(inputs, layout_for(self.origin.network))
         else:
             with torch.autocast(self.device.type, enabled=False):
                 inputs = self._inputs(self._augmenter.apply(to_unit(inputs), changes))
@@ -172,6 +174,8 @@ class ImageTrial(Trial):
 
     def _for_speed(self, sets: list[Samples]) -> list[Callback]:
         callbacks: list[Callback] = []
+        if self._suits_bulk:
+            self.sets["train"].prepare_in_bulk(self._augmented)
         # A forked loader cannot read the GPU.
         if not self.spec.loader_workers:
             callbacks.append(HoldOnDevice(sets, recipes.room_for_data(self.spec, self.device)))
@@ -189,6 +193,18 @@ class ImageTrial(Trial):
             self._forward = compiled.forward
             callbacks.append(compiled)
         return callbacks
+
+    @property
+    def _suits_bulk(self) -> bool:
+        """Whether each image gets the same bits, whichever others are prepared with it. A GPU has its graphs."""
+        augment = self.spec.augment or AugmentSpec()
+        is_resized = self.origin.network.size != self.work.size
+        return not (self.work.on_gpu or self._caches_features or is_resized or augment.mixup or augment.color)
+
+    def _augmented(self, pixels: Tensor, seeds: Tensor) -> Tensor:
+        changes = self._augmenter.draw(seeds, pixels.shape[1])
+        images: Tensor = self._normalize(self._augmenter.apply(to_unit(pixels), changes))
+        return images
 
     def _rehearse(self, size: int) -> Tensor:
         stored = to_device(next(self.sets["train"].in_order(size)), self.device)

@@ -1,6 +1,6 @@
 """How gradients become an update. The loop asks a strategy to do this and never asks which one it has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from stoker.spec.run import Spec
+from stoker.training import devices, fused_step
 from stoker.training.loss_weights import Weight, ratio, unless_weightless
 from stoker.training.optimizers import start_momentum_at_zero
 from stoker.training.process_group import ProcessGroup
@@ -40,6 +41,8 @@ class Strategy:
         if self._scaler.is_enabled():
             for optimizer in optimizers:
                 start_momentum_at_zero(optimizer)
+        is_plain = not (self._scaler.is_enabled() or devices.is_accelerator(device))
+        self._step_one: Callable[[Optimizer], object] = fused_step.step_on_cpu if is_plain else self._scaler.step
         self._groups = [group for optimizer in optimizers for group in optimizer.param_groups]
         self._base_rates = [float(group["lr"]) for group in self._groups]
         self.begin(1, 1)
@@ -74,7 +77,7 @@ class Strategy:
 
     def clear_gradients(self) -> None:
         for optimizer in self.optimizers:
-            optimizer.zero_grad()
+            fused_step.clear_gradients(optimizer)
 
     def accumulate(self, loss: Tensor, weight: Weight, samples_left: int) -> None:
         """Go backward through one micro-batch. After the last, the gradients are their weighted mean.
@@ -96,7 +99,7 @@ class Strategy:
 
     def optimize(self, optimizer: Optimizer, loss: Tensor, weight: Weight | None) -> None:
         """A whole update of one optimizer, for a trial that makes its own."""
-        optimizer.zero_grad()
+        fused_step.clear_gradients(optimizer)
         self.weight = float(self._own_samples) if weight is None else weight
         parameters = [each for group in optimizer.param_groups for each in group["params"] if each.requires_grad]
         with unless_weightless(self.weight, parameters):
@@ -115,7 +118,7 @@ class Strategy:
             parameters = [p for optimizer in optimizers for group in optimizer.param_groups for p in group["params"]]
             nn.utils.clip_grad_norm_(parameters, self._clip)
         for optimizer in optimizers:
-            self._scaler.step(optimizer)
+            self._step_one(optimizer)
         self._scaler.update()
         # Autocast would go on using its low-precision copies of the weights from before this step.
         torch.clear_autocast_cache()

@@ -18,7 +18,8 @@ def write_logs(lab, run, *texts):
 
 def test_nothing_is_done_to_ticked_runs_that_are_out_of_sight(page, shared_lab):
     add_runs(shared_lab.home, [{"id": name} for name in ("kept", "spare1", "spare2")])
-    page.goto("/runs")
+    page.goto("/runs?page=9")
+    expect(page.get_by_role("link", name="kept")).to_be_visible()
     page.get_by_label("Select all of these runs").check()
     page.get_by_label("Filter").fill("spare")
     expect(page.get_by_text("2 selected, and 1 out of sight")).to_be_visible()

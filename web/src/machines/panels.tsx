@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 import type { Run, Schemas } from "../api/client";
 import { Panel } from "../components/layout";
 import { RunByOwner } from "../components/run";
-import { bytes, measured } from "../lib/format";
+import { bytes, measured, percent } from "../lib/format";
 
 type Gpu = Schemas["GpuView"];
 type Machine = Schemas["MachineView"];
@@ -73,6 +73,12 @@ export function GpuPanel({ gpu, running, children }: { gpu: Gpu; running: Run[];
           .map((run) => (
             <RunByOwner key={run.id} run={run} size="xs" />
           ))}
+        {gpu.job && (
+          <Text size="xs" c="dimmed">
+            A job of {gpu.job.user}'s: {gpu.job.kind}
+            {gpu.job.total ? `, ${percent(gpu.job.done / gpu.job.total, 0)}` : ""}
+          </Text>
+        )}
         {children}
       </Stack>
     </Panel>

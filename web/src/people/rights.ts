@@ -21,7 +21,7 @@ export function useActions(kind: Listing["parameters"]["path"]["kind"], ids: str
   const { data, isPending } = useQuery({
     queryKey: ["actions", kind, id],
     queryFn: () => answer(api.GET("/api/actions/{kind}", { params: { path: { kind }, query: { id } } })),
-    meta: { follows: kind === "run" ? id.map((each) => `run ${each}` as const) : kind === "sweep" ? ["sweeps"] : [] },
+    meta: { follows: kind === "run" ? id.map((each) => `run ${each}` as const) : kind === "job" ? [] : [`${kind}s`] },
     enabled: id.length > 0,
     placeholderData: keepPreviousData,
   });

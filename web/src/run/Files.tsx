@@ -11,7 +11,8 @@ const MOST_FILES = 1000;
 
 export function Files({ run }: { run: RunDetail }) {
   const [params, change] = useAddress();
-  const { checkpoints } = run;
+  // Of two at one step, the server gives the later.
+  const checkpoints = [...new Map(run.checkpoints.map((each) => [each.step, each])).values()];
   const chosen =
     checkpoints.find(({ step }) => String(step) === params.get("step")) ??
     checkpoints.find(({ best }) => best) ??
@@ -68,7 +69,11 @@ export function Files({ run }: { run: RunDetail }) {
                   <Row
                     key={file.path}
                     cells={[
-                      <Anchor href={address(["runs", run.id, "files", ...file.path.split("/")], query)} download>
+                      <Anchor
+                        href={address(["runs", run.id, "files", ...file.path.split("/")], query)}
+                        download
+                        className="caption"
+                      >
                         {file.path}
                       </Anchor>,
                       bytes(file.bytes),

@@ -27,7 +27,7 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
         size="xs"
         radius="sm"
         aria-label={label}
-        checked={ticked === ids.length}
+        checked={ticked > 0 && ticked === ids.length}
         indeterminate={ticked > 0 && ticked < ids.length}
         onChange={toggle}
       />,

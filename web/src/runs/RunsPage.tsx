@@ -1,7 +1,7 @@
 import { Button, Group, MultiSelect, Pagination, Popover, Select, Text, TextInput } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { Columns3, ListFilter, Search } from "lucide-react";
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import type { State } from "../api/client";
 import { useRuns } from "../api/queries";
 import { Empty, Loaded, Page, Panel } from "../components/layout";
@@ -29,6 +29,11 @@ export function RunsPage() {
   const page = Math.max(1, Math.floor(Number(params.get("page"))) || 1);
   const found = useRuns({ filter, state, sort, offset: (page - 1) * PAGE, limit: PAGE });
   const runs = found.data?.runs ?? [];
+  // The last page may have been emptied, by deleting its runs or by their ending.
+  const lastPage = found.data && !found.isPlaceholderData ? Math.max(1, Math.ceil(found.data.total / PAGE)) : page;
+  useEffect(() => {
+    if (page > lastPage) change({ page: lastPage });
+  });
   const keys = specKeys(runs);
   const usual = [...headlines(runs, 4), ...keys.telling.filter((key) => !DULL.test(key)).slice(0, 3)];
   const columns = params.has("column") ? params.getAll("column") : usual;
@@ -86,6 +91,9 @@ export function RunsPage() {
           </Popover.Dropdown>
         </Popover>
       </Group>
+      {selected.length > 0 && (
+        <Selection ids={selected} shown={group || found.error ? [] : runs} change={setSelected} />
+      )}
       {group ? (
         <Groups by={group} filter={filter} state={state} metrics={metricNames(runs)} />
       ) : (
@@ -100,7 +108,7 @@ export function RunsPage() {
                     selection={{ ids: selected, change: setSelected }}
                   />
                 </Panel>
-                {(total > PAGE || page > 1) && (
+                {total > PAGE && (
                   <Group justify="space-between">
                     <Text c="dimmed">
                       {whole((page - 1) * PAGE + 1)} to {whole(Math.min(total, page * PAGE))} of {whole(total)}
@@ -123,9 +131,6 @@ export function RunsPage() {
             )
           }
         </Loaded>
-      )}
-      {selected.length > 0 && (
-        <Selection ids={selected} shown={group || found.error ? [] : runs} change={setSelected} />
       )}
     </Page>
   );

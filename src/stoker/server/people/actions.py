@@ -96,7 +96,8 @@ def _of_job(home: Home, session: Session, person: Person, reference: str) -> All
 def _passes(check: Callable[..., object], *arguments: Any) -> bool:
     try:
         check(*arguments)
-    except (StokerError, FileNotFoundError):
+    # A run whose files are gone or damaged can still be deleted.
+    except (StokerError, OSError, ValueError):
         return False
     return True
 

@@ -1,9 +1,10 @@
 from dataclasses import replace
 
-from stoker.models.text import trial
+from stoker.models.text import fitting, trial
 from stoker.runtime.checkpoints import FROZEN_WEIGHTS
 from stoker.runtime.folds import Fold, fold_id
 from stoker.training import frozen_weights
+from tests.vision.test_classifier import same
 
 
 def test_folds_share_one_pass_and_one_file_of_the_encoder(desk, topics, encoder, monkeypatch):
@@ -22,3 +23,11 @@ def test_folds_share_one_pass_and_one_file_of_the_encoder(desk, topics, encoder,
 
     (first, files), second = train(1), train(2)
     assert first and len(files) == 1 and second == (0, files)
+
+
+def test_a_second_run_starts_from_the_last_layer_that_the_first_one_fitted(desk, topics, encoder, monkeypatch):
+    fits, fit_output = [], fitting.fit_output
+    monkeypatch.setattr(fitting, "fit_output", lambda *given, **more: fits.append(fit_output(*given, **more)))
+    model = {"name": encoder, "freeze": True, "max_length": 12}
+    first, second = (desk.prepare(topics, model=model, seed=seed).network.output for seed in (1, 2))
+    assert len(fits) == 1 and first.weight.any() and same(first.state_dict(), second.state_dict())

@@ -3,12 +3,16 @@
 A random one would spend the first epoch pulling the encoder away from what it knows.
 """
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from stoker.models.feature_store import FeatureStore, arithmetic
 from stoker.models.text.network import OutputLayer
+from stoker.training.devices import CPU
+from stoker.training.weights import digest_of
 
 # From outputs and labels to each text's loss.
 Losses = Callable[[Tensor, Tensor], Tensor]
@@ -19,6 +23,8 @@ _PENALTY = 0.1
 _PENALTIES = (1.0, 0.1, 0.02, 0.003, 0.0003)
 _ITERATIONS = 25
 _HELD_OUT = 5
+# A fit copies its features. The steps that follow it see all of them.
+_MOST_BYTES = 2**29
 
 
 def fit_output(layer: OutputLayer, features: Tensor, labels: Tensor, losses: Losses, *, frozen: bool) -> None:
@@ -37,6 +43,23 @@ def fit_output(layer: OutputLayer, features: Tensor, labels: Tensor, losses: Los
                 break
         chosen, least = penalty, held
     _descend(layer, features, labels, losses, chosen)
+
+
+def fit_to_frozen(layer: OutputLayer, features: Tensor, labels: Tensor, losses: Losses, store: FeatureStore) -> None:
+    """The result depends on no seed and no learning rate, so it is kept with the features."""
+    every = math.ceil(features.nbytes / _MOST_BYTES)
+    features, labels, state = features[::every].contiguous(), labels[::every], list(layer.state_dict().values())
+    # These stand for the loss, with its weights of classes.
+    witness = losses(torch.linspace(-1, 1, len(layer.weight)).expand(len(labels), -1), labels)
+
+    def fill(row: Tensor) -> None:
+        fit_output(layer, features, labels, losses, frozen=True)
+        row.copy_(torch.cat([each.flatten() for each in state]))
+
+    sizes = [each.numel() for each in state]
+    key = digest_of([features, labels, witness, *state]), _PENALTIES, _ITERATIONS, arithmetic(CPU)
+    for own, fitted in zip(state, store.get(key, (1, sum(sizes)), fill)[0].split(sizes), strict=True):
+        own.copy_(fitted.view_as(own))
 
 
 def _descend(layer: OutputLayer, features: Tensor, labels: Tensor, losses: Losses, penalty: float) -> None:

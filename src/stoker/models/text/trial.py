@@ -1,6 +1,5 @@
 """The trial of a `data` run on labelled texts. What it learns is up to the head of the dataset's task."""
 
-import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,9 +17,10 @@ from stoker.models.average import Averaged, FollowWeights
 from stoker.models.calibration import metrics_for
 from stoker.models.feature_store import FeatureStore, arithmetic
 from stoker.models.head import Head
+from stoker.models.kernels import quick_kernels
 from stoker.models.review import Review
 from stoker.models.text import origin, recipes
-from stoker.models.text.fitting import fit_output
+from stoker.models.text.fitting import fit_output, fit_to_frozen
 from stoker.models.text.network import Classifier
 from stoker.models.text.packing import usual_shape
 from stoker.models.text.probe import TextProbe, with_texts
@@ -37,8 +37,6 @@ from stoker.training.weights import digest_of, frozen_names
 _PROGRESS_SECONDS = 1
 # More would not make the last layer a better start.
 _MOST_FOR_A_START = 10_000
-# The fit copies its features. The steps that follow it see all of them.
-_MOST_FITTED_BYTES = 2**29
 
 
 class TextTrial(Trial):
@@ -46,6 +44,7 @@ class TextTrial(Trial):
         folder, asked = self.run.attempt.run, self.spec.model or ModelSpec()
         self.dataset = dataset = LabelledTexts(folder.home.datasets / str(self.run.record.dataset))
         self.head = Head.of(dataset.target, noun="text")
+        self._store = FeatureStore(folder.home.features, self.run.should_stop)
         if self.run.restored:
             self.origin = origin.restore(Saved.from_checkpoint(self.run.restored, f"Run {self.run.id}"))
         else:
@@ -162,20 +161,22 @@ class TextTrial(Trial):
                 # A sign of life. Before the first step, a stop needs no answer: the worker just leaves.
                 self.run.should_stop()
 
-        with torch.autocast(self.device.type, getattr(torch, precision), enabled=precision != "float32"):
+        autocast = torch.autocast(self.device.type, getattr(torch, precision), enabled=precision != "float32")
+        with autocast, quick_kernels(self.device):
             return features_of(self.network, tokens, indices, progress, out)
 
     def _keep_features(self) -> None:
         """All folds share one pass in the precision of training, since each text is trained on in most of them."""
         total, encoder = sum(map(len, self.sets.values())), self.network.transformer
         self.run.notice(f"The encoder is frozen, so each of the {total:,} texts goes through it only once.")
-        store = FeatureStore(self.run.attempt.run.home.features, self.run.should_stop)
         key = digest_of(encoder.state_dict().values()), encoder.config.to_json_string(), arithmetic(self.device)
 
         def kept(name: str, tokens: Tokens, precision: str) -> Tensor:
             content = digest_of(map(torch.from_numpy, (tokens.values, tokens.edges)))
             shape = len(tokens), self.network.output.weight.shape[1]
-            return store.get((key, content, precision), shape, partial(self._features, name, tokens, precision, None))
+            return self._store.get(
+                (key, content, precision), shape, partial(self._features, name, tokens, precision, None)
+            )
 
         of_all = []
         if self.dataset.fold:
@@ -184,7 +185,7 @@ class TextTrial(Trial):
             of_all = [kept(name, tokens, self.work.precision) for name, tokens in stored.items() if tokens]
         for name, samples in self.sets.items():
             if samples and of_all:
-                samples.features = store.picked(of_all, self.dataset.rows[name])
+                samples.features = self._store.picked(of_all, self.dataset.rows[name])
             elif samples:
                 samples.features = kept(name, samples.tokens, self.work.precision if name == "train" else "float32")
 
@@ -192,21 +193,19 @@ class TextTrial(Trial):
         return Tokens.of(dataset.contents(split), self.origin.tokenizer, self.origin.metadata.max_length)
 
     def _fit_output(self) -> None:
-        train, losses = self.sets["train"], self.head.loss(self.spec, self.dataset.counts, CPU)
-        if (features := train.features) is None:
+        train, layer = self.sets["train"], self.network.output.to(CPU)
+        each_loss = self.head.loss(self.spec, self.dataset.counts, CPU)
+
+        def losses(outputs: Tensor, truths: Tensor) -> Tensor:
+            return each_loss(outputs, truths, False)
+
+        if train.features is None:
             chosen = torch.randperm(len(train))[:_MOST_FOR_A_START].sort().values.tolist()
-            features, labels = self.rough_features("train", chosen), train.labels[chosen]
+            features = self.rough_features("train", chosen)
             self.first_features = dict(zip(chosen, features, strict=True))
+            fit_output(layer, features, train.labels[chosen], losses, frozen=False)
         else:
-            every = math.ceil(features.nbytes / _MOST_FITTED_BYTES)
-            features, labels = features[::every].contiguous(), train.labels[::every]
-        fit_output(
-            self.network.output.to(CPU),
-            features,
-            labels,
-            lambda outputs, truths: losses(outputs, truths, False),
-            frozen=self.freeze is True,
-        )
+            fit_to_frozen(layer, train.features, train.labels, losses, self._store)
         self.network.to(self.device)
 
     def _fix_shape(self) -> None:

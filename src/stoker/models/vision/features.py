@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from stoker.datasets.packed import FoldSplit, Split
 from stoker.models.feature_store import FeatureStore, arithmetic
+from stoker.models.kernels import quick_kernels
 from stoker.models.vision.inputs import full_precision
 from stoker.models.vision.samples import Samples
 from stoker.runtime.run import Run
@@ -103,7 +104,7 @@ class FrozenBackbone:
         self._model.eval()
         while True:
             try:
-                with full_precision(self._device) if is_scored else self._autocast():
+                with full_precision(self._device) if is_scored else self._autocast(), quick_kernels(self._device):
                     return torch.cat([self._given_to_head(part) for part in pixels.split(self._most_at_once)])
             except RuntimeError as error:
                 if self._most_at_once == 1 or not is_out_of_memory(error):

@@ -10,6 +10,7 @@ import click
 
 from stoker.cli import run_text, sweeps
 from stoker.cli.output import (
+    STATE_STYLES,
     answer,
     count,
     duration,
@@ -36,7 +37,12 @@ _LISTED = 40
 
 
 @app.command()
-@click.option("--state", multiple=True, help="Only runs in this state. May be repeated.")
+@click.option(
+    "--state",
+    multiple=True,
+    type=click.Choice(["queued", *STATE_STYLES]),
+    help="Only runs in this state. May be repeated.",
+)
 @project_option
 @tag_option
 @filter_option

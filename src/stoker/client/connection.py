@@ -43,7 +43,7 @@ def segment(name: object) -> str:
 
 class Connection:
     def __init__(self, url: str | None = None, token: str | None = None, *, fingerprint: str | None = None) -> None:
-        named = _named_server(url or os.environ.get("STOKER_URL"), token, fingerprint)
+        named = named_server(url or os.environ.get("STOKER_URL"), token, fingerprint)
         self._home = None if named else Home()
         self._address = named or ensure_server(Home())
         self._http = connections(self._address.fingerprint)
@@ -237,7 +237,7 @@ class Connection:
             ensure_server(self._home)
 
 
-def _named_server(url: str | None, token: str | None, fingerprint: str | None) -> Address | None:
+def named_server(url: str | None, token: str | None, fingerprint: str | None) -> Address | None:
     token, saved = token or os.environ.get("STOKER_TOKEN"), saved_login(Home())
     if not url:
         return saved and saved._replace(token=token or saved.token)

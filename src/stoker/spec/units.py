@@ -61,7 +61,7 @@ def parse_seconds(text: str | None) -> float | None:
     if seconds := _seconds(text):
         return seconds
     # Slurm would take it for minutes, and YAML 1.1 makes seconds of 2:00:00.
-    hint = ". A number needs its unit, and in YAML 1.1 a time with colons needs quotes" if type(text) is int else ""
+    hint = ". A number needs its unit, and in YAML 1.1 a time with colons needs quotes" if str(text).isdecimal() else ""
     raise ValueError(
         f"expected a time such as '30 seconds', '2 hours', '2:00:00', '1-12:00:00' or 'never', but found {text!r}{hint}"
     )

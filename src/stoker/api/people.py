@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 Role = Literal["admin", "member", "guest", "viewer"]
 TokenKind = Literal["browser", "token"]
 # To `use` a run's model is to predict with it or to export it.
-Action = Literal["edit", "pause", "resume", "cancel", "delete", "clone", "extend", "evaluate", "use"]
+Action = Literal["edit", "pause", "resume", "cancel", "delete", "clone", "rerun", "fork", "extend", "evaluate", "use"]
 Password = Annotated[str, Field(max_length=1000)]
 Label = Annotated[str, Field(min_length=1, max_length=100)]
 

@@ -6,6 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from stoker.api.base import Value
+from stoker.api.lineage import LineageView, Provenance, Repository
 from stoker.spec.limits import MAX_TAGS
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled"]
@@ -135,6 +136,9 @@ class RunDetail(RunView):
     verdict: str | None
     warnings: list[str]
     code: CodeView | None
+    provenance: Provenance
+    # Of a rerun or a fork.
+    lineage: LineageView | None
     variables: VariablesView
     # The runs that its program began after its own training, oldest first.
     children: list[str]
@@ -235,6 +239,7 @@ class CodeUpload(TypedDict):
     beside: NotRequired[CodeBeside]
     # The server sees `root` itself, and so its neighbours too.
     is_here: NotRequired[bool]
+    git: NotRequired[Repository]
 
 
 class Submission(TypedDict):

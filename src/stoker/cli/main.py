@@ -12,6 +12,7 @@ from stoker.cli import (
     cluster,
     completion,
     data,
+    lineage,
     login,
     models,
     people,
@@ -42,7 +43,21 @@ def app() -> None:
     """A training server for the GPUs you already have. Start with `stoker demo`."""
 
 
-for module in (submission, shell, runs, run_actions, sweeps, table, models, top, server, login, upkeep, completion):
+for module in (
+    submission,
+    lineage,
+    shell,
+    runs,
+    run_actions,
+    sweeps,
+    table,
+    models,
+    top,
+    server,
+    login,
+    upkeep,
+    completion,
+):
     app.commands.update(module.app.commands)
 app.commands.update(data=data.app, user=people.users, token=people.tokens, secret=secrets.app)
 app.commands.update(webhook=webhook.app, cluster=cluster.app)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +15,11 @@ from stoker.cli.output import STATE_STYLES, ago, count, duration, metric, out, p
 from stoker.runtime.redaction import HIDDEN
 
 if TYPE_CHECKING:
+    from stoker.api.lineage import LineageView, Provenance
     from stoker.api.runs import CodeView, RunDetail, RunView, VariablesView
 
 _MOST_METRICS = 40
+_MAIN_PACKAGES = ("torch", "jax", "tensorflow", "transformers", "lightning", "numpy")
 
 
 def state(run: RunView) -> Text:
@@ -68,12 +71,12 @@ def settings(spec: Mapping[str, Any], prefix: str = "") -> list[str]:
         elif value and f"{prefix}{key}".removeprefix("search.space.").partition(".")[0] == "env":
             words.append(f"{prefix}{key}={HIDDEN}")
         else:
-            text = "none" if (key, value) == ("augment", {}) else _as_typed(value)
+            text = "none" if (key, value) == ("augment", {}) else as_typed(value)
             words.append(f"{prefix}{key}={text!r}" if " " in text else f"{prefix}{key}={text}")
     return words
 
 
-def _as_typed(value: Any) -> str:
+def as_typed(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
@@ -97,6 +100,27 @@ def code(view: CodeView) -> str:
     copied += some("Also copied the code in", view.get("beside", []))
     linked, uploaded = some("Linked, not copied", view["linked"]), some("Uploaded as data", view.get("uploaded", []))
     return copied + linked + uploaded + some("Not sent to the server", view.get("left_out", []))
+
+
+def lineage(view: LineageView) -> str:
+    step = "" if view["step"] is None else f" from step {view['step']:,}"
+    changes = f", with {', '.join(view['changes'])} changed" if view["changes"] else ""
+    return " ".join([f"A {view['how']} of run {view['run']}{step}{changes}.", *view["notes"]])
+
+
+def _provenance_rows(found: Provenance) -> list[tuple[str, object]]:
+    where = " of ".join(filter(None, [found["branch"], found["remote"]]))
+    more = f" and {len(found['changed']) - 6} more" if found["changed"][6:] else ""
+    changed = f", with uncommitted changes to {', '.join(found['changed'][:6])}{more}" if found["dirty"] else ""
+    packages = found["packages"]
+    named = "".join(f", {name} {packages[name]}" for name in _MAIN_PACKAGES if name in packages)
+    driver = f", driver {found['driver']}" if found["driver"] else ""
+    return [
+        ("commit", found["commit"] and f"{found['commit'][:12]}{f' ({where})' if where else ''}{changed}"),
+        ("Python", found["python"] and f"{found['python']} at {found['executable']}"),
+        ("packages", found["python"] and f"{len(packages):,} in all{named}"),
+        ("hardware", ", ".join(f"{many} x {name}" for name, many in Counter(found["gpus"]).items()) + driver),
+    ]
 
 
 def print_run(run: RunDetail) -> None:
@@ -124,6 +148,7 @@ def print_run(run: RunDetail) -> None:
         rows.append(("diagnosis", f"{diagnosis['evidence']} {diagnosis['advice']}"))
     kept = ", ".join(f"step {each['step']:,}{' (best)' if each['best'] else ''}" for each in run["checkpoints"])
     rows += [("checkpoints", kept), ("folder", run["folder"]), ("code", run["code"] and code(run["code"]))]
+    rows += [("lineage", run["lineage"] and lineage(run["lineage"])), *_provenance_rows(run["provenance"])]
     rows += [("settings", " ".join(settings(run["spec"]))), ("unused", unused(run["unused"]))]
     rows += [("variables", variables(run["variables"]))]
     rows += [("project", run["project"]), ("tags", ", ".join(run["tags"])), ("notes", run["notes"])]

@@ -41,7 +41,7 @@ def demo(settings: Sequence[str], detach: bool, as_json: bool) -> None:
     say("The web UI stays up until `stoker shutdown`, and `stoker open` signs you in again.", "dim")
     if not as_json:
         show_in_browser(link)
-    _go_on(client, run, detach=detach, as_json=as_json)
+    go_on(client, run, detach=detach, as_json=as_json)
 
 
 @app.command()
@@ -114,7 +114,7 @@ def _submit(
         say(passed, "dim")
     if behind := _left_behind(client, queued):
         say(f"Not passed on: {', '.join(behind)}. Use -e NAME, or for all your runs `stoker secret set NAME`.", "dim")
-    _go_on(client, queued, detach=detach, as_json=as_json)
+    go_on(client, queued, detach=detach, as_json=as_json)
 
 
 def _left_behind(client: Client, run: Detail) -> list[str]:
@@ -124,7 +124,7 @@ def _left_behind(client: Client, run: Detail) -> list[str]:
     return sorted(names and names - {each["name"] for each in client.secret_ls()})
 
 
-def _go_on(client: Client, run: Detail, *, detach: bool, as_json: bool) -> None:
+def go_on(client: Client, run: Detail, *, detach: bool, as_json: bool) -> None:
     from stoker.cli.live_view import follow
 
     what = f"a sweep of {run['total']} runs," if run["kind"] == "sweep" else "run"

@@ -1,6 +1,7 @@
 """The HTTP API as Python."""
 
 from stoker.client.datasets import DatasetCalls
+from stoker.client.lineage import LineageCalls
 from stoker.client.machines import MachineCalls
 from stoker.client.models import ModelCalls
 from stoker.client.people import PeopleCalls
@@ -9,7 +10,7 @@ from stoker.client.tables import TableCalls
 from stoker.client.webhooks import WebhookCalls
 
 
-class Client(ResultCalls, TableCalls, DatasetCalls, ModelCalls, MachineCalls, PeopleCalls, WebhookCalls):
+class Client(ResultCalls, LineageCalls, TableCalls, DatasetCalls, ModelCalls, MachineCalls, PeopleCalls, WebhookCalls):
     """Does what the commands do, and returns what their `--json` prints, as dicts and lists.
 
     A `run` is an id, at least three characters of one, or a name that no other run has. A `model` is a run, for its

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from stoker.client.connection import Connection
 from stoker.client.editable_installs import editable_sources
@@ -10,13 +10,17 @@ from stoker.client.placement import Placer
 from stoker.client.snapshot import code_beside, data_files, git_state, take_snapshot
 from stoker.client.specs import paths_above
 from stoker.client.uploads import upload
+from stoker.runtime.repository import read_repository
 from stoker.spec.run import Spec
 
 if TYPE_CHECKING:
+    from stoker.api.lineage import Repository
     from stoker.api.runs import CodeUpload
 
 
-def send_code(connection: Connection, placer: Placer, root: Path, spec: Spec, *, is_shared: bool) -> "CodeUpload":
+def send_code(
+    connection: Connection, placer: Placer, root: Path, spec: Spec, spec_text: str, *, is_shared: bool
+) -> "CodeUpload":
     """`is_shared` says whether the server sees `root` itself."""
     in_place = [Path(path) for path in spec.share or () if is_shared]
     sources = editable_sources(root, spec.python) if is_shared and spec.kind != "data" else set()
@@ -47,4 +51,9 @@ def send_code(connection: Connection, placer: Placer, root: Path, spec: Spec, *,
     if copied:
         others = upload(connection, {str(path).lstrip("/"): path for path in copied}, at_once=True)
         code["beside"] = {"upload": others["id"], "folders": list(map(str, beside))}
+    # A spec file is recorded as the run's settings.
+    settings = (path for path in root.glob("*.y*ml") if path in snapshot.files and path.is_file())
+    specs = {path for path in settings if path.read_text("utf-8-sig", "replace") == spec_text}
+    if git := read_repository(root, {*snapshot.files, *copied} - specs):
+        code["git"] = cast("Repository", git)
     return code | {"is_here": is_shared}

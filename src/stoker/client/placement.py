@@ -14,6 +14,7 @@ from stoker.spec.data import DataSpec
 from stoker.spec.run import Spec
 from stoker.spec.search import combinations
 from stoker.spec.sweep import member_spec, names_an_input
+from stoker.spec.text import apply_overrides
 
 if TYPE_CHECKING:
     from stoker.api.uploads import Place
@@ -74,6 +75,13 @@ class Placer:
         inputs = {key: each for key, each in space.items() if names_an_input(key) and key.startswith("data")}
         sources = [member_spec(values, point).data for point in combinations(inputs)] if inputs else []
         return self._with_paths(values, [data for data in (spec.data, *sources) if data])
+
+    def overrides(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Dotted keys, for a spec that the server has."""
+        given = {key: each for key, each in values.items() if key.split(".")[0] == "data"}
+        data = apply_overrides({}, given).get("data") or {}
+        is_named = not isinstance(data, dict) or "path" in data
+        return self._with_paths(values, [DataSpec.parse(data)] if is_named else [])
 
     def _in_place(self, path: str) -> str:
         """A path of `share`, which may be one that the run will make."""

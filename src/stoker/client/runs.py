@@ -62,7 +62,7 @@ class RunCalls(Connection):
         from stoker.spec.sweep import fold_comma_lists
         from stoker.spec.text import parse_overrides, spellings
 
-        values_of_secrets = _values_of(secrets)
+        values_of_secrets = values_of(secrets)
         local, placer = read_spec(spec, parse_overrides(typed) | overrides), Placer(self, on_upload)
         values = placer.spec(parsed := Spec.parse(fold_comma_lists(local.values)))
         submission: Submission = {"id": new_id(), "spec": values, "user": getpass.getuser()}
@@ -72,7 +72,7 @@ class RunCalls(Connection):
         if "command" in values or "setup" in values:
             submission["spellings"] = spellings(local.text, typed)
         if root := local.code_root:
-            submission["code"] = send_code(self, placer, root, parsed, is_shared=is_shared)
+            submission["code"] = send_code(self, placer, root, parsed, local.text, is_shared=is_shared)
             if is_shared and "data" not in values:
                 submission["environment"] |= {name: os.environ[name] for name in SEARCH_PATHS if name in os.environ}
         queued: Detail = self.call("POST", "/sweeps" if parsed.is_sweep else "/runs", json=submission)
@@ -328,7 +328,7 @@ class RunCalls(Connection):
             return self.call(method, f"/sweeps/{segment(name)}{route}", json=json)
 
 
-def _values_of(secrets: Sequence[str]) -> dict[str, str]:
+def values_of(secrets: Sequence[str]) -> dict[str, str]:
     names = [secrets] if isinstance(secrets, str) else secrets
     for name in names:
         require_secret(name, os.environ.get(name, ""))

@@ -110,6 +110,10 @@ def _copy_inputs(template: RunFolder, run: RunFolder) -> None:
     shutil.copytree(template.code, run.code, symlinks=True, copy_function=copy_durably)
     link_or_copy(template.submission_file, run.submission_file)
     Submitter.read(template).write(run)
-    for source in (template.inputs, template.warm_start, template.beside):
+    if template.lineage_file.exists():
+        link_or_copy(template.lineage_file, run.lineage_file)
+    # The workspace holds only links, to what lies above the submitted folder.
+    inputs = (template.inputs, template.warm_start, template.beside, template.snapshot, template.workspace)
+    for source in (*inputs, template.start, template.review):
         if source.exists():
-            shutil.copytree(source, run.path / source.name, copy_function=link_or_copy)
+            shutil.copytree(source, run.path / source.name, symlinks=True, copy_function=link_or_copy)

@@ -1,5 +1,6 @@
 """What a user can do to a run."""
 
+import shutil
 from dataclasses import replace
 
 from sqlalchemy import select, update
@@ -12,8 +13,9 @@ from stoker.control.scheduler import as_machines, request_of
 from stoker.launch.secret_store import Secrets
 from stoker.policy.queue import refusal
 from stoker.runtime import disk
+from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import ConflictError, StokerError
-from stoker.runtime.files import sync
+from stoker.runtime.files import link_or_copy, sync
 from stoker.runtime.folders import Home, RunFolder, RunRecord
 from stoker.runtime.folds import fold_id
 from stoker.spec.limits import MAX_TAGS
@@ -33,6 +35,11 @@ def add(edit: Edit, staged: RunFolder, spec: Spec, *, name: str, user: str, data
     details = {"name": name, "kind": spec.kind, "user": user, "spec": spec.dump(), "dataset": dataset}
     run = RunRow(id=staged.id, priority=spec.priority or 0, created=edit.now, **details)
     run.take_labels(run.spec)
+    if staged.start.exists():
+        # A fork's own checkpoints are pruned, and these stay for its reruns.
+        shutil.copytree(staged.start, staged.checkpoints, copy_function=link_or_copy)
+        newest = Checkpoints(staged.checkpoints).select("last")
+        run.checkpoint, run.step = newest.path.name, newest.mark.step
     edit.session.add(run)
     edit.session.flush()
     target = edit.home.run(run.id).path
@@ -93,7 +100,7 @@ def require_resumable(session: Session, run: RunRow) -> None:
         raise ConflictError(f"Run {run.id} is a shell, which needs its user. `stoker shell` opens another.")
     if run.state == "finished" and not run.stopped_early:
         raise ConflictError(
-            f"Run {run.id} has finished. To train it further, start a new run with model=run:{run.id}@last"
+            f"Run {run.id} has finished. To train it further, use `stoker fork {run.id}` with more epochs or steps."
         )
     if run.standalone:
         raise ConflictError(

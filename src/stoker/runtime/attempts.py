@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.exits import Exit
 from stoker.runtime.files import is_locked, is_there, try_lock, write_text
 from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder, Flag, Home, RunFolder, RunRecord, new_id
+from stoker.runtime.provenance import record_own
 from stoker.runtime.redaction import masked
 from stoker.runtime.run import Run
 from stoker.runtime.trainings import Call, Trainings
@@ -40,6 +42,9 @@ def open_alone(name: str, spec: Mapping[str, Any], resume: str | None) -> Run:
         raise StokerError(f"Run {folder.id} is still running in another process. Stop that one first.")
     (attempt := folder.attempt(last + 1)).path.mkdir(parents=True)
     run = _supervised_here(Run(attempt, try_lock(attempt.writer_lock)), home.inbox)
+    # Asking git can take a while, and the program need not wait.
+    (recording := threading.Thread(target=record_own, args=[attempt], name="stoker-provenance", daemon=True)).start()
+    run.on_close.append(lambda _: recording.join())
     is_elsewhere = "STOKER_URL" in os.environ or home.login.exists()
     then = f"`stoker push {folder.id}` sends it to your server afterwards" if is_elsewhere else "`stoker open` shows it"
     print(f"stoker: recording run {folder.id}. {then}.", file=sys.stderr)

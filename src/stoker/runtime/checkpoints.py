@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.runtime.errors import NotFoundError, StokerError
-from stoker.runtime.files import read_json, require_format, sync, write_json
+from stoker.runtime.files import link_or_copy, read_json, require_format, sync, write_json
 
 CHECKPOINT_FORMAT = 1
 MANIFEST = "stoker-manifest.json"
@@ -27,6 +27,8 @@ CODE_FOLDER = "code"
 # Marks the copy of what a command saved by itself, and lists its files.
 COPY_RECORD = "stoker-copy.json"
 KEEP_NEWEST = 2
+# The attempt in the mark of a checkpoint that a fork took from its parent.
+INHERITED = 0
 _SCRATCH = ".scratch-"
 _DAMAGED = ".damaged"
 
@@ -78,6 +80,17 @@ class Checkpoints:
         digests = {str(path.relative_to(scratch)): _digest_file(path) for path in contents if path.is_file()}
         for path in contents:
             sync(path)
+        return self._seal(scratch, mark, digests)
+
+    def inherit(self, checkpoint: Checkpoint) -> None:
+        """Take another run's, by links to its files."""
+        scratch = self.scratch()
+        for name in checkpoint.digests:
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            link_or_copy(checkpoint.path / name, scratch / name)
+        self._seal(scratch, Mark(checkpoint.mark.step, INHERITED, 0, checkpoint.mark.cost), checkpoint.digests)
+
+    def _seal(self, scratch: Path, mark: Mark, digests: dict[str, str]) -> Path:
         body = {"mark": vars(mark), "digests": digests}
         write_json(scratch / MANIFEST, {"format": CHECKPOINT_FORMAT, "checksum": _digest_json(body), **body})
         target = scratch.rename(self.path / f"{self.newest_serial() + 1:06d}-step-{mark.step}")

@@ -6,6 +6,8 @@ import hashlib
 import re
 from pathlib import Path
 
+from stoker.runtime.redaction import HIDDEN
+
 # Credentials are short. A longer file that has one in it is data.
 _MOST_BYTES = 16 * 2**10
 _ONE_VALUE_BYTES = 512
@@ -33,6 +35,8 @@ _NAMED = re.compile(
 )
 # Annotations use these words too, so they count only in a file that holds little else.
 _VAGUELY_NAMED = re.compile(rb"\b(key|token)" + _VALUE, re.I)
+_SIGNED_IN = re.compile(rb"://[^/\s:@]*:[^/\s@]+@")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END [A-Z ]*PRIVATE KEY-----|\Z)", re.DOTALL)
 _ASSIGNMENT = re.compile(rb"\s*(#.*|(export\s+)?\w+\s*=\s*\S+\s*(#.*)?)?")
 
 
@@ -54,6 +58,18 @@ def holds_credentials(path: Path) -> bool:
         return True
     is_one_value = len(content) <= _ONE_VALUE_BYTES and _VAGUELY_NAMED.search(content)
     return bool(is_one_value or _ISSUED.search(content) or _NAMED.search(content))
+
+
+def without_keys(text: str) -> str:
+    """With each line hidden that holds what looks like a key. A diff's mark at its start stays."""
+    text = _PRIVATE_KEY.sub(HIDDEN, text)
+
+    def is_secret(line: bytes) -> bool:
+        return any(each.search(line) for each in (_ISSUED, _NAMED, _VAGUELY_NAMED, _SIGNED_IN))
+
+    return "\n".join(
+        line[:1] + HIDDEN if is_secret(line.encode(errors="replace")) else line for line in text.split("\n")
+    )
 
 
 def digest_of_settings(path: Path) -> str | None:

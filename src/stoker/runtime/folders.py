@@ -116,6 +116,11 @@ class RunFolder:
         self.workspace = path / "workspace"
         # Code from outside the submitted folder. It never changes.
         self.beside = path / "beside"
+        # The submitted folder as it was, which the run cannot change.
+        self.snapshot = path / "snapshot"
+        # Of a rerun or a fork: where it came from, and the checkpoints that it began with.
+        self.lineage_file = path / "lineage.json"
+        self.start = path / "start"
         # What one attempt saved and a later one replaced.
         self.earlier = path / "earlier"
         self.output = path / "output"
@@ -173,6 +178,7 @@ class AttemptFolder:
         self.placement_file = path / "placement.json"
         self.rendezvous_file = path / "meeting.json"
         self.log = path / "output.log"
+        self.provenance_file = path / "provenance.json"
         # On several machines, each writes one of these, and the server notes how much of each it has put in the log.
         self.part_log = path / f"part-{part}.log"
         self.gathered_file = path / "gathered.json"

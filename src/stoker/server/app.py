@@ -24,6 +24,7 @@ from stoker.server.forms import routes as forms
 from stoker.server.history import download_routes, log_routes, media_routes
 from stoker.server.history import routes as history
 from stoker.server.jobs import routes as jobs
+from stoker.server.lineage import routes as lineage
 from stoker.server.machines import routes as machines
 from stoker.server.models import routes as models
 from stoker.server.people import actions, secret_routes, sign_in_routes
@@ -63,6 +64,7 @@ def create_app() -> FastAPI:
         media_routes,
         log_routes,
         comparison,
+        lineage,
         table_routes,
         browser_routes,
         text_routes,

@@ -1,6 +1,5 @@
 """Build a trial's parts in order."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from stoker.training import devices
 from stoker.training.data import Data
 from stoker.training.devices import choose_device
 from stoker.training.feeds import Feed, Loading, is_stream, open_feed
+from stoker.training.forks import steps_for
 from stoker.training.seeds import seed_all
 from stoker.training.settings import Settings
 from stoker.training.strategies.base import Strategy
@@ -54,7 +54,7 @@ def assemble(trial_class: type[Trial], asked: Spec, run: Run, strategy: type[Str
     feed = open_feed(data.train, loading, spec.accumulate or 1)
     total_steps = spec.steps
     if spec.epochs and feed.batches_per_epoch:
-        total_steps = max(1, math.ceil(spec.epochs * feed.batches_per_epoch - 1e-9))
+        total_steps = steps_for(spec.epochs, feed.batches_per_epoch, run)
     strategy.require_suited(updates_itself=trial.overrides("update"), is_stream=is_stream(data.train))
     _require_possible(trial, asked, data, feed, total_steps)
     run.event("plan", total_steps=total_steps, steps_per_epoch=feed.batches_per_epoch, device=devices.name(device))

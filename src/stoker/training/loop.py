@@ -12,6 +12,7 @@ from stoker.spec.schedule import ScheduleSpec
 from stoker.training import devices
 from stoker.training.assembly import Parts
 from stoker.training.cadence import Cadence
+from stoker.training.forks import Fork
 from stoker.training.judge import Judge
 from stoker.training.recorder import RATE, Recorder
 from stoker.training.saver import Saver
@@ -207,6 +208,7 @@ class Loop:
 
     def _restore(self, folder: Path, state: dict[str, Any]) -> None:
         self.data.require_sizes(state["sizes"])
+        fork = Fork.beginning(self.run, self.trial.strategy.optimizers, self.feed)
         self.saver.load_weights(folder, state)
         self.trial.strategy.load(state["strategy"], folder)
         own = self.saver.own_part(state)
@@ -216,12 +218,23 @@ class Loop:
         self.recorder.latest, self.scores = state["latest"], state["scores"]
         self.judge.lowest, self.judge.since_best = state["judge"]
         self.trial.load_state_dict(own["trial"])
-        for callback, saved in zip(self.callbacks, own["callbacks"], strict=True):
+        # A data run's last callbacks are for speed. They hold no state, and come and go with its settings.
+        for callback, saved in zip(self.callbacks, own["callbacks"], strict=not (fork and self.trial.spec.data)):
             callback.load_state_dict(saved)
+        if fork:
+            self._begin_fork(fork)
         self.validations.restart(*self._position)
         self.checkpoints.restart(*self._position)
         changes = self._why_inexact(state)
         self.run.event("resumed", exact=not changes, because="; ".join(changes))
+
+    def _begin_fork(self, fork: Fork) -> None:
+        fork.apply(self.judge)
+        if fork.trains_otherwise:
+            self.trial.stop_reason = None
+        if not self._is_done() and (before := self.recorder.latest.get(RATE)) is not None:
+            rate = self.trial.strategy.base_rate * self.rate_factor(self.step + 1, self.feed.epoch + 1)
+            self.run.notice(f"Going on from step {self.step:,} at a learning rate of {rate:.3g}. It was {before:.3g}.")
 
     def _why_inexact(self, state: dict[str, Any]) -> list[str]:
         changes = [

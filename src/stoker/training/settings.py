@@ -11,6 +11,8 @@ from torch.optim import Optimizer
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json, write_json
 from stoker.runtime.params import merged
+from stoker.runtime.provenance import Lineage
+from stoker.spec.changes import with_choices
 from stoker.spec.defaults import LOOP_DEFAULTS, batch_size_for, precision_for, with_defaults
 from stoker.spec.optimizer import OptimizerSpec
 from stoker.spec.run import Spec
@@ -30,10 +32,14 @@ class Settings:
         # The keys that the trial has read, of the spec and of its optimizer.
         self._read: set[str] = set()
         file, device = run.attempt.run.settings_file, process_group.device
-        is_settled = file.exists()
+        lineage = Lineage.read(run.attempt.run)
         seed_all(run.seed, device)
         if asked.parallelism and asked.parallelism.settings:
             asked = Spec.parse(_merged(asked.parallelism.settings, asked.dump()))
+        if lineage and lineage.choices and not file.exists():
+            keeps_workers = not lineage.has_changed("loader_workers")
+            write_json(file, with_choices(asked, lineage.choices, keeps_workers=keeps_workers).dump())
+        is_settled = file.exists()
         spec = Spec.parse(read_json(file)) if is_settled else asked
         # Making a trial may already compute something that a choice depends on.
         _set_determinism(bool(spec.deterministic))

@@ -24,6 +24,7 @@ from stoker.launch.supervisor import children
 from stoker.launch.supervisor.environment import environment_for
 from stoker.launch.supervisor.gpu_guard.guard import DURING_SETUP, GpuGuard
 from stoker.launch.supervisor.output import Relay
+from stoker.launch.supervisor.provenance import ProvenanceRecorder
 from stoker.launch.supervisor.ranks import STORE_HOST, Roll, rank_variables, with_first_error
 from stoker.launch.supervisor.sampler import Sampler
 from stoker.launch.supervisor.saves import SaveWatch
@@ -102,6 +103,7 @@ class Supervisor:
             return self._ending("superseded")
         if self._asked_to_stop():
             return self._ending("not_begun")
+        provenance = None if phase == "setup" else ProvenanceRecorder(self.attempt, self.plan, self.sampler.journal)
         if phase != "setup" and (self.plan.resume_args or self.plan.checkpoints or self.plan.stop_signal):
             self.script = SelfSavingScript(
                 self.attempt, self.plan, self.workspace, self.sampler.journal, self.environment
@@ -136,7 +138,8 @@ class Supervisor:
                 break
             if self.memory.breach:
                 self.cause, self.detail, self.kill_at = "memory_limit", self.memory.breach, time.monotonic()
-            if phase != "setup":
+            if provenance:
+                provenance.update()
                 self.guard.search(self.sampler.pids)
             self._tell_of_suspension()
             self._pass_on_stop(is_setup=phase == "setup")
@@ -150,6 +153,8 @@ class Supervisor:
             time.sleep(children.TIDY_SECONDS)
         children.end_all()
         self.sampler.stop()
+        if provenance:
+            provenance.update()
         if self.script:
             cause, detail = self.script.finish(code, is_ended=bool(self.cause), is_interrupted=self.is_interrupted)
             if cause == "stopped":

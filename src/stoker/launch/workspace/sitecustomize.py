@@ -1,4 +1,5 @@
-"""Put on a run's PYTHONPATH, so that packages from `pip install -e` are imported from the run's copy.
+"""Put on a run's PYTHONPATH, so that packages from `pip install -e` are imported from the run's copy, and so that
+the run knows its interpreter.
 
 It runs as any Python of the user's starts, after the .pth files, and so uses nothing new and imports little.
 """
@@ -33,6 +34,19 @@ def _use_copies() -> None:
         redirections.update({package: moved(path) for package, path in redirections.items()})
 
 
+def _leave_note() -> None:
+    """For the run's provenance. Of each interpreter, the first that runs a script of the user's and the first other."""
+    script = (getattr(sys, "argv", None) or [""])[0]
+    is_script = script.endswith(".py") and not os.path.abspath(script).startswith(os.path.join(sys.prefix, ""))
+    name = ("script" if is_script else "other") + sys.executable.replace("/", "%")[-200:]
+    try:
+        os.makedirs(os.path.join(_HERE, "interpreters"), exist_ok=True)
+        with open(os.path.join(_HERE, "interpreters", name), "xb") as note:
+            note.write(os.fsencode("\0".join([sys.executable, sys.version.split()[0], *sys.path])))
+    except OSError:
+        return
+
+
 def _run_the_environments_own() -> None:
     place = next(number for number, path in enumerate(sys.path) if os.path.abspath(path) == _HERE)
     entry, this = sys.path.pop(place), sys.modules.pop(__name__)
@@ -48,4 +62,5 @@ def _run_the_environments_own() -> None:
 
 if __name__ == "sitecustomize":
     _use_copies()
+    _leave_note()
     _run_the_environments_own()

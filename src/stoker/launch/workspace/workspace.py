@@ -14,7 +14,7 @@ from stoker.launch.workspace.earlier import EarlierFiles
 from stoker.launch.workspace.view import View, is_under
 from stoker.runtime.credentials import digest_of_settings
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import read_json
+from stoker.runtime.files import names_in, read_json
 from stoker.runtime.folders import AttemptFolder, RunFolder
 
 Result = TypeVar("Result")
@@ -56,7 +56,7 @@ class Workspace:
     def environment(self, variables: dict[str, str]) -> dict[str, str]:
         """`variables`, with what points a program at the run's copy."""
         variables = {name: self.pointed_at_copy(value) for name, value in variables.items()} | {"PWD": self.folder}
-        if not self._copied:
+        if not self._attempt.run.submission_file.exists():
             return variables
         (folder := self._attempt.lent_package).mkdir(exist_ok=True)
         shutil.copy(Path(__file__).with_name("sitecustomize.py"), folder)
@@ -100,6 +100,7 @@ def _require_unchanged(submission: dict[str, Any]) -> None:
 def _pattern_for(run: RunFolder, root: str) -> re.Pattern[str] | None:
     """Finds the submitted folder's path before a name that both it and the copy have."""
     names = {name for name in os.listdir(run.code) if os.path.lexists(f"{root}/{name}")}
+    names |= names_in(run.snapshot)
     # An environment knows its own place.
     kept = ("pyvenv.cfg", "conda-meta")
     names = {name for name in names if not any(os.path.exists(f"{root}/{name}/{each}") for each in kept)}

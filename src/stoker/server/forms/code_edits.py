@@ -1,28 +1,28 @@
 """Code that comes from the web UI: an earlier run's, with the files from the editor laid over it."""
 
+import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from stoker.api.forms import PreparedCode
 from stoker.api.runs import CodeUpload
+from stoker.runtime.credentials import holds_credentials
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import read_json
-from stoker.runtime.folders import Home, RunFolder
+from stoker.runtime.folders import UPLOAD_ROOT, Home, RunFolder
+from stoker.server.people.person import redacted_spec_file
+from stoker.server.runs.snapshots import submission_of, submitted_files
 from stoker.server.uploads.folder import UploadFolder
 from stoker.spec.limits import MAX_CODE_FILES
 
 _LONGEST_NAME, _LONGEST_PATH = 255, 500
 
 
-def submitted_files(folder: RunFolder) -> dict[str, Path]:
-    """The code that was sent, without what the run has written beside it."""
-    paths = {name: folder.code.resolve() / name for name in _submission(folder).get("copied", ())}
-    return {name: path for name, path in sorted(paths.items()) if path.resolve() == path and path.is_file()}
-
-
-def prepare_code(home: Home, user: str, base: RunFolder | None, edited: Mapping[str, str]) -> PreparedCode:
+def prepare_code(
+    home: Home, user: str, base: RunFolder | None, edited: Mapping[str, str], *, owner: str | None = None
+) -> PreparedCode:
+    """`owner` is that of `base`, if someone else. Their credentials and their spec files' `env` stay theirs."""
     if len(edited) > MAX_CODE_FILES:
         raise StokerError(f"The code is over the limit of {MAX_CODE_FILES:,} files.")
     kept = submitted_files(base) if base else {}
@@ -32,17 +32,30 @@ def prepare_code(home: Home, user: str, base: RunFolder | None, edited: Mapping[
         (target := upload.files / name).parent.mkdir(parents=True, exist_ok=True)
         if name in kept:
             shutil.copy2(kept[name], target)
+            if owner is not None and (redacted := redacted_spec_file(target, owner)):
+                target.write_bytes(redacted.encode())
         if name in edited:
             target.write_bytes(edited[name].encode())
-    submission = _submission(base) if base else {}
+    for folder in [path.relative_to(base.snapshot) for path in base.snapshot.glob("**/")] if base else ():
+        # A script may expect to write into an empty one.
+        with suppress(FileExistsError, NotADirectoryError):
+            (upload.files / folder).mkdir(parents=True, exist_ok=True)
+    submission = submission_of(base) if base else {}
     root = (submission.get("code") or {}).get("root", "the editor")
-    linked = {name: target for name, target in submission.get("links", {}).items() if name not in edited}
+    linked = {
+        # A restored home has its uploads in another place than the one on record.
+        name: re.sub(rf"^/.*/datasets/uploads(?=/\w+/\w+/{UPLOAD_ROOT})", lambda _: str(home.uploads), target)
+        for name, target in submission.get("links", {}).items()
+        if name not in edited and not (owner is not None and holds_credentials(Path(target)))
+    }
     code: CodeUpload = {
         "upload": upload.id,
         "root": root,
         "linked": linked,
         "is_here": submission.get("is_here", False),
     }
+    if submission.get("git") and not edited:
+        code["git"] = submission["git"]
     if base and base.beside.exists():
         others = UploadFolder.at_once(home, user, "browser")
         shutil.copytree(base.beside, others.files, dirs_exist_ok=True)
@@ -63,7 +76,3 @@ def _check_names(names: set[str]) -> None:
             raise StokerError(f"Expected a file's name, such as train.py or nets/small.py, but found {name!r:.80}.")
         if clash := names.intersection(map(str, path.parents)):
             raise StokerError(f"{clash.pop()} is a file, so it cannot also be the folder of {name}. Rename one.")
-
-
-def _submission(folder: RunFolder) -> dict[str, Any]:
-    return read_json(folder.submission_file) if folder.submission_file.exists() else {}

@@ -17,10 +17,11 @@ from stoker.launch.submitter import Submitter
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.server.context import Asker, Controlling, NamedRun, Reading
 from stoker.server.datasets.browser_routes import imported_folder
-from stoker.server.forms.code_edits import prepare_code, submitted_files
+from stoker.server.forms.code_edits import prepare_code
 from stoker.server.forms.drafts import draft
 from stoker.server.forms.fields import in_form_order
 from stoker.server.people.person import redacted_spec_file
+from stoker.server.runs.snapshots import submitted_files
 from stoker.spec.augment import AugmentSpec
 from stoker.store.find import find_run
 from stoker.store.tables import DatasetRow
@@ -56,7 +57,8 @@ def send_code(request: CodeRequest, control: Controlling, session: Reading, pers
     person.require_member("A file from the editor")
     run = find_run(session, request["base"]) if request["base"] else None
     base = control.home.run(run.id) if run else None
-    prepared = prepare_code(control.home, person.name, base, request["files"])
+    owner = run.user if run and person.token and run.user != person.name else None
+    prepared = prepare_code(control.home, person.name, base, request["files"], owner=owner)
     if run and base and (run.user == person.name or not person.token):
         submitter = Submitter.read(base)
         prepared["environment"] |= submitter.settings

@@ -13,6 +13,7 @@ from stoker.control.edit import UNFINISHED
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import Home, RunFolder
 from stoker.server.context import Asker, Controlling, Reading
+from stoker.server.lineage.reruns import check_repeatable
 from stoker.server.models.source import find_model
 from stoker.server.people.permissions import check_again, check_copy
 from stoker.server.people.person import Person
@@ -66,6 +67,8 @@ def _of_run(home: Home, session: Session, person: Person, reference: str) -> All
         "clone": person.trains
         and not (run.standalone or run.shell)
         and _passes(lambda: check_copy(person, folder.read_record().spec, folder)),
+        "rerun": (repeats := person.trains and _passes(check_repeatable, home, person, run)),
+        "fork": repeats and bool(run.checkpoint),
         "evaluate": evaluates,
         "use": person.trains and evaluates,
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stoker.api.runs import CodeUpload, CodeView, Submission
 from stoker.datasets.sources.confinement import require_allowed
+from stoker.launch.secret_store import Secrets
 from stoker.launch.workspace import guard, layout, links
 from stoker.launch.workspace.view import is_under
 from stoker.launch.workspace.written import files_under
@@ -16,6 +17,7 @@ from stoker.runtime.credentials import digest_of_settings
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full, link_or_copy, sync, write_json
 from stoker.runtime.folders import Home, RunFolder, new_id
+from stoker.runtime.redaction import HIDDEN, SECRETS_VARIABLE, secret_texts
 from stoker.server.people.person import Person
 from stoker.server.uploads.folder import UploadFolder
 from stoker.spec.limits import MAX_CODE_BYTES, MAX_CODE_FILES, SEARCH_PATHS
@@ -55,6 +57,14 @@ def stage_code(
         raise StokerError(f"share: expected a full path, such as /data/cache, but found {relative[0]!r}.")
     if code := submission.get("code"):
         record = _stage_files(home, person, folder, code, holder, share, awaited if code.get("is_here") else ())
+        if git := code.get("git"):
+            secrets = Secrets.of_user(home, person.known_as(submission.get("user"))).read() | submission.get(
+                "secrets", {}
+            )
+            diff = git["diff"]
+            for text in secret_texts({**secrets, SECRETS_VARIABLE: " ".join(secrets)}):
+                diff = diff.replace(text, HIDDEN)
+            record["git"] = git | {"diff": diff}
         if "PYTHONPATH" in variables:
             entries = (Path(code["root"], entry) for entry in variables["PYTHONPATH"].split(os.pathsep))
             inside = (
@@ -102,6 +112,7 @@ def _stage_files(
     files = _copy_code(UploadFolder.find(home, person.name, code["upload"]).whole(), folder.code)
     linked, uploaded = _with_awaited(folder.code, code, awaited), []
     files = [path for path in files if path.exists()]
+    _copy_code(folder.code, folder.snapshot)
     if not guard.is_available():
         _require_copyable(linked, share)
     for name, target in linked.items():

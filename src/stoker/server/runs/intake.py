@@ -22,6 +22,7 @@ from stoker.runtime.variables import settings_in
 from stoker.server.datasets.source import Source
 from stoker.server.people import permissions
 from stoker.server.people.person import Person
+from stoker.server.runs.inheritance import Inheritance
 from stoker.server.runs.inputs import keep_model_folder, stage_code, stage_weights, staged_folder
 from stoker.server.runs.interpreters import check_programs, resolve_python
 from stoker.server.runs.key_use import require_received
@@ -33,7 +34,7 @@ from stoker.store.find import find_run, find_trained
 from stoker.store.tables import RunRow
 
 
-def submit(control: Control, person: Person, submission: Submission) -> RunRow:
+def submit(control: Control, person: Person, submission: Submission, inheritance: Inheritance | None = None) -> RunRow:
     run_id, user = submission.get("id") or new_id(), person.known_as(submission.get("user"))
     with control.database() as session:
         if known := session.get(RunRow, run_id):
@@ -45,7 +46,7 @@ def submit(control: Control, person: Person, submission: Submission) -> RunRow:
     permissions.check_submission(person, submission, spec)
     source = Source.look_at(control.home, person, spec.data) if spec.data else None
     with staged_folder(control.home, run_id) as folder:
-        spec = stage(control, person, folder, spec, submission, run_id)
+        spec = stage(control, person, folder, spec, submission, run_id, inheritance)
         require_received(spec, folder.code)
         with control.edit() as edit:
             dataset = source.register(edit) if source else None
@@ -54,7 +55,10 @@ def submit(control: Control, person: Person, submission: Submission) -> RunRow:
             if known := edit.session.get(RunRow, run_id):
                 return known
             keep_secrets(edit, run_id, submission)
-            return runs.add(edit, folder, spec, name=name, user=user, dataset=dataset.id if dataset else None)
+            spec = spec.model_copy(update={"data": inheritance.data}) if inheritance and inheritance.data else spec
+            run = runs.add(edit, folder, spec, name=name, user=user, dataset=dataset.id if dataset else None)
+            run.cpus = inheritance.cpus if inheritance else None
+            return run
 
 
 def keep_secrets(edit: Edit, holder: str, submission: Submission) -> None:
@@ -62,7 +66,15 @@ def keep_secrets(edit: Edit, holder: str, submission: Submission) -> None:
     Secrets.of_submission(edit.home, holder).change(submission.get("secrets", {}))
 
 
-def stage(control: Control, person: Person, folder: RunFolder, spec: Spec, submission: Submission, holder: str) -> Spec:
+def stage(
+    control: Control,
+    person: Person,
+    folder: RunFolder,
+    spec: Spec,
+    submission: Submission,
+    holder: str,
+    inheritance: Inheritance | None = None,
+) -> Spec:
     """Copy the inputs, and return the spec with the choices that belong to the server made."""
     spec = with_resources(control, spec)
     if spec.schedule and spec.optimizer and spec.optimizer.lr is not None:
@@ -70,6 +82,8 @@ def stage(control: Control, person: Person, folder: RunFolder, spec: Spec, submi
     awaited = _shared_before(control, spec.after)
     variables = stage_code(control.home, person, folder, submission, holder, share=spec.share or (), awaited=awaited)
     _submitter(person, submission, holder).write(folder)
+    if inheritance:
+        inheritance.hand_down(folder)
     reference = spec.trial or (spec.model and spec.model.code_reference) or ""
     if (file := reference.rpartition(":")[0]).endswith(".py") and not (folder.code / file).is_file():
         raise StokerError(
@@ -85,7 +99,7 @@ def stage(control: Control, person: Person, folder: RunFolder, spec: Spec, submi
     if spec.after:
         with control.database() as session:
             spec = spec.model_copy(update={"after": find_run(session, spec.after).id})
-    if spec.model:
+    if spec.model and not (inheritance and inheritance.has_first_weights):
         warm_start = _first_weights(control, person, folder, spec.model.warm_start, spec.after)
         if warm_start:
             permissions.check_checkpoint(person, warm_start.path)

@@ -12,6 +12,7 @@ from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
 from stoker.server.people.person import shown_spec
+from stoker.server.runs.provenance import lineage_view, provenance_of
 from stoker.store import redone, series
 from stoker.store.tables import AttemptRow, EventRow, RunRow
 from stoker.tasks.registry import DEFAULT_TASK, part
@@ -84,6 +85,8 @@ def run_detail(control: Control, session: Session, run: RunRow, now: float) -> R
         "texts": _newest_texts(session, run),
         "notices": [{"time": notice.time, "message": notice.data["message"]} for notice in notices],
         "code": read_json(folder.submission_file)["code"] if folder.submission_file.exists() else None,
+        "provenance": provenance_of(folder),
+        "lineage": lineage_view(folder),
         "children": list(session.scalars(select(RunRow.id).where(RunRow.parent == run.id).order_by(RunRow.created))),
         "variables": variables_view(folder),
         "log_tail": log_tail(folder) if run.state == "failed" else None,

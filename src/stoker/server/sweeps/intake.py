@@ -12,6 +12,7 @@ from stoker.runtime.folders import RunFolder, new_id
 from stoker.server.datasets.source import Source
 from stoker.server.people import permissions
 from stoker.server.people.person import Person
+from stoker.server.runs.inheritance import Inheritance
 from stoker.server.runs.inputs import staged_folder
 from stoker.server.runs.intake import default_name, keep_secrets, stage, with_resources
 from stoker.server.runs.key_use import require_received
@@ -25,7 +26,9 @@ from stoker.store.tables import SweepRow
 MAX_INPUT_COMBINATIONS = 64
 
 
-def submit_sweep(control: Control, person: Person, submission: Submission) -> SweepRow:
+def submit_sweep(
+    control: Control, person: Person, submission: Submission, inheritance: Inheritance | None = None
+) -> SweepRow:
     sweep_id = submission.get("id") or new_id()
     with control.database() as session:
         if known := session.get(SweepRow, sweep_id):
@@ -38,7 +41,7 @@ def submit_sweep(control: Control, person: Person, submission: Submission) -> Sw
     assert spec.search
     permissions.check_submission(person, submission, spec)
     with staged_folder(control.home, sweep_id) as folder:
-        staged = _stage_templates(control, person, folder, spec, spec.search, submission)
+        staged = _stage_templates(control, person, folder, spec, spec.search, submission, inheritance)
         with control.edit() as edit:
             if known := edit.session.get(SweepRow, sweep_id):
                 return known
@@ -70,7 +73,13 @@ def submit_sweep(control: Control, person: Person, submission: Submission) -> Sw
 
 
 def _stage_templates(
-    control: Control, person: Person, folder: RunFolder, spec: Spec, search: SearchSpec, submission: Submission
+    control: Control,
+    person: Person,
+    folder: RunFolder,
+    spec: Spec,
+    search: SearchSpec,
+    submission: Submission,
+    inheritance: Inheritance | None,
 ) -> dict[str, tuple[Spec, Source | None]]:
     """One copy of the inputs for each combination of the keys that name them. Most sweeps have just one."""
     base, points = spec.dump(), list(sample_points(search))
@@ -85,7 +94,9 @@ def _stage_templates(
         if number == MAX_INPUT_COMBINATIONS:
             raise SpecError.at("search.space", f"data, model, code and workers may be combined in up to {number} ways.")
         (template := RunFolder(folder.path / str(number))).code.mkdir(parents=True)
-        member = stage(control, person, template, member_spec(base, points[0] | inputs), submission, folder.id)
+        member = stage(
+            control, person, template, member_spec(base, points[0] | inputs), submission, folder.id, inheritance
+        )
         require_received(member, template.code, search.space)
         staged[template_key(inputs)] = (
             member,

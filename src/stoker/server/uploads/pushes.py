@@ -19,7 +19,8 @@ from stoker.store.tables import RunRow
 # Nothing that the server would act on, such as a list of processes to end.
 _TAKEN = re.compile(
     r"settings\.json|output/.+|checkpoints/\d{6}-step-\d+/.+"
-    r"|attempts/[1-9]\d{0,5}/(journal|hardware\.journal|output\.log|images/[^/]+|(cancel|acknowledged)\.flag)",
+    r"|attempts/[1-9]\d{0,5}/(journal|hardware\.journal|output\.log|provenance\.json"
+    r"|images/[^/]+|(cancel|acknowledged)\.flag)",
     re.DOTALL,
 )
 

@@ -130,6 +130,7 @@ class Strategy:
     def load(self, state: dict[str, Any], folder: Path) -> None:
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
-        self._scaler.load_state_dict(state["scaler"])
+        # A fork may be the first to compute in float16.
+        self._scaler.load_state_dict(state["scaler"] or self._scaler.state_dict())
         # Loading replaces the groups' dicts.
         self._groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]

@@ -70,7 +70,9 @@ class Keeper:
     @property
     def entry(self) -> Path | None:
         """What `{checkpoint}` stands for."""
-        return self._place.root / self.save.entry if self.save else self.newest and self.newest.path
+        if self.save:
+            return self._place.root / self.save.entry
+        return self.newest.path if self.newest else None
 
     def paths(self) -> list[Path]:
         """Of all the run's saves that are in place."""

@@ -1,0 +1,1 @@
+"""Where a run came from: reruns, forks, and the differences between runs."""

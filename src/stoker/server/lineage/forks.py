@@ -1,0 +1,101 @@
+"""Where a fork begins, and what it may change."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from stoker.launch.workspace.view import is_under
+from stoker.runtime.checkpoints import Checkpoint, Checkpoints
+from stoker.runtime.folders import RunFolder
+from stoker.runtime.provenance import Lineage
+from stoker.server.runs.snapshots import submission_of
+from stoker.spec.base import SpecError
+from stoker.spec.changes import SPACE
+from stoker.spec.command import filled_in, placeholder_texts
+from stoker.spec.repeats import SAME_RESULT
+from stoker.spec.run import Spec
+from stoker.spec.sweep import member_spec, sample_points
+from stoker.store.tables import RunRow
+
+_IN_THE_CHECKPOINT = ("data", "model", "lora")
+_OWN_STATE = ("deepspeed", "easgd")
+_OF_THE_QUEUE = {*SAME_RESULT, "resources", "time_limit"}
+
+
+def starting_point(
+    folder: RunFolder, run: RunRow, which: str, lineage: Lineage, earlier: Lineage | None
+) -> tuple[list[Checkpoint], Lineage]:
+    """The checkpoint, after the run's best if that came before it. `earlier` is the run's own lineage."""
+    checkpoints = Checkpoints(folder.checkpoints)
+    chosen, best = checkpoints.verified(which), checkpoints.best()
+    start = [best, chosen] if best and best.path < chosen.path else [chosen]
+    if lineage.has_changed("best.metric", "best.goal"):
+        start = [replace(chosen, mark=replace(chosen.mark, cost=None))]
+    step, epochs_done = chosen.mark.step, None
+    if run.steps_per_epoch:
+        is_shifted = earlier and earlier.step is not None and earlier.epochs_done is not None
+        shift = earlier.batches_done(run.steps_per_epoch) - (earlier.step or 0) if earlier and is_shifted else 0
+        epochs_done = (step + shift) / run.steps_per_epoch
+    if run.kind == "command" and lineage.has_changed("params", "command"):
+        lineage.notes.append(
+            "The script loads the checkpoint itself. A saved optimizer may bring back its old settings."
+        )
+    return start, replace(lineage, step=step, epochs_done=epochs_done)
+
+
+def require_possible(
+    folder: RunFolder, run: RunRow, spec: Spec, before: Spec, lineage: Lineage, given: Collection[str]
+) -> None:
+    """Refuse a change that the checkpoint cannot take, or that comes too late. `before` is the parent's settings."""
+    if spec.command:
+        if (place := _place_outside(folder, spec)) and place == _place_outside(folder, before):
+            raise SpecError.at(
+                "checkpoints",
+                f"run {run.id} saves in {place}, where a fork would replace its files. "
+                "Have the fork save elsewhere and say so in checkpoints=, or give share=null.",
+            )
+        return
+    keys = [key.removeprefix(SPACE) for key in given]
+    anew = f"For a new run from these weights, use model=run:{run.id}@{lineage.step}."
+    for key in keys:
+        if key.partition(".")[0] in _IN_THE_CHECKPOINT:
+            raise SpecError.at(key, f"a fork goes on with the same network and data. {anew}")
+        if key == "budget":
+            raise SpecError.at(key, "a fork's length is given in epochs or steps.")
+    points = sample_points(spec.search) if spec.search else ()
+    for each in [member_spec(spec.dump(), point) for point in points] or [spec]:
+        for key, why in _misfits(each, before, keys):
+            raise SpecError.at(key, f"{why}. {anew}")
+        length = each if each.epochs or each.steps else before
+        epochs_done = lineage.epochs_done or 0
+        is_over = length.steps <= (lineage.step or 0) if length.steps else (length.epochs or 0) <= epochs_done + 1e-9
+        if is_over and (bearing := [key for key in keys if key.partition(".")[0] not in _OF_THE_QUEUE]):
+            done = f"step {lineage.step:,}" + (f", after {epochs_done:g} epochs" if epochs_done else "")
+            raise SpecError.at(
+                next((key for key in bearing if key in ("epochs", "steps")), bearing[0]),
+                f"the fork begins at {done}, so it would have nothing to train. Give more epochs or steps in all.",
+            )
+
+
+def _misfits(spec: Spec, before: Spec, keys: list[str]) -> Iterator[tuple[str, str]]:
+    was = before.optimizer and before.optimizer.name
+    if spec.optimizer and spec.optimizer.name not in (None, was):
+        yield "optimizer.name", f"the checkpoint holds the state of {was}"
+    if "ema" in keys and bool(spec.ema) != bool(before.ema):
+        yield "ema", "a fork cannot turn the moving average on or off"
+    now, then = (each.parallelism and each.parallelism.strategy for each in (spec, before))
+    if now != then and (now in _OWN_STATE or then in _OWN_STATE):
+        yield "parallel.strategy", "deepspeed and easgd save their state in a form of their own"
+    if then == "easgd" and "batch_size" in keys:
+        yield "batch_size", "easgd counts its place in batches, so a fork must keep their size"
+
+
+def _place_outside(folder: RunFolder, spec: Spec) -> str | None:
+    """Where a command saves by itself, if that is not in the run's own copy."""
+    pattern = spec.checkpoints and filled_in(spec.checkpoints, placeholder_texts(spec.dump(), {}))
+    root = (submission_of(folder)["code"] or {}).get("root", "")
+    if not (pattern or spec.resume_args) or (pattern or "").startswith(("$STOKER_OUTPUT", "${STOKER_OUTPUT}")):
+        return None
+    path = pattern if pattern and pattern.startswith(("/", "~", "$")) else os.path.normpath(f"{root}/{pattern or ''}")
+    is_copied = is_under(path, [root]) or not (pattern or "").startswith(("/", "~", "$"))
+    return None if is_copied and not is_under(path, spec.share or ()) else path

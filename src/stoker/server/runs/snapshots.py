@@ -1,0 +1,29 @@
+"""A run's code as it was submitted, whatever the run has done to its working copy since."""
+
+from pathlib import Path
+from typing import Any
+
+from stoker.runtime.files import read_json
+from stoker.runtime.folders import RunFolder
+
+
+def submission_of(folder: RunFolder) -> dict[str, Any]:
+    return read_json(folder.submission_file) if folder.submission_file.exists() else {}
+
+
+def submitted_files(folder: RunFolder) -> dict[str, Path]:
+    """By their names in the submitted folder. A run from before snapshots were kept has only its working copy."""
+    top = (folder.snapshot if folder.snapshot.exists() else folder.code).resolve()
+    paths = {name: top / name for name in submission_of(folder).get("copied", ())}
+    return {name: path for name, path in sorted(paths.items()) if path.resolve() == path and path.is_file()}
+
+
+def lost_files(folder: RunFolder) -> list[str]:
+    """Those that a run with no snapshot has changed or deleted."""
+    files, copied = submitted_files(folder), submission_of(folder).get("copied", {})
+    has_snapshot = folder.snapshot.exists()
+    return [
+        name
+        for name, modified in copied.items()
+        if name not in files or not (has_snapshot or files[name].stat().st_mtime_ns == modified)
+    ]

@@ -132,7 +132,7 @@ def test_overlays_have_the_colours_of_their_legend(tmp_path, imported):
     black = np.zeros((40, 64, 1), np.uint8)
     dataset = imported(masked(tmp_path / "masks", np.array))
     drawn = np.asarray(draw(black, names=dataset.classes, mask=TRUTHS["0"], side=128))
-    assert [name for name, _ in dataset.legend()] == ["1", "2"]
+    assert [each["name"] for each in dataset.legend()] == ["1", "2"]
     assert (drawn.shape, drawn[0, 0].tolist()) == ((80, 128, 3), [0, 0, 0])
     assert [drawn[30, 28].argmax(), drawn[30, 96].argmax()] == [
         np.argmax(each) for each in colours(dataset.classes, masks=True)[1:]
@@ -140,7 +140,7 @@ def test_overlays_have_the_colours_of_their_legend(tmp_path, imported):
     dataset = imported(boxed(tmp_path / "boxes", writers.voc, {"a.png": [("cat", 8, 4, 30, 20)]}))
     outlined = draw(black, names=dataset.classes, boxes=dataset.split("train").boxes(0), side=128)
     assert outlined.getbbox() == (16, 8, 60, 40)
-    assert f"#{bytes(outlined.getpixel((16, 8))).hex()}" == dataset.legend()[0][1]
+    assert f"#{bytes(outlined.getpixel((16, 8))).hex()}" == dataset.legend()[0]["colour"]
 
 
 def test_a_new_version_keeps_its_splits(source, imported):

@@ -109,12 +109,12 @@ def test_a_huge_pixel_count_is_refused_from_the_header(side):
         prepare(bytes(content))
 
 
-def test_heic_without_its_extra_stops_the_import(source, refusal, monkeypatch):
+def test_heic_without_its_extra_is_skipped_and_named(source, imported, monkeypatch):
     fill(source, {"a": 2, "b": 2})
     write(source / "a/phone.HEIC", heic(QUARTERS))
     formats._register_heif.cache_clear()
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    assert "a/phone.HEIC: reading HEIC needs the heic extra" in refusal(source)
+    assert imported(source).skipped == [{"path": "a/phone.HEIC", "reason": formats.NO_HEIC}]
 
 
 @needs_shared

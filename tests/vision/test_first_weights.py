@@ -118,6 +118,12 @@ def test_own_code_travels_with_its_checkpoints(studio, shapes, tmp_path):
         ("def build(n): return 'net'", "should return a torch module"),
         ("def build(n, depth): ...", "cannot be called.*depth"),
         ("def built(n): ...", "Did you mean 'built'"),
+        ("def build(n:", "net.py, line 2: SyntaxError"),
+        ("import nowhere", "net.py, line 2: ModuleNotFoundError"),
+        ("def build(n):\n return nn.Linaer(5, n)", "net.py, line 3: AttributeError.*Linaer"),
+        ("def build(n):\n return nn.Linear(-5, n)", "net.py, line 3: RuntimeError.*negative"),
+        ("class build(nn.Flatten):\n def forward(self, x):\n  return y", "net.py, line 4: NameError"),
+        ("class build(nn.Flatten):\n def forward(self, x):\n  return x.view(7)", "batch of .*net.py, line 4: shape"),
     ],
 )
 def test_a_faulty_network_is_named_before_the_first_step(studio, shapes, body, message):
@@ -172,6 +178,8 @@ def test_the_check_tries_a_network_and_leaves_the_run_as_it_was(studio, shapes):
     assert check(NET) == {"network": "net.py:build"}
     with pytest.raises(StokerError, match="fails on a batch"):
         check(NET.replace("padding=1", "padding=0"))
+    with pytest.raises(StokerError, match=r"net\.py, line 2: SyntaxError"):
+        check("device = 'cuda'\ndef build(:")
     # These may well work on a GPU.
     assert "unsure" in check(NET.replace("return self.out(", "raise RuntimeError('no such kernel'); return self.out("))
     assert "unsure" in check(NET.replace("padding=1", "padding=int(torch.cuda.is_available())"))

@@ -112,7 +112,7 @@ def test_the_whole_job(page, shared_lab):
     page.get_by_role("button", name="Download the model").click()
     with page.expect_download() as download:
         page.get_by_role("menuitem", name="ONNX").click()
-    assert download.value.suggested_filename == "model.onnx"
+    assert download.value.suggested_filename == f"shades-{run['id']}.onnx"
     assert onnxruntime.InferenceSession(download.value.path()).get_outputs()[0].shape[-1] == len(SHADES)
 
 

@@ -110,12 +110,20 @@ class GalleryItem(TypedDict):
     cells: list[str]
 
 
+class LegendEntry(TypedDict):
+    name: str
+    # As CSS writes one.
+    colour: str
+
+
 class GalleryBlock(_Titled):
     kind: Literal["gallery"]
     columns: list[str]
     items: list[GalleryItem]
     # Whether the cells are texts of any length, to be compared with each other.
     side_by_side: NotRequired[bool]
+    # Where masks or boxes are drawn on the pictures.
+    legend: NotRequired[list[LegendEntry]]
 
 
 Block = FiguresBlock | TableBlock | MatrixBlock | PlotBlock | CurvesBlock | ThresholdsBlock | GalleryBlock

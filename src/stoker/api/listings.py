@@ -4,6 +4,8 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from stoker.api.blocks import LegendEntry
+
 
 class GalleryImage(TypedDict):
     # Its place in the split.
@@ -12,12 +14,6 @@ class GalleryImage(TypedDict):
     path: str
     # A `data:` address.
     thumbnail: str
-
-
-class LegendEntry(TypedDict):
-    name: str
-    # As CSS writes one.
-    colour: str
 
 
 class Gallery(TypedDict):

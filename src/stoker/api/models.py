@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from stoker.api.blocks import Block
+from stoker.api.blocks import Block, LegendEntry
 from stoker.api.datasets import SkippedFile
 
 SplitName = Literal["train", "val", "test"]
@@ -178,6 +178,8 @@ class Inspection(TypedDict):
     outputs: list[OutputView]
     # The image as the model was given it.
     picture: str
+    # Where a mask or boxes are drawn on it.
+    legend: NotRequired[list[LegendEntry]]
     # None for a network with no layer that has places in the image.
     grad_cam: GradCam | None
     layers: list[LayerView]

@@ -3,14 +3,15 @@
 from itertools import count
 from pathlib import PurePosixPath
 
-from sqlalchemy import select
+from sqlalchemy import select, union
+from sqlalchemy.orm import Session
 
 from stoker.control import jobs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.runtime.errors import ConflictError
 from stoker.spec.data import DataSpec
 from stoker.store.find import find_dataset
-from stoker.store.tables import DatasetRow, JobRow, RunRow
+from stoker.store.tables import DatasetRow, JobRow, RemovedDatasetRow, RunRow
 
 _FILE_SUFFIXES = {
     ".zip",
@@ -53,11 +54,20 @@ def add(
         previous = next((row.id for row in from_source if row.job is None), None)
         request = {"data": spec.dump(), "dataset": content, "previous": previous, "bounds": bounds}
         job = jobs.add(edit, "import", request, user=user, dataset=previous).id
-    version = 1 + max((row.version for row in rows if row.name == name), default=0)
-    place = {"name": name, "version": version, "user": owners.get(name, user)}
+    place = {"name": name, "version": next_version(edit.session, name), "user": owners.get(name, user)}
     row = DatasetRow(id=content, source=source, added=edit.now, job=job, **place)
     edit.session.add(row)
     return row
+
+
+def next_version(session: Session, name: str) -> int:
+    """Above every number that has stood for a version of this name."""
+    known = (select(table.version).where(table.name == name) for table in (DatasetRow, RemovedDatasetRow))
+    # Where no row tells of a deletion, as after a rebuild without the mirror, runs may still cite the version.
+    path = RunRow.spec[("data", "path")].as_string()
+    cited = session.scalars(select(path).where(path.startswith(f"{name}@", autoescape=True)).distinct())
+    numbers = (int(number) for each in cited if (number := each[len(name) + 1 :]).isdecimal())
+    return 1 + max([0, *session.scalars(union(*known)), *numbers])
 
 
 def import_ended(edit: Edit, job: JobRow) -> None:
@@ -87,6 +97,7 @@ def remove(edit: Edit, reference: str) -> None:
         raise ConflictError(f"{named.name} is being imported or read by a job. Remove it when that has ended.")
     for row in going:
         edit.session.delete(row)
+        edit.session.merge(RemovedDatasetRow(name=row.name, version=row.version, id=row.id))
     for content in contents:
         edit.discard(edit.home.datasets / content)
 

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from stoker.runtime.errors import NotFoundError, StokerError, did_you_mean
 from stoker.runtime.folds import parse_fold_id
 from stoker.store.ranking import best_run, members_of, ranked
-from stoker.store.tables import DatasetRow, JobRow, RunRow, SweepRow
+from stoker.store.tables import DatasetRow, JobRow, RemovedDatasetRow, RunRow, SweepRow
 
 _SHORTEST_PREFIX = 3
 
@@ -59,6 +59,9 @@ def find_dataset(session: Session, reference: str) -> DatasetRow:
     for row in rows:
         if reference in (row.name, f"{row.name}@{row.version}") or parse_fold_id(reference)[0] == row.id:
             return row
+    for gone in session.scalars(select(RemovedDatasetRow)):
+        if reference == f"{gone.name}@{gone.version}":
+            raise NotFoundError(f"Version {gone.version} of {gone.name} has been deleted. See `stoker data ls`.")
     hint = did_you_mean(reference, (row.name for row in rows)) or " Check the path, or see `stoker data ls`."
     raise NotFoundError(f"There is no folder, file or dataset named {reference!r}.{hint}")
 

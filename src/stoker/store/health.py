@@ -14,7 +14,7 @@ CURE = (
     "Put the right database back, or restore a backup, or run `stoker doctor --rebuild`, "
     "which makes a new one from the runs' folders and deletes nothing."
 )
-_MAIN_TABLES = {"runs", "users", "datasets"}
+_MAIN_TABLES = {"runs", "users", "datasets", "removed_datasets"}
 _OUT_OF_REACH = ("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY", "SQLITE_IOERR", "SQLITE_FULL")
 
 

@@ -249,6 +249,16 @@ class DatasetRow(Base):
     job: Mapped[str | None]
 
 
+class RemovedDatasetRow(Base):
+    """A version that was deleted. Specs and papers may cite its number, so no other version ever gets that."""
+
+    __tablename__ = "removed_datasets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str]
+
+
 class JobRow(Work, Base):
     __tablename__ = "jobs"
 

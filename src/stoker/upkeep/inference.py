@@ -137,10 +137,12 @@ def add_datasets(edit: Edit) -> list[str]:
             paths = (
                 spec["data"]["path"] for spec in edit.session.scalars(select(RunRow.spec).filter_by(dataset=content))
             )
-            called = (path.partition("@")[0] for path in paths if "/" not in path and path != content)
-            name = next(called, None) or next((row.name for row in rows if row.source == source), None)
+            called = max((path for path in paths if "/" not in path and path != content), default="")
+            name, _, cited = called.partition("@")
+            name = name or next((row.name for row in rows if row.source == source), None)
             name = name or datasets.free_name(source, {row.name for row in rows})
-            version = 1 + max((row.version for row in rows if row.name == name), default=0)
+            is_free = cited.isdecimal() and not edit.session.get(DatasetRow, (name, int(cited)))
+            version = int(cited) if is_free else datasets.next_version(edit.session, name)
             rows.append(
                 DatasetRow(name=name, version=version, id=content, source=source, added=manifest.stat().st_mtime)
             )

@@ -24,8 +24,6 @@ def check(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, An
         if fails_anywhere(error, [folder.code, folder.warm_start]):
             raise
         return {"unsure": str(error)}
-    except SyntaxError as error:
-        raise StokerError(f"model: {Path(error.filename or '').name}, line {error.lineno}: {error.msg}.") from None
 
 
 def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

@@ -13,7 +13,7 @@ _OF_DEVICES = re.compile(r"cuda|gpu|accelerator|triton|flash", re.IGNORECASE)
 
 def fails_anywhere(error: StokerError, code: list[Path]) -> bool:
     """Whether an error in building or trying a network owes nothing to the device, the machine or the moment."""
-    return _is_of_the_network(error) and not _asks_for_its_device(code)
+    return isinstance(error.__cause__, SyntaxError) or (_is_of_the_network(error) and not _asks_for_its_device(code))
 
 
 def _is_of_the_network(error: StokerError) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from stoker.api.blocks import LegendEntry
 from stoker.datasets.dense.boxes import IGNORE, NO_CLASS, PLAIN, Boxes
 from stoker.datasets.dense.drawing import resized_mask
 
@@ -37,10 +38,11 @@ def colours(names: Sequence[str], *, masks: bool = False) -> list[Colour]:
     return [(0, 0, 0)] * skipped + chosen
 
 
-def legend(names: Sequence[str], *, masks: bool, ignores: bool) -> list[tuple[str, str]]:
+def legend(names: Sequence[str], *, masks: bool, ignores: bool) -> list[LegendEntry]:
     """Each class that `draw` shows and its colour, as CSS writes one. `ignores` adds the grey of what is not scored."""
     entries = list(zip(names, colours(names, masks=masks), strict=True))[masks and has_background(names) :]
-    return [(name, f"#{bytes(colour).hex()}") for name, colour in entries + [("ignored", IGNORED_COLOUR)] * ignores]
+    entries += [("ignored", IGNORED_COLOUR)] * ignores
+    return [{"name": name, "colour": f"#{bytes(colour).hex()}"} for name, colour in entries]
 
 
 def draw(

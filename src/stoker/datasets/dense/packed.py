@@ -14,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.api.blocks import Block
+from stoker.api.blocks import Block, LegendEntry
 from stoker.datasets.dense.boxes import STORED_BOX, Boxes
 from stoker.datasets.dense.labels import DenseTarget
 from stoker.datasets.dense.overlays import legend
@@ -244,7 +244,7 @@ class DenseDataset(DatasetVersion):
             )
         return blocks
 
-    def legend(self) -> list[tuple[str, str]]:
+    def legend(self) -> list[LegendEntry]:
         """:meta private:"""
         return legend(self.classes, masks=self.has_masks, ignores=self.manifest["has_ignored"])
 

@@ -15,7 +15,6 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from stoker.datasets.images.pictures import (
     MOST_PIXELS,
     RULES,
-    NeedsAction,
     Picture,
     UnreadableImage,
     from_pillow,
@@ -31,6 +30,7 @@ ImageFile = str | Path | bytes
 # Pillow knows many more, and hands some of them to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000")
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+NO_HEIC = "reading HEIC needs the heic extra: pip install 'stoker[heic]'"
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _PNG_DEPTH = 24
 # Older files have no preamble, and start with an early element of the group 0002 or 0008.
@@ -136,7 +136,7 @@ def _register_heif() -> None:
     try:
         from pillow_heif import register_heif_opener
     except ImportError:
-        raise NeedsAction("reading HEIC needs the heic extra: pip install 'stoker[heic]'") from None
+        raise UnreadableImage(NO_HEIC) from None
     register_heif_opener()
 
 

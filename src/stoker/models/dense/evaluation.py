@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.api.blocks import Block, GalleryItem
+from stoker.api.blocks import Block, GalleryItem, LegendEntry
 from stoker.datasets.dense.overlays import draw
 from stoker.datasets.dense.packed import LEVELS, DenseSplit
 from stoker.datasets.images.thumbnails import thumbnail
@@ -29,7 +29,7 @@ def summarize(head: DenseHead, split: str, comparisons: Sequence[Any], leaked: S
     return with_leaks(of(comparisons), len(known), of(rest) if rest else None, "image")
 
 
-def worst_images(finder: Finder, split: DenseSplit, comparisons: Sequence[Any]) -> Block:
+def worst_images(finder: Finder, split: DenseSplit, comparisons: Sequence[Any], legend: list[LegendEntry]) -> Block:
     faults = [finder.head.faults(each) for each in comparisons]
     items: list[GalleryItem] = [
         {
@@ -41,7 +41,14 @@ def worst_images(finder: Finder, split: DenseSplit, comparisons: Sequence[Any]) 
         for index in sorted(range(len(faults)), key=lambda index: -faults[index][0])[:_WORST]
     ]
     about = "The labels are on the left, and the model's answer is on the right."
-    return {"kind": "gallery", "title": "Worst images", "about": about, "columns": list(faults[0][1]), "items": items}
+    return {
+        "kind": "gallery",
+        "title": "Worst images",
+        "about": about,
+        "columns": list(faults[0][1]),
+        "items": items,
+        "legend": legend,
+    }
 
 
 def side_by_side(finder: Finder, split: DenseSplit, index: int) -> NDArray[np.uint8]:

@@ -66,7 +66,7 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         report = summarize(
             trained.head, name if dataset.manifest.get("has_splits", True) else "all", comparisons, leaked
         )
-        report["blocks"].append(worst_images(trained, split, comparisons))
+        report["blocks"].append(worst_images(trained, split, comparisons, dataset.legend()))
         report["skipped"] = [] if request["dataset"] else dataset.skipped
     return {"step": trained.step, "dataset": request["dataset"], **with_verdict(report, fold=dataset.fold)}
 

@@ -16,6 +16,7 @@ from stoker.models.vision.metadata import Network
 from stoker.models.vision.networks import pretrained_options, timm_config
 from stoker.models.vision.own_network import build_from_code
 from stoker.runtime.errors import StokerError
+from stoker.training.user_code import mistakes_located, place_of
 
 # The stride of a transformer, whatever it was trained with, so that the decoder can double its way up.
 _PATCH = 16
@@ -56,6 +57,7 @@ def last_layer(model: nn.Module, head: DenseHead) -> str | None:
     return next((name for name, each in reversed(layers) if each.out_channels == head.outputs), None)
 
 
+@mistakes_located()
 def try_batch(model: nn.Module, network: Network, forward: Any) -> Any:
     """What `forward` makes of two images. The model's weights and statistics stay as they were."""
     shape = 2, network.channels, network.size, network.size
@@ -65,7 +67,8 @@ def try_batch(model: nn.Module, network: Network, forward: Any) -> Any:
             return forward(laid_out(torch.linspace(-1, 1, network.size).expand(shape), layout_for(network)))
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:
         raise StokerError(
-            f"model: {network.name} fails on a batch of shape {shape}: {str(error).strip().rstrip('.'):.300}. "
+            f"model: {network.name} fails on a batch of shape {shape}: "
+            f"{place_of(error)}{str(error).strip().rstrip('.'):.300}. "
             "Fit the network to these crops, or give them another side with model.size."
         ) from error
 

@@ -2,12 +2,13 @@
 
 from base64 import b64encode
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.datasets.dense.overlays import draw
+from stoker.datasets.dense.labels import DenseTarget
+from stoker.datasets.dense.overlays import draw, legend
 from stoker.datasets.images.formats import ImageFile
 from stoker.datasets.images.pixels import UnreadableImage
 from stoker.models.dense.head import Shape
@@ -46,6 +47,7 @@ def inspect(trained: Trained, path: str, file: ImageFile) -> dict[str, Any]:
     answer = trained.head.answer(finding)
     picture = b64encode(_drawn(trained, pixels, finding, original, _SHOWN_SIDE, "PNG")).decode()
     shown = {"outputs": trained.head.ranking(answer), "picture": picture, "grad_cam": None, "layers": []}
+    shown["legend"] = legend(trained.head.names, masks=cast(DenseTarget, trained.head.target).has_masks, ignores=False)
     return {"path": path, "task": trained.head.target.task, "step": trained.step, **answer, **shown}
 
 

@@ -12,6 +12,7 @@ from stoker.datasets.labels import Target
 from stoker.models.vision.inputs import laid_out
 from stoker.models.vision.metadata import Network
 from stoker.runtime.errors import StokerError, did_you_mean
+from stoker.training.user_code import mistakes_located, place_of
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def examine(model: nn.Module, network: Network, target: Target) -> Anatomy:
     )
 
 
+@mistakes_located()
 def _try_batch(model: nn.Module, network: Network, target: Target) -> Tensor:
     outputs, shape = len(target.names), (2, network.channels, network.size, network.size)
     try:
@@ -67,7 +69,8 @@ def _try_batch(model: nn.Module, network: Network, target: Target) -> Tensor:
             scores = model(laid_out(torch.linspace(-1, 1, network.size).expand(shape), layout_for(network)))
     except (RuntimeError, AssertionError, ValueError) as error:
         raise StokerError(
-            f"model: {network.name} fails on a batch of shape {shape}: {str(error).strip().rstrip('.'):.300}. "
+            f"model: {network.name} fails on a batch of shape {shape}: "
+            f"{place_of(error)}{str(error).strip().rstrip('.'):.300}. "
             "Fit the network to these images, or scale them for it with model.size."
         ) from error
     if not isinstance(scores, Tensor) or scores.shape != (2, outputs):

@@ -13,7 +13,7 @@ from stoker.models.vision.metadata import Network
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
-from stoker.training.user_code import load_object
+from stoker.training.user_code import load_object, mistakes_located
 
 _copies: list[TemporaryDirectory[str]] = []
 
@@ -58,7 +58,9 @@ def build_from_code(network: Network, classes: int, code: Path) -> nn.Module:
             raise StokerError(
                 f"model: {network.name} cannot be called ({error}). It may take num_classes, channels and size."
             ) from None
-        model = function(*first, **named)
+        # Layers are made on the CPU, where torch raises this for sizes that cannot be.
+        with mistakes_located(RuntimeError):
+            model = function(*first, **named)
     if not isinstance(model, nn.Module):
         raise StokerError(f"model: {network.name} should return a torch module, but returned {model!r:.60}.")
     return model

@@ -8,7 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Depends, Query, Response
 from PIL import Image
 
-from stoker.api.listings import Gallery, GalleryImage, LegendEntry, Listing
+from stoker.api.listings import Gallery, GalleryImage, Listing
 from stoker.api.models import SplitName
 from stoker.datasets.dense import gallery
 from stoker.datasets.dense.packed import DenseDataset
@@ -121,5 +121,4 @@ def _with_labels_drawn(
         }
         for at in places[page]
     ]
-    legend: list[LegendEntry] = [{"name": name, "colour": colour} for name, colour in dataset.legend()]
-    return {"total": len(places), "images": described, "legend": legend}
+    return {"total": len(places), "images": described, "legend": dataset.legend()}

@@ -1,12 +1,15 @@
 """From the `data` of a request to a dataset: one that is known, or a new import."""
 
 from dataclasses import dataclass
+from hashlib import blake2b
+from importlib.util import find_spec
 
 from sqlalchemy import select
 
 from stoker.control import datasets
 from stoker.control.edit import Edit
 from stoker.datasets.families import Survey, family_for, open_dataset, survey
+from stoker.datasets.images.formats import NO_HEIC
 from stoker.datasets.sources.confinement import confined
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
@@ -49,7 +52,8 @@ class Source:
             source = upload.origin(self.spec.path) if upload else self.spec.path
             user, bounds = self.person.name, self.person.bounds(edit.home)
             spec = self.spec.model_copy(update={"task": self.found.task})
-            return datasets.add(edit, spec, self.found.id, name=name, source=source, user=user, bounds=bounds)
+            content = _content(edit.home, self.found)
+            return datasets.add(edit, spec, content, name=name, source=source, user=user, bounds=bounds)
         row = find_dataset(edit.session, self.spec.path)
         is_same_task = self.spec.task in (None, self._task(edit, row))
         if options := sorted(self.spec.dump().keys() - {"path", "task" if is_same_task else ""}):
@@ -85,3 +89,12 @@ class Source:
             request = edit.home.job(dataset.job).read_record().spec["request"]
             return str(request["data"].get("task", DEFAULT_TASK))
         return open_dataset(edit.home.datasets / dataset.id).target.task
+
+
+def _content(home: Home, found: Survey) -> str:
+    """Unchanged files are imported again if some were skipped for want of a reader that has been installed since."""
+    folder = home.datasets / found.id
+    is_readable = folder.exists() and find_spec("pillow_heif")
+    if is_readable and any(NO_HEIC in each["reason"] for each in open_dataset(folder).skipped):
+        return blake2b(f"{found.id} heic".encode(), digest_size=8).hexdigest()
+    return found.id

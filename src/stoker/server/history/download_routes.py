@@ -15,6 +15,7 @@ from stoker.runtime.cells import as_text
 from stoker.runtime.errors import NotFoundError, did_you_mean
 from stoker.server.comparison.formats import setting_cell
 from stoker.server.context import Controlling, NamedRun, Reading
+from stoker.server.downloads import attachment, file_stem
 from stoker.server.people.person import shown_point
 from stoker.store import redone, series
 from stoker.store.database import Database
@@ -32,7 +33,7 @@ _POINTS_IN_A_PART = 10_000
 @router.get("/runs/{run}/metrics.csv", response_class=StreamingResponse)
 def get_metrics_csv(run: NamedRun, control: Controlling, name: Names = None) -> StreamingResponse:
     """A row for each point: metric, step, time and value."""
-    return _download(_csv_parts([], [([], _chosen(control.database, run, name))]), f"{run.id}.csv", "text/csv")
+    return _download(_csv_parts([], [([], _chosen(control.database, run, name))]), f"{file_stem(run)}.csv", "text/csv")
 
 
 @router.get("/sweeps/{sweep}/metrics.csv", response_class=StreamingResponse)
@@ -49,14 +50,14 @@ def get_sweep_metrics_csv(sweep: str, control: Controlling, session: Reading, na
         curves.append((lead, _scalars(control.database, run.id, name)))
     for missing in set(name or ()) - known:
         raise NotFoundError(f"No run of sweep {row.id} has a metric {missing!r}.{did_you_mean(missing, known)}")
-    return _download(_csv_parts(["run", "state", *keys], curves), f"{row.id}.csv", "text/csv")
+    return _download(_csv_parts(["run", "state", *keys], curves), f"{file_stem(row)}.csv", "text/csv")
 
 
 @router.get("/runs/{run}/metrics.tfevents", response_class=StreamingResponse)
 def get_metrics_events(run: NamedRun, control: Controlling, name: Names = None) -> StreamingResponse:
     """An event file for TensorBoard."""
     parts = map(b"".join, _in_parts(event_records(_chosen(control.database, run, name), run.created)))
-    return _download(parts, f"events.out.tfevents.{run.id}", "application/octet-stream")
+    return _download(parts, f"events.out.tfevents.{file_stem(run)}", "application/octet-stream")
 
 
 def _chosen(database: Database, run: RunRow, names: list[str] | None) -> Iterator[Scalar]:
@@ -102,5 +103,4 @@ def _in_parts(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 
 def _download(parts: Iterator[str] | Iterator[bytes], file_name: str, media_type: str) -> StreamingResponse:
-    headers = {"Content-Disposition": f'attachment; filename="{file_name}"'}
-    return StreamingResponse(parts, media_type=media_type, headers=headers)
+    return StreamingResponse(parts, media_type=media_type, headers=attachment(file_name))

@@ -25,6 +25,7 @@ from stoker.runtime.checkpoints import METADATA_FILE, Checkpoints
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import read_json
 from stoker.server.context import Asker, Controlling, NamedRun, Reading
+from stoker.server.downloads import attachment, file_stem
 from stoker.server.jobs.results import job_result
 from stoker.server.jobs.views import job_view
 from stoker.server.models import evaluations
@@ -32,6 +33,8 @@ from stoker.server.models.predictor import Predictor
 from stoker.server.models.source import ModelSource, find_model
 from stoker.server.models.workload import repays_gpu
 from stoker.server.uploads.routes import TAKES_BYTES
+from stoker.store.find import find_job
+from stoker.store.tables import RunRow
 
 
 @asynccontextmanager
@@ -142,4 +145,9 @@ def get_job_file(
     """The file that an export or a bulk prediction made, or an export's tokenizer."""
     if not (name := job_result(control.home, session, job, "export", "predict").get(part)):
         raise NotFoundError(f"Job {job} made no {part}.")
-    return FileResponse(control.home.job(job).output / name, media_type="application/octet-stream", filename=name)
+    folder, called = control.home.job(job), name
+    if run := session.get(RunRow, find_job(session, job).run or ""):
+        # Two formats come as zip archives.
+        told = f"{folder.read_record().spec['request']['format']}.zip" if name.endswith(".zip") else name
+        called = file_stem(run) + f"-{told}".removeprefix("-model")
+    return FileResponse(folder.output / name, media_type="application/octet-stream", headers=attachment(called))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from stoker.api import thresholds
 from stoker.api.blocks import Block, GalleryBlock, GalleryItem, MatrixBlock
-from stoker.server.reports.charts import Series, chart, span
+from stoker.server.reports.charts import Series, chart, legend, span
 from stoker.server.reports.markup import Markup, tag
 
 # Gives a gallery's item its `picture` or `text`, where it has none of its own and the dataset has one.
@@ -88,4 +88,5 @@ def _gallery(block: GalleryBlock, illustrate: Illustrate) -> list[Markup]:
     more = [tag("p", f"These are the first {len(items)} of {total:,}.", class_="about")] * (total > len(items))
     # A picture that comes with its item may be two side by side.
     is_broad = items and ("text" in items[0] or "picture" in block["items"][0])
-    return [tag("div", map(figure, items), class_="broad" if is_broad else "pictures"), *more]
+    key = [legend((each["name"], each["colour"]) for each in block["legend"])] if "legend" in block else []
+    return [*key, tag("div", map(figure, items), class_="broad" if is_broad else "pictures"), *more]

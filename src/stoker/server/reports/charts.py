@@ -1,7 +1,7 @@
 """Lines and points as SVG."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from stoker.server.reports.markup import Markup, tag
@@ -73,13 +73,14 @@ def chart(
             yield tag("path", d=path, stroke=_colour(place), class_="dots" if is_dotted else "line")
 
     box = f"{-_LEFT} {-_EDGE} {_LEFT + _WIDTH + _EDGE} {_EDGE + height + _BOTTOM}"
-    legend = (
-        tag("li", tag("i", style=f"background:{_colour(place)}"), each.name)
-        for place, each in enumerate(series)
-        if each.name
-    )
     drawing = tag("svg", marks(), viewBox=box, role="img", aria_label=title, text_anchor="middle")
-    return [drawing, tag("ul", legend, class_="legend")]
+    return [drawing, legend((each.name, _colour(place)) for place, each in enumerate(series) if each.name)]
+
+
+def legend(entries: Iterable[tuple[str, str]]) -> Markup:
+    """Each entry is a name and its colour."""
+    items = (tag("li", tag("i", style=f"background:{colour}"), name) for name, colour in entries)
+    return tag("ul", items, class_="legend")
 
 
 def _colour(place: int) -> str:

@@ -14,6 +14,7 @@ from stoker.runtime.folders import Home
 from stoker.runtime.folds import parse_fold_id
 from stoker.server.context import Controlling, Reading
 from stoker.server.datasets.views import dataset_detail
+from stoker.server.downloads import attachment, file_stem
 from stoker.server.jobs.results import job_result
 from stoker.server.reports.charts import Series
 from stoker.server.reports.document import report
@@ -49,8 +50,7 @@ def get_report(job: str, control: Controlling, session: Reading) -> Response:
         [each for each in curves if each.x],
         _cross_validation(control.home, session, run),
     )
-    headers = {"Content-Disposition": f'attachment; filename="report-{run.id}.html"'}
-    return HTMLResponse(text.encode(errors="replace"), headers=headers)
+    return HTMLResponse(text.encode(errors="replace"), headers=attachment(f"{file_stem(run)}-report.html"))
 
 
 def _cross_validation(home: Home, session: Session, run: RunRow) -> list[Block]:

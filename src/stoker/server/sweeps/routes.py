@@ -13,6 +13,7 @@ from stoker.control import sweeps
 from stoker.control.edit import Edit
 from stoker.runtime.errors import StokerError
 from stoker.server.context import Asker, Controlling, Reading
+from stoker.server.downloads import attachment, file_stem
 from stoker.server.json_stream import in_blocks, json_list
 from stoker.server.people.permissions import check_again
 from stoker.server.people.person import Person
@@ -61,7 +62,7 @@ def list_held_out_answers(
     answers = folds.held_out_answers(control.home, row, members_of(session, row.id))
     if format == "json":
         return StreamingResponse(in_blocks(json_list([each] for each in answers)), media_type="application/json")
-    headers = {"Content-Disposition": f'attachment; filename="held-out-{row.id}.csv"'}
+    headers = attachment(f"{file_stem(row)}-held-out.csv")
     return StreamingResponse(in_blocks(folds.as_csv(answers)), media_type="text/csv", headers=headers)
 
 

@@ -37,3 +37,10 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("room_needed", sa.Integer(), nullable=True))
     op.add_column("attempts", sa.Column("began_uptime", sa.Double(), nullable=True))
     op.add_column("attempts", sa.Column("boot", sa.String(), nullable=True))
+    op.create_table(
+        "removed_datasets",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "version"),
+    )

@@ -46,9 +46,10 @@ def remove(control, reference):  # noqa: F811
 def rebuilt(control):  # noqa: F811
     with control.database() as session:
         session.get_bind().dispose()
-    control.home.database.write_bytes(b"")
+    for path in control.home.path.glob("stoker.db*"):
+        path.unlink()
     rebuild(control.home)
-    return Control(control.home, None)
+    return Control(control.home, control.launcher)
 
 
 def test_a_deleted_versions_number_is_never_used_again(control, tmp_path):  # noqa: F811

@@ -5,10 +5,12 @@ import torch
 from safetensors.torch import save_file
 
 from stoker.models.vision.export import export_bundle
+from stoker.models.vision.networks import BUILT_IN
 from stoker.models.vision.trained import Trained
 from stoker.runtime.errors import StokerError
 from stoker.runtime.start import open_run
-from stoker.spec.model import ModelSpec
+from stoker.server.forms.networks import timm_names
+from stoker.spec.model import BUILT_IN_NETWORKS, ModelSpec
 from stoker.worker import model_jobs
 from tests.vision.studio import write_shapes
 
@@ -163,6 +165,13 @@ def test_a_wrong_model_names_the_fix(studio, shapes, model, message):
 def test_the_spec_refuses_what_cannot_be_meant(model, message):
     with pytest.raises(StokerError, match=message):
         ModelSpec.parse(model)
+
+
+def test_the_form_knows_the_networks_that_there_are():
+    from timm.models._registry import _model_entrypoints
+
+    assert timm_names() == _model_entrypoints.keys()
+    assert set(BUILT_IN_NETWORKS) == BUILT_IN.keys()
 
 
 def test_the_check_tries_a_network_and_leaves_the_run_as_it_was(studio, shapes):

@@ -18,8 +18,11 @@ def test_the_worst_images_and_a_tried_one_are_drawn(page, shared_lab):
     expect(page.get_by_role("img", name="Precision-recall curves")).to_be_visible()
     worst = page.locator("section", has=page.get_by_role("heading", name="Worst images"))
     expect(worst.get_by_role("img")).to_have_count(3)
+    names = shared_lab.client.data_show(run["dataset"])["classes"]
+    expect(worst.get_by_role("listitem")).to_have_text(names)
     choose(page, "Choose an image", folder / "images" / "000.png")
     expect(page.get_by_alt_text("The model's answer")).to_have_js_property("naturalWidth", 900)
+    expect(page.get_by_role("list", name="Legend").last.get_by_role("listitem")).to_have_text(names)
     expect(page.get_by_role("heading", name="Layers")).to_have_count(0)
     assert serious_findings(page) == []
 

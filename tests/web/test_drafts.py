@@ -1,13 +1,20 @@
 """The form's fields and YAML say the same."""
 
+from contextlib import suppress
+
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from stoker.runtime.errors import StokerError
 from stoker.server.forms.drafts import draft
 from stoker.server.forms.fields import form_fields
+from stoker.server.people.person import Person
+from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
+from stoker.spec.search import identity
+from stoker.spec.sweep import member_spec, sample_points, settle
+from stoker.spec.text import apply_overrides
 
 
 def problems(**fields):
@@ -47,7 +54,52 @@ _VALUES = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | _TE
 @given(st.dictionaries(_TEXT, _VALUES | st.lists(_VALUES, max_size=2), min_size=1, max_size=3))
 def test_any_params_come_back_from_the_form(params):
     spec = {"command": "a", "params": params}
-    assert draft({"fields": draft({"spec": spec})["fields"]})["spec"] == spec
+    assert identity(draft({"fields": draft({"spec": spec})["fields"]})["spec"]) == identity(spec)
+
+
+# Values that some key takes, and text that is easily mangled.
+_LIKELY = st.sampled_from(
+    [1, 2, 0.5, 1.0, True, "none", "auto", "sgd", "a, b", "1,2", " a", "a\nb", '"a"', "[a]", "", ["a", "b"], [1, 2], {}]
+)
+_ANY_KEY = st.sampled_from([*form_fields(), "augment", "model", "parallel", "epoks", "optimizer.beta", "params.x"])
+_SWEPT = st.lists(st.sampled_from([1, 2, 0.5, "sgd", "adam", "a, b", None]), min_size=2, max_size=2, unique=True)
+_SPACE = st.dictionaries(st.sampled_from(["epochs", "steps", "optimizer.name", "params.x", "env.A", "x"]), _SWEPT)
+
+
+def meaning(values):
+    """The specs of the runs that it makes, or None if it has a mistake."""
+    try:
+        spec = Spec.parse(values)
+        search = spec.is_sweep and (spec := settle(spec)).search
+        runs = [member_spec(spec.dump(), point) for point in sample_points(search)] if search else [spec]
+    except SpecError:
+        return None
+    return sorted(
+        identity({key: value for key, value in run.dump().items() if value != {} or key in _SAY}) for run in runs
+    )
+
+
+# Even empty, these say something.
+_SAY = ("augment", "parallel")
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from([{"data": "a"}, {"trial": "a.py:B"}, {"command": ["a", "b c"]}]),
+    st.dictionaries(_ANY_KEY, _LIKELY | _VALUES, max_size=2),
+    _SPACE,
+)
+def test_any_spec_keeps_its_meaning_and_its_keys_through_the_form(kind, keys, space):
+    spec = dict(kind)
+    with suppress(SpecError):
+        spec = apply_overrides(spec, keys | ({"search.space": space} if space else {}))
+    assume(all(value is not None for value in keys.values()) and spec.get("search") != {"space": {}})
+    fields = draft({"spec": spec})["fields"]
+    again = draft({"yaml": draft({"fields": fields})["yaml"]})
+    assert meaning(spec) in (None, meaning(again["spec"]))
+    assert {key.partition(".")[0] for key, text in again["fields"].items() if text} >= {
+        key for key, value in spec.items() if value != {} and key != "search"
+    }
 
 
 def test_several_values_make_a_sweep_and_return_to_their_fields():
@@ -62,7 +114,12 @@ def test_several_values_make_a_sweep_and_return_to_their_fields():
 def test_mistakes_are_told_at_their_fields():
     found = problems(trial="a.py:B", epochs="x", params="width", **{"resources.gpus": "0,1"})
     assert found.keys() == {"epochs", "params", "resources.gpus"}
-    assert "not both" in problems(trial="a.py:B", epochs="1", steps="1")["steps"]
+    assert "width" in draft({"fields": {"trial": "a.py:B", "params": "width"}})["yaml"]
+    for epochs in ("1", "1, 2"):
+        assert "not both" in problems(trial="a.py:B", epochs=epochs, steps="1")["steps"]
+    for key, text in {"optimizer.lr": "0,01", "optimizer.weight_decay": "0,1", "batch_size": "1,024"}.items():
+        assert "would be several values" in problems(trial="a.py:B", **{key: text})[key]
+    assert problems(trial="a.py:B", seed="0,1", epochs="1,2", **{"optimizer.lr": "0.1,0.01"}) == {}
     assert "batch_size=0" in problems(trial="a.py:B", batch_size="8, 0")["batch_size"]
 
 
@@ -79,3 +136,35 @@ def test_the_preview_and_the_defaults_are_those_that_train():
     images = draft({"fields": {"data.path": "flowers"}})["defaults"]
     assert images["schedule.name"] == "cosine"
     assert "epochs" not in images
+
+
+@pytest.mark.parametrize(
+    ("fields", "factors", "epochs"),
+    [
+        ({"schedule.name": "halving", "schedule.start": "2", "epochs": "4"}, [1, 0.5, 0.25, 0.125], None),
+        ({"schedule.name": "halving", "schedule.start": "3", "steps": "9"}, [1, 0.5, 0.125, 1 / 32], 8),
+        ({"schedule.name": "fixed", "schedule.warmup": "500 steps", "steps": "1000"}, [0.002, 0.502, 1, 1], None),
+        ({"schedule.name": "fixed", "schedule.warmup": "500 steps"}, [1, 1, 1, 1], None),
+        ({"schedule.name": "linear", "schedule.min_lr": "0.1", "optimizer.lr": "0.5"}, [1, 0.8, 0.6, 0.4], None),
+    ],
+)
+def test_the_preview_guesses_no_length(fields, factors, epochs):
+    preview = draft({"fields": {"data.path": "flowers", **fields}})["schedule"]
+    assert (preview["factor"][::50], preview["first_epochs"]) == (pytest.approx(factors), epochs)
+    assert bool(preview["notes"]) == ("schedule.warmup" in fields and "steps" not in fields)
+
+
+def test_numbers_stay_as_they_were_typed():
+    fields = {"command": "echo {v} {w}", "params": "v=1.10\nw=1e-3, 2.0"}
+    written = draft({"yaml": draft({"fields": fields})["yaml"]})
+    assert {key: text for key, text in written["fields"].items() if text} == fields
+    assert written["spellings"]["params.v"] == {"1.1": "1.10"}
+
+
+def test_a_guest_is_told_before_submitting():
+    def found(**fields):
+        return draft({"fields": {"data.path": "flowers", **fields}}, Person("gil", "guest"))["problems"]
+
+    assert found(epochs="1") == []
+    assert [each["field"] for each in found(priority="1")] == ["priority"]
+    assert "a guest may not" in found(env="A=1")[0]["message"]

@@ -1,6 +1,6 @@
 """A spec as a form: its fields, and what the server makes of what was typed into them."""
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -10,6 +10,8 @@ from stoker.api.runs import CodeUpload, FileView, Kind
 from stoker.spec.limits import MAX_SPEC_BYTES
 
 Typed = Annotated[str, Field(max_length=MAX_SPEC_BYTES)]
+# A mapping is typed as one `name=value` on each line.
+Shape = Literal["value", "fraction", "path", "mapping"]
 
 
 class FormField(TypedDict):
@@ -22,8 +24,7 @@ class FormField(TypedDict):
     # What an empty field means, where a draft knows no default.
     placeholder: str
     options: list[str]
-    # A mapping is typed as one `name=value` on each line.
-    shape: Literal["value", "path", "mapping"]
+    shape: Shape
     kinds: list[Kind]
     # The tasks that take it. None if all do.
     tasks: list[str] | None
@@ -39,12 +40,21 @@ class DraftRequest(TypedDict, total=False):
     fields: Annotated[dict[str, Typed], Field(max_length=1000)]
     yaml: Typed
     spec: dict[str, Any]
+    # Beside `spec`, which cannot tell how its numbers were typed.
+    spellings: dict[str, dict[str, Typed]]
 
 
 class SchedulePreview(TypedDict):
+    # Of the run, or of its `first_epochs`.
     percent: list[float]
     # A share of the learning rate.
     factor: list[float]
+    # None where the run chooses it.
+    rate: float | None
+    # How many are drawn, where the rate goes by epochs and their number is not known yet.
+    first_epochs: int | None
+    # On what could not be drawn.
+    notes: list[str]
 
 
 class Draft(TypedDict):
@@ -59,6 +69,8 @@ class Draft(TypedDict):
     # What empty fields stand for, as far as that is known before the run starts.
     defaults: dict[str, str]
     schedule: SchedulePreview | None
+    # Names for `model.name` that suit the dataset, by heading.
+    networks: dict[str, list[str]]
 
 
 class AugmentRequest(TypedDict):
@@ -78,6 +90,7 @@ class Origin(TypedDict):
     """What a run was made from, for making another."""
 
     spec: dict[str, Any]
+    spellings: dict[str, dict[str, str]]
     files: list[FileView]
 
 
@@ -92,4 +105,3 @@ class PreparedCode(TypedDict):
 
     code: CodeUpload
     environment: dict[str, str]
-    spellings: NotRequired[dict[str, dict[str, str]]]

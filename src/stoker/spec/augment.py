@@ -33,6 +33,8 @@ class AugmentSpec(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: None if each == "none" else each for key, each in value.items()}
         return {} if value == "none" else value
 
     @property

@@ -24,8 +24,18 @@ _LEAST_SAMPLES_A_GPU = 32
 # Set to 0, it keeps a data run from replaying its steps as CUDA graphs.
 GRAPHS_VARIABLE = "STOKER_CUDA_GRAPHS"
 DATA_RUN_SCHEDULE = {"name": "cosine", "warmup": 5}
+# By the dataset's family.
+DATA_RUN_SCHEDULES = {
+    "vision": DATA_RUN_SCHEDULE,
+    "dense": DATA_RUN_SCHEDULE,
+    "text": {"name": "linear", "warmup": 10},
+    "generation": {"name": "linear", "warmup": 5},
+}
 # Defaults that a data run replaces by choices of its own, once it has seen the images and the device.
-DATA_RUN_CHOOSES = ("epochs", "batch_size", "optimizer.lr", "precision", "loader_workers", "validate_every")
+DATA_RUN_CHOOSES = (
+    *("epochs", "batch_size", "accumulate", "precision", "loader_workers", "validate_every"),
+    *("optimizer.lr", "optimizer.weight_decay"),
+)
 # A suggested section is dropped when the user names another one: AdamW's rate would not suit SGD.
 _NAMED_BY = {"optimizer": "name", "schedule": "name", "model": "name", "best": "metric"}
 

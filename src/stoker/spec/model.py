@@ -9,6 +9,7 @@ from stoker.spec.base import KeyProblem, Section, Whole
 
 RUN_PREFIX = "run:"
 BUNDLE_SUFFIX = ".safetensors"
+BUILT_IN_NETWORKS = ("convnet", "lenet", "alexnet", "googlenet")
 WEIGHT_WORDS = ("pretrained", "none")
 
 

@@ -16,6 +16,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.representer import SafeRepresenter
 
 from stoker.runtime.errors import StokerError
 from stoker.spec.base import SpecError, require_within_limits
@@ -40,7 +41,7 @@ _TAKEN_AS_TYPED = {
     "data.text_column",
 }
 # Each of these replaces the others.
-_LENGTHS = {"epochs", "steps", "budget"}
+LENGTHS = {"epochs", "steps", "budget"}
 # The key that a section's short form sets, as `optimizer=sgd` sets `optimizer.name`.
 SHORT_FOR = {
     "data": "path",
@@ -60,6 +61,10 @@ _TAKE_A_LIST = {
     "data.ignore",
     "model.weights",
 }
+# As in 0,01 or 1,024. No list of numbers is typed so.
+_COMMA_IN_A_NUMBER = re.compile(r"(?<![\w.])(0|[1-9]\d*),0\d")
+# For each param, how its values were typed, by their JSON: `{"0.001": "1e-3"}`.
+Spellings = dict[str, dict[str, str]]
 # YAML would take it for the start of a comment.
 _BARE_COLOUR = re.compile(r"""(?<![\w'"])#[0-9a-fA-F]{6}\b""")
 
@@ -69,6 +74,15 @@ class _DatesStayText(SafeConstructor):
 
 
 _DatesStayText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+class _Quoting(SafeRepresenter):
+    """ruamel would write `{a: :b}`, which it cannot read."""
+
+
+_Quoting.add_representer(
+    str, lambda self, text: self.represent_scalar("tag:yaml.org,2002:str", text, '"' if text[:1] in ":?" else None)
+)
 
 
 def _named_nodes(node: Node, key: str = "") -> Iterator[tuple[str, Node]]:
@@ -139,7 +153,7 @@ class Choices:
 
 def _yaml() -> YAML:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor, yaml.Composer = _DatesStayText, _Measuring
+    yaml.Constructor, yaml.Composer, yaml.Representer = _DatesStayText, _Measuring, _Quoting
     yaml.representer.sort_base_mapping_type_on_output = False
     return yaml
 
@@ -183,9 +197,8 @@ def parse_spec_text(text: str | bytes, path: Path | str, *, may_be_empty: bool =
     return values
 
 
-def spellings(spec_text: str = "", overrides: Iterable[str] = ()) -> dict[str, dict[str, str]]:
-    """For each param, how its values were typed, by their JSON: `{"0.001": "1e-3"}`."""
-    found: dict[str, dict[str, str]] = {}
+def spellings(spec_text: str = "", overrides: Iterable[str] = ()) -> Spellings:
+    found: Spellings = {}
     sources = [("", spec_text)]
     for key, _, text in (word.partition("=") for word in overrides):
         if not text:
@@ -208,6 +221,14 @@ def spellings(spec_text: str = "", overrides: Iterable[str] = ()) -> dict[str, d
     return found
 
 
+def respelled(spec_text: str, spelled: Spellings) -> str:
+    """What `to_yaml` wrote, with its numbers as they were typed."""
+    for key, node in reversed(list(_named_nodes(_yaml().compose(spec_text))) if spelled else []):
+        if isinstance(node, ScalarNode) and not node.style and (typed := spelled.get(key, {}).get(node.value)):
+            spec_text = spec_text[: node.start_mark.index] + typed + spec_text[node.end_mark.index :]
+    return spec_text
+
+
 def is_override(word: str) -> bool:
     """A path such as `./lr=0.1` is not one."""
     return bool(re.match(r"([A-Za-z_][\w.-]*|metrics\.[\w/@-]+)=", word))
@@ -220,7 +241,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
         key, equals, text = word.partition("=")
         if not equals or not all(key.split(".")):
             raise StokerError(f"Expected a setting as key=value, such as epochs=5, but found {word!r}.")
-        overrides[key] = _parse_value(key, text)
+        overrides[key] = parse_value(key, text)
     return overrides
 
 
@@ -234,7 +255,14 @@ def parse_data_options(words: Iterable[str]) -> dict[str, Any]:
     return options
 
 
-def _parse_value(key: str, text: str) -> Any:
+def decimal_comma(key: str, text: str) -> SpecError:
+    """For a comma that may have been meant as part of a number."""
+    advice = "Write one number with no comma, as in 0.01 or 1024, or several with a space after each comma."
+    return SpecError.at(key, f"{text!r:.80} would be several values. {advice}")
+
+
+def parse_value(key: str, text: str) -> Any:
+    """The value of one override, or `Choices`."""
     if key in _TAKEN_AS_TYPED or key.startswith(("env.", "metrics.")) or (key == "tags" and not text.startswith("[")):
         return text
     quoted = _BARE_COLOUR.sub(r'"\g<0>"', text) if key == "data.ignore" else text
@@ -246,6 +274,8 @@ def _parse_value(key: str, text: str) -> Any:
         value = Choices(values) if is_comma_list else _yaml().load(quoted)
     except (YAMLError, ValueError, TypeError):
         raise SpecError.at(key, f"cannot read the value {text!r}. To mean it as text, put it in quotes.") from None
+    if is_comma_list and _COMMA_IN_A_NUMBER.search(text):
+        raise decimal_comma(key, text)
     if is_comma_list and key.startswith("search.space."):
         return value.values
     if is_comma_list and key in _TAKE_A_LIST:
@@ -260,7 +290,7 @@ def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
     result = deepcopy(dict(values))
     short = {key: value for key, value in overrides.items() if key in SHORT_FOR and _is_words(value)}
     for dotted in sorted((key for key in overrides if key not in short), key=lambda key: key.count(".")):
-        for other in _LENGTHS - overrides.keys() if dotted in _LENGTHS else ():
+        for other in LENGTHS - overrides.keys() if dotted in LENGTHS else ():
             result.pop(other, None)
         _set(result, dotted, deepcopy(overrides[dotted]))
     for key, value in short.items():

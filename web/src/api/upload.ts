@@ -1,17 +1,59 @@
 import { packTar, type TarEntry } from "modern-tar";
 import type { Picked } from "../lib/files";
 import { sum } from "../lib/format";
-import { answer, api, asBytes } from "./client";
+import { answer, api, asBytes, Refusal } from "./client";
 
 // The server takes parts of up to twice this.
 const PART_BYTES = 8 * 2 ** 20;
 const HEADER_BYTES = 2048;
+const OPENED_AT_ONCE = 64;
+const WAITS_MS = [500, 1500, 3000, 5000];
+// No answer at all, or only a proxy's.
+const NO_SERVER = [0, 502, 503, 504];
+
+/** An upload that was cut short. Sending the same files again goes on from there. */
+export class Interrupted extends Refusal {}
 
 /** Stores files on the server, in small tar archives as the terminal does, and answers with their folder there. */
 export async function upload(picked: Picked[], onProgress?: (share: number) => void) {
+  const files = await readable(picked.toSorted((a, b) => (a.path < b.path ? -1 : 1)));
+  const parts = inParts(files);
+  const sizes = { parts: parts.length, files: files.length, bytes: sum(files.map(({ file }) => file.size)) };
+  const body = { key: fingerprint(files), machine: "browser", ...sizes };
+  let state = await patiently(() => answer(api.POST("/api/uploads", { body })));
+  while (state.received < parts.length) {
+    onProgress?.(state.received / parts.length);
+    const params = { path: { upload: state.id, part: state.received } };
+    const archive = await packTar(parts[state.received] ?? []).catch(() => {
+      throw new Refusal(422, "A file changed or vanished while it was being sent. Choose the files again.");
+    });
+    state = await patiently(() =>
+      answer(api.PUT("/api/uploads/{upload}/{part}", { params, ...asBytes(new Blob([archive])) })),
+    );
+  }
+  return state.path;
+}
+
+/** A file that cannot be opened is sent empty, and an import then names it among the skipped. */
+async function readable(picked: Picked[]) {
+  const open = (each: Picked) =>
+    each.file
+      .slice(0, 1)
+      .arrayBuffer()
+      .then(
+        () => each,
+        () => ({ ...each, file: new File([], each.file.name, { lastModified: 0 }) }),
+      );
+  const found: Picked[] = [];
+  for (let start = 0; start < picked.length; start += OPENED_AT_ONCE)
+    found.push(...(await Promise.all(picked.slice(start, start + OPENED_AT_ONCE).map(open))));
+  return found;
+}
+
+function inParts(files: Picked[]) {
   const parts: TarEntry[][] = [];
   let room = 0;
-  for (const { path, file } of picked) {
+  for (const { path, file } of files) {
     for (let offset = 0; offset < (file.size || 1); offset += PART_BYTES) {
       const body = file.slice(offset, offset + PART_BYTES);
       if (room < body.size + HEADER_BYTES) {
@@ -23,13 +65,27 @@ export async function upload(picked: Picked[], onProgress?: (share: number) => v
       parts.at(-1)?.push({ header: { name: path, size: body.size, pax }, body });
     }
   }
-  const sizes = { parts: parts.length, files: picked.length, bytes: sum(picked.map(({ file }) => file.size)) };
-  const body = { key: `${Date.now()} ${Math.random()}`, machine: "browser", ...sizes };
-  const { id, path } = await answer(api.POST("/api/uploads", { body }));
-  for (const [part, entries] of parts.entries()) {
-    onProgress?.(part / parts.length);
-    const params = { path: { upload: id, part } };
-    await answer(api.PUT("/api/uploads/{upload}/{part}", { params, ...asBytes(new Blob([await packTar(entries)])) }));
+  return parts;
+}
+
+/** FNV-1a of the names, sizes and dates. Browsers offer their own hashes only over HTTPS. */
+function fingerprint(files: Picked[]) {
+  let hash = 0xcbf29ce484222325n;
+  for (const { path, file } of files) {
+    for (const byte of new TextEncoder().encode(`${path}\0${file.size}\0${file.lastModified}\0`))
+      hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
   }
-  return path;
+  return hash.toString(16);
+}
+
+async function patiently<T>(request: () => Promise<T>) {
+  for (const wait of [...WAITS_MS, null]) {
+    try {
+      return await request();
+    } catch (error) {
+      if (!NO_SERVER.includes((error as Refusal).status)) throw error;
+      if (wait) await new Promise((resolve) => setTimeout(resolve, wait));
+    }
+  }
+  throw new Interrupted(0, "The server stopped answering. Sending the same files again goes on from here.");
 }

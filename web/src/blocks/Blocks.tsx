@@ -22,7 +22,8 @@ function isWide(block: Block) {
   return block.kind === "matrix" ? block.names.length > 15 : ["figures", "gallery"].includes(block.kind);
 }
 
-export function Blocks({ of, source }: { of: Block[]; source: Source }) {
+/** Without a `source`, as when the dataset has been deleted, inputs are named but not shown. */
+export function Blocks({ of, source }: { of: Block[]; source?: Source }) {
   return (
     <div className="blocks">
       {of.map((block, place) => (
@@ -34,7 +35,7 @@ export function Blocks({ of, source }: { of: Block[]; source: Source }) {
   );
 }
 
-function draw(block: Block, source: Source) {
+function draw(block: Block, source?: Source) {
   switch (block.kind) {
     case "figures":
       return (

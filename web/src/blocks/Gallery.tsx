@@ -2,27 +2,41 @@ import { Modal, Table } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { answer, api, type Schemas } from "../api/client";
-import { Loaded, Panel } from "../components/layout";
-import { Captions, ImageGrid, ImagesAt, Picture, type Source, SPLITS } from "../datasets/images";
+import { Loaded, Panel, Row, Rows } from "../components/layout";
+import { ClassLegend } from "../datasets/ClassLegend";
+import { Captions, ImageGrid, ImagesAt, Picture, type Source, SPLITS, Thumbnails } from "../datasets/images";
 import { TextList } from "../datasets/texts";
 
 type Item = Schemas["GalleryItem"];
-type Props = { source: Source; items: Item[]; caption: (place: number) => ReactNode };
+type Captioned = { items: Item[]; caption: (place: number) => ReactNode };
+type Props = Captioned & { source: Source };
 
-export function Gallery({ block, source }: { block: Schemas["GalleryBlock"]; source: Source }) {
-  const { title, about, columns, items } = block;
-  const [first] = items;
-  const caption = (place: number) => <Captions names={columns} values={items[place]?.cells ?? []} />;
-  const Items = first?.text !== undefined ? Texts : first?.picture ? Pictures : first?.split ? OfAnySplit : OfOneSplit;
+export function Gallery({ block, source }: { block: Schemas["GalleryBlock"]; source?: Source }) {
   return (
-    <Panel title={title} about={about}>
-      {block.side_by_side ? (
-        <SideBySide {...block} />
-      ) : (
-        first && <Items source={source} items={items} caption={caption} />
-      )}
+    <Panel title={block.title} about={block.about}>
+      <Items block={block} source={source} />
     </Panel>
   );
+}
+
+function Items({ block, source }: Parameters<typeof Gallery>[0]) {
+  const { title, columns, items, legend } = block;
+  const [first] = items;
+  const caption = (place: number) => <Captions names={columns} values={items[place]?.cells ?? []} />;
+  if (block.side_by_side) return <SideBySide {...block} />;
+  if (!first) return null;
+  if (first.text !== undefined) return <Texts items={items} caption={caption} />;
+  if (first.picture) return <Pictures items={items} caption={caption} legend={legend} />;
+  if (!source)
+    return (
+      <Rows label={title} head={["input", ...columns]} height={420}>
+        {items.map(({ path, cells }, place) => (
+          <Row key={place} cells={[path, ...cells]} />
+        ))}
+      </Rows>
+    );
+  const Stored = first.split ? OfAnySplit : OfOneSplit;
+  return <Stored source={source} items={items} caption={caption} />;
 }
 
 const SideBySide = ({ title, columns, items }: Schemas["GalleryBlock"]) => (
@@ -36,7 +50,7 @@ const SideBySide = ({ title, columns, items }: Schemas["GalleryBlock"]) => (
   </div>
 );
 
-const Texts = ({ items, caption }: Props) => (
+const Texts = ({ items, caption }: Captioned) => (
   <TextList
     texts={items.map(({ index, path, text = "" }) => ({
       index,
@@ -48,15 +62,18 @@ const Texts = ({ items, caption }: Props) => (
   />
 );
 
-function Pictures({ source, items, caption }: Props) {
+function Pictures({ items, caption, legend }: Captioned & { legend?: Schemas["LegendEntry"][] }) {
   const [enlarged, setEnlarged] = useState<Schemas["GalleryImage"] | null>(null);
   // An input may be shown more than once, so its place here is what tells it apart.
   const images = items.map(({ path, picture = "" }, index) => ({ index, path, label: "", thumbnail: picture }));
+  const key = legend && <ClassLegend entries={legend} />;
   return (
     <>
-      <ImageGrid {...source} wide images={images} caption={(_, place) => caption(place)} onChoose={setEnlarged} />
-      <Modal opened={enlarged !== null} onClose={() => setEnlarged(null)} title={enlarged?.path} size="lg">
-        {enlarged && <Picture src={enlarged.thumbnail} alt={enlarged.path} />}
+      {key}
+      <Thumbnails wide images={images} caption={(_, place) => caption(place)} onChoose={setEnlarged} />
+      <Modal opened={enlarged !== null} onClose={() => setEnlarged(null)} title={enlarged?.path} size="xl">
+        {key}
+        {enlarged && <Picture src={enlarged.thumbnail} alt={enlarged.path} wide />}
       </Modal>
     </>
   );

@@ -5,12 +5,12 @@ import { ImagesDialog, type Source } from "../datasets/images";
 import { count, sum } from "../lib/format";
 import { useAddress } from "../lib/hooks";
 
-export function Matrix({ block, source }: { block: Schemas["MatrixBlock"]; source: Source }) {
+export function Matrix({ block, source }: { block: Schemas["MatrixBlock"]; source?: Source }) {
   const { title, names, counts, cells } = block;
   const [params, change] = useAddress();
   const chosen = cells.find(({ row, column }) => `${row}-${column}` === params.get("cell"));
   const describe = (row: number, column: number) =>
-    `${count(counts[row]?.[column] ?? 0, source.input ?? "image")} of ${names[row]} taken for ${names[column]}`;
+    `${count(counts[row]?.[column] ?? 0, source ? (source.input ?? "image") : "input")} of ${names[row]} taken for ${names[column]}`;
   const heading = (place: number, scope: string) => (
     <th key={place} scope={scope} title={names[place]}>
       <div>{names[place]}</div>
@@ -20,17 +20,19 @@ export function Matrix({ block, source }: { block: Schemas["MatrixBlock"]; sourc
     <button
       // The root lets a rare mistake show, and the cap keeps the number readable.
       style={{
+        color: "inherit",
         background: `color-mix(in srgb, var(--${row === column ? "finished" : "failed"}) ${8 + 34 * Math.sqrt(images / total)}%, var(--panel))`,
       }}
       aria-label={describe(row, column)}
       title={describe(row, column)}
+      disabled={!source}
       onClick={() => change({ cell: `${row}-${column}` })}
     >
       {images}
     </button>
   );
   return (
-    <Panel title={title} about={`${block.about} Choose a cell to see its ${source.input ?? "image"}s.`}>
+    <Panel title={title} about={block.about + (source ? ` Choose a cell to see its ${source.input ?? "image"}s.` : "")}>
       <div className="scrolls">
         <table
           style={{ "--cell": `${Math.min(72, Math.max(28, 380 / names.length))}px` } as CSSProperties}
@@ -56,7 +58,7 @@ export function Matrix({ block, source }: { block: Schemas["MatrixBlock"]; sourc
           </tbody>
         </table>
       </div>
-      {chosen && (
+      {chosen && source && (
         <ImagesDialog
           source={source}
           title={`${describe(chosen.row, chosen.column)}, the surest first`}

@@ -21,7 +21,7 @@ function ticksOf(low: number, high: number) {
 }
 
 /** Both axes have one scale, so that the diagonal is where the two values agree. */
-export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source: Source }) {
+export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: Source }) {
   const { title, x, y, x_label, y_label, indices } = block;
   const { ref, width } = useElementSize();
   const [chosen, setChosen] = useState<number[]>([]);
@@ -45,7 +45,7 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source: S
   };
 
   return (
-    <Panel title={title} about={`${block.about} Choose a point to see its image.`}>
+    <Panel title={title} about={block.about + (source ? ` Choose a point to see its ${source.input ?? "image"}.` : "")}>
       <div ref={ref} style={{ overflow: "hidden" }}>
         <svg
           className="plot"
@@ -80,7 +80,7 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source: S
           </g>
         </svg>
       </div>
-      {chosen.length > 0 && (
+      {chosen.length > 0 && source && (
         <ImagesDialog
           source={source}
           title={`${count(chosen.length, source.input ?? "image")} at this point`}

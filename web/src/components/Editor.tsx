@@ -4,19 +4,20 @@ import { yaml } from "@codemirror/lang-yaml";
 import { indentUnit, syntaxHighlighting } from "@codemirror/language";
 import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
-import { useEffect, useEffectEvent, useRef } from "react";
+import { useEffect, useEffectEvent, useLayoutEffect, useRef } from "react";
 
 interface Props {
   /** A file's name, which tells the language. Another name starts another text. */
   name: string;
-  initial: string;
+  value: string;
   onChange: (text: string) => void;
 }
 
-export default function Editor({ name, initial, onChange }: Props) {
+export default function Editor({ name, value, onChange }: Props) {
   const holder = useRef<HTMLDivElement>(null);
+  const editor = useRef<EditorView>(null);
   const changed = useEffectEvent(onChange);
-  const text = useEffectEvent(() => initial);
+  const text = useEffectEvent(() => value);
   useEffect(() => {
     const isYaml = /\.ya?ml$/.test(name);
     const view = new EditorView({
@@ -34,7 +35,14 @@ export default function Editor({ name, initial, onChange }: Props) {
         EditorView.updateListener.of((update) => update.docChanged && changed(update.state.doc.toString())),
       ],
     });
+    editor.current = view;
     return () => view.destroy();
   }, [name]);
+  // Before the next key can be pressed, which a later effect would undo.
+  useLayoutEffect(() => {
+    const state = editor.current?.state;
+    if (state && !state.toText(value).eq(state.doc))
+      editor.current?.dispatch({ changes: { from: 0, to: state.doc.length, insert: value } });
+  }, [value]);
   return <div ref={holder} className="editor" />;
 }

@@ -1,15 +1,19 @@
-import { Button, Modal, Stack } from "@mantine/core";
+import { Button, Modal, Stack, TextInput } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { useMutation } from "@tanstack/react-query";
 import { FileArchive, Folder, Server, SlidersHorizontal } from "lucide-react";
 import { useState } from "react";
 import { answer, api, type Dataset, Refusal } from "../api/client";
+import { useDatasets } from "../api/queries";
+import { Interrupted } from "../api/upload";
 import { DropZone, PickButton } from "../components/files";
 import { Working } from "../components/JobProgress";
 import { Note, Tiles } from "../components/layout";
-import { askDraft, type FormField, isFor, useFormFields } from "../form/draft";
+import { askDraft, useFormFields } from "../form/draft";
 import { Field } from "../form/Field";
+import { type FormField, isFor, isImportOption, isSource } from "../form/written";
 import type { Picked } from "../lib/files";
+import { useMe } from "../people/rights";
 import { FolderBrowser } from "./FolderBrowser";
 import { folderOf, send, type Source } from "./source";
 
@@ -22,27 +26,37 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
   const [share, setShare] = useState<number | null>(null);
   // Kept, so that answering a question needs no second upload.
   const [source, setSource] = useState<Source | null>(null);
+  const [name, setName] = useState("");
+  const [datasets, me] = [useDatasets().data ?? [], useMe().data];
   const fields = (useFormFields().data ?? []).filter(
-    (field) => field.group && field.key.startsWith("data.") && isFor(field, { task: options["data.task"] }),
+    (field) => isImportOption(field) && isFor(field, options["data.task"]),
   );
+  // Unasked, nobody makes a new version of someone else's dataset. The server then finds a name that is free.
+  const nameFor = (found: Source) => {
+    const usual = found.name?.replaceAll("@", "-");
+    const isTaken = datasets.some((each) => each.name === usual && each.user !== me?.name);
+    return name.trim() || (isTaken ? "" : usual) || undefined;
+  };
 
   const add = useMutation({
     meta: { quiet: true },
     mutationFn: async (given: Source | Picked[]) => {
       const typed = Object.fromEntries(fields.map(({ key }) => [key, options[key] ?? ""]));
       // Before the upload, which may be long.
-      const { spec, problems, runs } = await askDraft({ fields: { ...typed, "data.path": "images" } });
+      const { spec, problems, runs } = await askDraft({ fields: { ...typed, "data.path": "/source" } });
       if (problems.length) throw new Refusal(422, "An import option is wrong.", problems);
       if (runs) throw new Refusal(422, "An import option takes one value. Write a list in brackets, as in [1,2,3].");
-      const found = Array.isArray(given) ? await send(given, setShare).finally(() => setShare(null)) : given;
+      const found: Source = Array.isArray(given)
+        ? await send(given, datasets, setShare).finally(() => setShare(null))
+        : given;
       setSource(found);
       const data: Record<string, unknown> = { ...(spec.data as object), path: found.path };
       for (const { key, shape } of fields) {
         const value = data[inData(key)];
-        if (shape === "path" && typeof value === "string" && !/^(\/|s3:)/.test(value))
+        if (shape === "path" && typeof value === "string" && !isSource(value))
           data[inData(key)] = `${found.folder ?? folderOf(found.path)}/${value}`;
       }
-      const dataset = await answer(api.POST("/api/datasets", { body: { data, name: found.name } }));
+      const dataset = await answer(api.POST("/api/datasets", { body: { data, name: nameFor(found) } }));
       setSource(null);
       onAdded(dataset);
     },
@@ -90,9 +104,24 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
         </DropZone>
       )}
       {add.error && <Note tone="failed">{add.error.message.replaceAll(`${source?.folder}/`, "")}</Note>}
-      {(shown.length > 0 || waiting) && (
+      {add.error instanceof Interrupted && add.variables && (
+        <Button mr="auto" onClick={() => add.mutate(add.variables)}>
+          Go on with the upload
+        </Button>
+      )}
+      {(shown.length > 0 || name || waiting) && (
         <Stack className="panel" align="flex-start">
           <Tiles width={260} w="100%">
+            {(showsOptions || name) && (
+              <TextInput
+                label="Dataset name"
+                placeholder="the folder's or the file's"
+                description="A name that is in use makes a new version."
+                inputWrapperOrder={["label", "input", "description"]}
+                value={name}
+                onChange={({ target }) => setName(target.value)}
+              />
+            )}
             {shown.map((field) => (
               <Field
                 key={field.key}

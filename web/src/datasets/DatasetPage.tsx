@@ -66,7 +66,7 @@ export function DatasetPage() {
           <>
             {may("delete") && (
               <DeleteButton what={`version ${found.version} of ${found.name}`} remove={remove}>
-                The imported copy is deleted. Your own files, and the models trained on them, stay.
+                The imported copy is deleted. Your own files stay, and so do the models trained on it and their results.
               </DeleteButton>
             )}
             <Button

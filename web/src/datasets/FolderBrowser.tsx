@@ -3,6 +3,7 @@ import { useQuery } from "@tanstack/react-query";
 import { CornerLeftUp, FileArchive, Folder } from "lucide-react";
 import { useState } from "react";
 import { answer, api } from "../api/client";
+import { Form } from "../components/Form";
 import { Loaded } from "../components/layout";
 import { whole } from "../lib/format";
 
@@ -57,7 +58,7 @@ export function FolderBrowser({ onChoose }: { onChoose: (path: string) => void }
           )}
         </Loaded>
       </div>
-      <form action={() => onChoose(chosen)}>
+      <Form onSubmit={() => onChoose(chosen)}>
         <Group gap="xs">
           <TextInput
             flex={1}
@@ -69,7 +70,7 @@ export function FolderBrowser({ onChoose }: { onChoose: (path: string) => void }
           />
           <Button type="submit">Import</Button>
         </Group>
-      </form>
+      </Form>
     </Stack>
   );
 }

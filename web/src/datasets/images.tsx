@@ -83,37 +83,44 @@ function ImageSample({ dataset, images = 4 }: { dataset: Dataset; images?: numbe
   );
 }
 
-type Grid = Source & {
-  /** For pictures with labels drawn on them. */
-  wide?: boolean;
-  images: Image[];
-  caption: (image: Image, place: number) => ReactNode;
-  /** Given where labels are drawn over the images, which then need more room. */
-  legend?: Schemas["LegendEntry"][];
-};
+type Captioned = { images: Image[]; caption: (image: Image, place: number) => ReactNode };
 
-export function ImageGrid({ dataset, split, images, caption, onChoose, legend, wide }: Grid) {
+/** `wide` is for pictures that keep their own shape. */
+export function Thumbnails(props: Captioned & { onChoose: (image: Image) => void; wide?: boolean; width?: number }) {
+  const { images, caption, onChoose, wide, width = wide ? 320 : 104 } = props;
+  return (
+    <Tiles width={width} style={{ gap: 10, alignItems: "start" }}>
+      {images.map((image, place) => (
+        <UnstyledButton
+          key={`${image.split} ${image.index}`}
+          title={image.path}
+          miw={0}
+          onClick={() => onChoose(image)}
+        >
+          <Picture src={image.thumbnail} alt={image.path} wide={wide} />
+          <Text size="xs" c="dimmed" truncate mt={3} component="div">
+            {caption(image, place)}
+          </Text>
+        </UnstyledButton>
+      ))}
+    </Tiles>
+  );
+}
+
+type Grid = Source &
+  Captioned & {
+    /** Given where labels are drawn over the images, which then need more room. */
+    legend?: Schemas["LegendEntry"][];
+  };
+
+export function ImageGrid({ dataset, split, images, caption, onChoose, legend }: Grid) {
   const [enlarged, setEnlarged] = useState<Image | null>(null);
   const [showsLabels, setShowsLabels] = useState(true);
   const drawn = legend && showsLabels ? "?labels=true" : "";
   return (
     <>
       {legend && <ClassLegend entries={legend} />}
-      <Tiles width={wide ? 320 : legend ? 200 : 104} style={{ gap: 10, alignItems: "start" }}>
-        {images.map((image, place) => (
-          <UnstyledButton
-            key={`${image.split ?? split} ${image.index}`}
-            title={image.path}
-            miw={0}
-            onClick={() => (onChoose ?? setEnlarged)(image)}
-          >
-            <Picture src={image.thumbnail} alt={image.path} wide={wide} />
-            <Text size="xs" c="dimmed" truncate mt={3} component="div">
-              {caption(image, place)}
-            </Text>
-          </UnstyledButton>
-        ))}
-      </Tiles>
+      <Thumbnails images={images} caption={caption} width={legend && 200} onChoose={onChoose ?? setEnlarged} />
       <Modal
         opened={enlarged !== null}
         onClose={() => setEnlarged(null)}

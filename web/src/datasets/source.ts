@@ -1,5 +1,5 @@
 /** Getting what was dropped to the server, and finding its labels. */
-import { Refusal } from "../api/client";
+import { type Dataset, Refusal } from "../api/client";
 import { upload } from "../api/upload";
 import { type Picked, sharedFolder, withinFolder } from "../lib/files";
 
@@ -13,8 +13,15 @@ export interface Source {
 const TABLE = /\.(txt|csv|tsv|lst|list)$/i;
 const TEXT_FILE = /\.(xlsx?|ods|jsonl?|ndjson|parquet)$/i;
 const IMAGE = /\S\.(jpe?g?|jp2|jfif|mpo|png|webp|avif|hei[cf]|hif|tiff?|bmp|gif|p[bgpn]m)\b/i;
+const MOST_NAMED = 3;
 
 export const folderOf = (path: string) => path.replace(/\/?[^/]*$/, "");
+
+const stemOf = (file: string) =>
+  file
+    .replace(/(\.(zip|tar|t?gz|t?bz2|t?xz))+$/i, "")
+    .replace(TABLE, "")
+    .replace(TEXT_FILE, "");
 
 /** A table of texts may mention a picture now and then. */
 async function namesImages(file: File) {
@@ -22,24 +29,27 @@ async function namesImages(file: File) {
   return 4 * lines.filter((line) => IMAGE.test(line.replaceAll(/https?:\S+/g, ""))).length >= Math.max(1, lines.length);
 }
 
-export async function send(picked: Picked[], onProgress: (share: number) => void): Promise<Source> {
+/** A browser does not tell which folder held several things, and nothing says that they are an earlier dataset's. */
+function nameForSeveral(picked: Picked[], datasets: Dataset[]) {
+  const named = picked.filter(({ path }) => path.includes("/") || !IMAGE.test(path));
+  const tops = new Set(named.map(({ path }) => (path.includes("/") ? path.replace(/\/.*/s, "") : stemOf(path))));
+  const stem = [...tops].sort().slice(0, MOST_NAMED).join("-").slice(0, 60).replaceAll("@", "-") || "images";
+  for (let number = 1; ; number++) {
+    const name = number > 1 ? `${stem}-${number}` : stem;
+    if (!datasets.some((each) => each.name === name)) return name;
+  }
+}
+
+export async function send(picked: Picked[], datasets: Dataset[], onProgress: (share: number) => void) {
   const [first] = picked;
   if (!first) throw new Refusal(422, "That folder is empty. Drop one that holds images or texts.");
-  const isArchive = picked.length === 1 && !first.path.includes("/");
-  const top = isArchive
-    ? first.path
-    : (sharedFolder(picked) ?? (picked.some(({ path }) => IMAGE.test(path)) ? "images" : "texts"));
-  const stem = top
-    .replace(/(\.(zip|tar|t?gz|t?bz2|t?xz))+$/i, "")
-    .replace(TABLE, "")
-    .replace(TEXT_FILE, "");
-  const name = stem.replaceAll("@", "-") || undefined;
-  if (isArchive && TABLE.test(top) && (await namesImages(first.file)))
-    throw new Refusal(422, "Drop the folder that holds both this table and its images.");
-  if (isArchive) return { name, path: `${await upload(picked, onProgress)}/${top}` };
-
-  const files = withinFolder(picked);
-  const inside = files.map(({ path, file }) => ({ path: `${top}/${path}`, file }));
-  const folder = `${await upload(inside, onProgress)}/${top}`;
-  return { name, path: folder, folder };
+  if (picked.length === 1 && !first.path.includes("/")) {
+    if (TABLE.test(first.path) && (await namesImages(first.file)))
+      throw new Refusal(422, "Drop the folder that holds both this table and its images.");
+    return { name: stemOf(first.path), path: `${await upload(picked, onProgress)}/${first.path}` } satisfies Source;
+  }
+  const name = sharedFolder(picked) ?? nameForSeveral(picked, datasets);
+  const inside = withinFolder(picked).map(({ path, file }) => ({ path: `${name}/${path}`, file }));
+  const folder = `${await upload(inside, onProgress)}/${name}`;
+  return { name, path: folder, folder } satisfies Source;
 }

@@ -8,7 +8,7 @@ import { Loaded } from "../components/layout";
 import { LazyEditor } from "../components/LazyEditor";
 import { type Picked, withinFolder } from "../lib/files";
 import { count } from "../lib/format";
-import type { Code } from "./code";
+import { type Code, namesIn } from "./code";
 
 const MOST_BYTES = 2 ** 20;
 
@@ -23,15 +23,17 @@ async function readTexts(picked: Picked[]) {
   return { files, left };
 }
 
-/** `focus` is text, such as the command, that names the file to show first. */
-export function CodeFiles({ code, onChange, focus }: { code: Code; onChange: (code: Code) => void; focus: string }) {
-  const names = [...new Set([...Object.keys(code.files), ...code.inherited])];
+type Props = { code: Code; onChange: (files: Code["files"]) => void };
+
+/** `first` is the file to show until another is chosen. */
+export function CodeFiles({ code, onChange, first }: Props & { first?: string }) {
+  const names = namesIn(code);
   const [chosen, setChosen] = useState<string | null>(null);
-  const name = chosen ?? names.find((each) => focus.split(/[\s:]/).includes(each)) ?? names[0];
+  const name = chosen ?? first;
   const add = useMutation({
     mutationFn: async (picked: Picked[]) => {
       const { files, left } = await readTexts(picked);
-      onChange({ ...code, files: { ...code.files, ...files } });
+      onChange(files);
       setChosen(Object.keys(files)[0] ?? null);
       if (left.length)
         throw new Refusal(
@@ -63,14 +65,7 @@ export function CodeFiles({ code, onChange, focus }: { code: Code; onChange: (co
           Upload a folder
         </PickButton>
       </Group>
-      {name && !add.isPending && (
-        <FileEditor
-          key={name}
-          code={code}
-          name={name}
-          onChange={(text) => onChange({ ...code, files: { ...code.files, [name]: text } })}
-        />
-      )}
+      {name && <FileEditor key={name} code={code} name={name} onChange={onChange} />}
       <Text size="xs" c="dimmed">
         {count(names.length, "file")} will go with the run. Escape and then Tab leaves the editor.
       </Text>
@@ -78,20 +73,19 @@ export function CodeFiles({ code, onChange, focus }: { code: Code; onChange: (co
   );
 }
 
-function FileEditor({ code, name, onChange }: { code: Code; name: string; onChange: (text: string) => void }) {
-  const source = useQuery({
-    queryKey: ["source", code.base, name],
-    queryFn: async () =>
-      code.files[name] ??
-      (await answer(
-        api.GET("/api/runs/{run}/origin/{name}", { params: { path: { run: code.base ?? "", name } }, parseAs: "text" }),
-      )) ??
-      "",
-    gcTime: 0,
+function FileEditor({ code, name, onChange }: Props & { name: string }) {
+  const params = { path: { run: code.base ?? "", name } };
+  const inherited = useQuery({
+    queryKey: ["source", params],
+    queryFn: async () => (await answer(api.GET("/api/runs/{run}/origin/{name}", { params, parseAs: "text" }))) ?? "",
+    enabled: !(name in code.files),
   });
-  return (
-    <Loaded query={source} height={300}>
-      {(text) => <LazyEditor name={name} initial={text} onChange={onChange} />}
-    </Loaded>
-  );
+  const text = code.files[name] ?? inherited.data;
+  if (text === undefined)
+    return (
+      <Loaded query={inherited} height={300}>
+        {() => null}
+      </Loaded>
+    );
+  return <LazyEditor name={name} value={text} onChange={(next) => onChange({ [name]: next })} />;
 }

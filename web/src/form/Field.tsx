@@ -1,7 +1,8 @@
 import { Autocomplete, Textarea, TextInput } from "@mantine/core";
 import { ChevronsUpDown } from "lucide-react";
 import type { ReactNode } from "react";
-import type { Form, FormField } from "./draft";
+import type { Form } from "./draft";
+import type { FormField } from "./written";
 
 type Option = string | { group: string; items: string[] };
 

@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useLocation } from "react-router";
+import { useDatasets } from "../api/queries";
 import { Loaded, Note, Page } from "../components/layout";
 import { useMe } from "../people/rights";
 import { useFormFields } from "./draft";
@@ -17,8 +18,8 @@ export function NewRunPage() {
     queryFn: () => (visit.state as Start | null) ?? startFrom(visit.search),
     gcTime: 0,
   });
-  const fields = useFormFields();
-  if (useMe().data?.role === "viewer")
+  const [fields, datasets, me] = [useFormFields(), useDatasets(), useMe()];
+  if (me.data?.trains === false)
     return (
       <Page title="New run">
         <Note tone="cancelled">A viewer may only look. An admin can make you a guest or a member.</Note>
@@ -26,9 +27,11 @@ export function NewRunPage() {
     );
   return (
     <Page title="New run">
-      <Loaded query={fields}>
-        {(all) => <Loaded query={start}>{(found) => <RunForm key={visit.key} all={all} start={found} />}</Loaded>}
-      </Loaded>
+      {fields.data && datasets.data && start.data ? (
+        <RunForm key={visit.key} context={{ all: fields.data, datasets: datasets.data }} start={start.data} />
+      ) : (
+        <Loaded<unknown> query={[start, fields, datasets].find(({ data }) => !data) ?? start}>{() => null}</Loaded>
+      )}
     </Page>
   );
 }

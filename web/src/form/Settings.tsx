@@ -1,31 +1,29 @@
 import { Accordion, Stack, Text } from "@mantine/core";
 import { type ReactNode, useState } from "react";
 import { Tiles } from "../components/layout";
+import { Augmentation } from "./Augmentation";
 import { GpuChoice } from "./GpuChoice";
-import { type Form, sectionOf } from "./draft";
+import type { Form } from "./draft";
 import { SpecField } from "./Field";
 import { NetworkField, NetworkSources } from "./network";
-import { Augmentation, SchedulePreview } from "./previews";
+import { SchedulePreview } from "./SchedulePreview";
+import { sectionOf } from "./written";
 
 /** `code` is the editor, when the network is the user's own. */
 export function Settings({ form, code, onWrite }: { form: Form; code: ReactNode; onWrite: () => void }) {
   const [opened, setOpened] = useState<string[]>([]);
   const titles = [...new Set(form.fields.flatMap(({ group }) => group ?? []))];
 
-  const contents = (inside: string[]) => {
-    const has = (section: string) => inside.some((key) => sectionOf(key) === section);
-    const fields = (
+  const contents = (title: string, inside: string[]) => {
+    const has = (section: string) => inside.some((key) => key.startsWith(`${section}.`) && title !== "Other");
+    const fields = (of: Form) => (
       <Tiles width={220}>
         {inside.map((key) =>
-          key === "model.name" ? (
-            <NetworkField key={key} form={form} />
-          ) : (
-            <SpecField key={key} form={form} name={key} />
-          ),
+          key === "model.name" ? <NetworkField key={key} form={of} /> : <SpecField key={key} form={of} name={key} />,
         )}
       </Tiles>
     );
-    if (has("augment")) return <Augmentation form={form}>{fields}</Augmentation>;
+    if (has("augment")) return <Augmentation form={form} fields={fields} />;
     return (
       <>
         {has("search") && (
@@ -34,7 +32,7 @@ export function Settings({ form, code, onWrite }: { form: Form; code: ReactNode;
             search, choose it here.
           </Text>
         )}
-        {fields}
+        {fields(form)}
         {has("model") && form.kind === "data" && (
           <>
             <NetworkSources form={form} onWrite={onWrite} />
@@ -67,7 +65,7 @@ export function Settings({ form, code, onWrite }: { form: Form; code: ReactNode;
                 {problem ? "Has a mistake" : summary || "Defaults"}
               </Text>
             </Accordion.Control>
-            <Accordion.Panel>{opened.includes(id) && <Stack pb="xs">{contents(inside)}</Stack>}</Accordion.Panel>
+            <Accordion.Panel>{opened.includes(id) && <Stack pb="xs">{contents(title, inside)}</Stack>}</Accordion.Panel>
           </Accordion.Item>
         );
       })}

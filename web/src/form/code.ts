@@ -1,5 +1,5 @@
 /** Code that goes with a new run, and examples to start from. */
-import type { Kind, Typed } from "./draft";
+import type { Fields, Kind, Typed } from "./written";
 
 export interface Code {
   /** The run whose files are taken, unless they are in `files`. */
@@ -59,4 +59,20 @@ export const EXAMPLES: Record<Kind, { typed: Typed; files: Code["files"] }> = {
   command: { typed: { command: "python train.py" }, files: { "train.py": SCRIPT } },
 };
 
-export const usesCode = (kind: Kind, typed: Typed) => kind !== "data" || Boolean(typed["model.name"]?.includes(".py:"));
+export const namesIn = ({ files, inherited }: Code) => [...new Set([...Object.keys(files), ...inherited])];
+
+/** An example never takes the place of a file that is there. */
+export function withExample(code: Code, kind: Kind): Code {
+  const lacking = Object.entries(EXAMPLES[kind].files).filter(([name]) => !namesIn(code).includes(name));
+  return { ...code, files: { ...code.files, ...Object.fromEntries(lacking) } };
+}
+
+/** A network of one's own is named as in `net.py:build`, also among a sweep's choices. */
+export const usesCode = ({ kind, typed }: Fields) =>
+  kind !== "data" || /(?<!\brun):\w/.test(`${typed["model.name"]} ${typed["search.space"]}`);
+
+/** The file that the spec names, or else any. */
+export function mainFile(code: Code, { kind, typed }: Fields) {
+  const words = (typed[kind === "data" ? "model.name" : kind] ?? "").split(/[\s:,"]|\.\//);
+  return namesIn(code).find((name) => words.includes(name)) ?? namesIn(code)[0];
+}

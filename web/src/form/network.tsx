@@ -11,25 +11,12 @@ import { useRights } from "../people/rights";
 import type { Form } from "./draft";
 import { SpecField } from "./Field";
 
-const NETWORKS = {
-  Standard: ["auto", "convnet", "lenet", "alexnet", "googlenet"],
-  "Pretrained, or type any timm name": [
-    "resnet18",
-    "resnet50",
-    "efficientnet_b0",
-    "convnext_tiny",
-    "vit_small_patch16_224",
-  ],
-};
-
-const TEXT_NETWORKS = { "Type any name on the Hugging Face hub, or a folder": ["auto"] };
-
 export function NetworkField({ form }: { form: Form }) {
   const runs =
     useRuns({ filter: `kind=${form.kind}`, state: ["finished"], limit: 20 }).data?.runs.filter(
       (run) => run.checkpoint,
     ) ?? [];
-  const networks = form.known.input === "text" ? TEXT_NETWORKS : NETWORKS;
+  const networks = form.draft?.networks;
   const groups = { ...(form.kind === "data" && networks), "Go on from a run": runs.map((run) => `run:${run.id}`) };
   const describe = (option: string) => {
     const run = runs.find(({ id }) => option === `run:${id}`);
@@ -41,7 +28,7 @@ export function NetworkField({ form }: { form: Form }) {
     <SpecField
       form={form}
       name="model.name"
-      options={Object.entries(groups).map(([group, items]) => ({ group, items }))}
+      options={Object.entries(groups).flatMap(([group, items]) => (items.length ? { group, items } : []))}
       describeOption={describe}
     />
   );
@@ -52,7 +39,7 @@ export function NetworkSources({ form, onWrite }: { form: Form; onWrite: () => v
     mutationFn: async (picked: Picked[]) => `${await upload(picked)}/${picked[0]?.path}`,
     onSuccess: (path) => form.set({ "model.weights": path }),
   });
-  if (!useRights().runsCode || form.known.input === "text") return null;
+  if (!useRights().runsCode || form.dataset?.input === "text") return null;
   return (
     <Group gap="xs">
       <Button size="xs" variant="default" leftSection={<Code2 size={14} />} onClick={onWrite}>

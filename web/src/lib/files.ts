@@ -23,7 +23,10 @@ export async function fromDrop({ items }: DataTransfer): Promise<Picked[]> {
 async function filesIn(entry: FileSystemEntry): Promise<Picked[]> {
   if (isHidden(entry.name)) return [];
   if (entry.isFile) {
-    const file = await new Promise<File>((resolve, reject) => (entry as FileSystemFileEntry).file(resolve, reject));
+    // One that cannot be opened, such as a broken link, comes empty, so that it is skipped and named.
+    const file = await new Promise<File>((resolve) =>
+      (entry as FileSystemFileEntry).file(resolve, () => resolve(new File([], entry.name, { lastModified: 0 }))),
+    );
     return [{ path: entry.fullPath.slice(1), file }];
   }
   const reader = (entry as FileSystemDirectoryEntry).createReader();

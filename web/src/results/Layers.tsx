@@ -1,12 +1,13 @@
 import { SegmentedControl, Text } from "@mantine/core";
-import { useState } from "react";
 import type { Schemas } from "../api/client";
 import { Panel, Tiles } from "../components/layout";
 import { Picture, pngAddress } from "../datasets/images";
 import { count, number, percent } from "../lib/format";
+import { useChoice } from "../lib/hooks";
 
 export function Layers({ layers }: { layers: Schemas["LayerView"][] }) {
-  const [side, setSide] = useState<"activations" | "weights">("activations");
+  const [chosen, setSide] = useChoice("layers", "activations");
+  const side = chosen === "weights" ? chosen : "activations";
   return (
     <Panel
       title="Layers"

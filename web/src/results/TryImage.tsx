@@ -1,9 +1,11 @@
 import { SimpleGrid, Stack, Text, UnstyledButton } from "@mantine/core";
+import { useDidUpdate } from "@mantine/hooks";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { useEffect, useRef, useState } from "react";
+import { useRef, useState } from "react";
 import { answer, api, asBytes, type Schemas } from "../api/client";
 import { DropZone, PickButton } from "../components/files";
 import { Loaded, Note, Panel, Tiles } from "../components/layout";
+import { ClassLegend } from "../datasets/ClassLegend";
 import { Picture, pngAddress } from "../datasets/images";
 import type { Picked } from "../lib/files";
 import { Layers } from "./Layers";
@@ -23,16 +25,10 @@ export function TryImage({
 }) {
   const pick = ([first]: Picked[]) => first && onChoose({ name: first.path, file: first.file, id: Date.now() });
   const top = useRef<HTMLDivElement>(null);
-  useEffect(() => {
-    if (subject) top.current?.scrollIntoView();
-  }, [subject]);
+  useDidUpdate(() => top.current?.scrollIntoView(), [subject]);
   return (
     <Stack ref={top} style={{ scrollMarginTop: 72 }} mih={subject ? "80vh" : undefined}>
-      <DropZone
-        title="Drop an image to try the model"
-        about="See its answer, and what in the image led to it"
-        onPick={pick}
-      >
+      <DropZone title="Drop an image to try the model" about="See its answer. The image is not stored." onPick={pick}>
         <PickButton size="xs" onPick={pick}>
           Choose an image
         </PickButton>
@@ -66,15 +62,17 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
             <Tiles fit width={320}>
               <Views of={found} />
               <Stack gap="xs">
-                {found.outputs.map(({ name, value, share }) => (
-                  <UnstyledButton
-                    key={name}
-                    aria-pressed={name === found.grad_cam?.label}
-                    onClick={() => setLabel(name)}
-                  >
-                    <Output of={{ name, value, share }} strong={name === found.grad_cam?.label} />
-                  </UnstyledButton>
-                ))}
+                {found.outputs.map((output) => {
+                  const isExplained = output.name === found.grad_cam?.label;
+                  const shown = <Output of={output} strong={isExplained} />;
+                  return found.grad_cam ? (
+                    <UnstyledButton key={output.name} aria-pressed={isExplained} onClick={() => setLabel(output.name)}>
+                      {shown}
+                    </UnstyledButton>
+                  ) : (
+                    <div key={output.name}>{shown}</div>
+                  );
+                })}
                 {found.grad_cam && found.outputs.length > 1 && (
                   <Text size="xs" c="dimmed">
                     Choose one to see what speaks for it.
@@ -92,7 +90,13 @@ function Inspected({ model, subject }: { model: string; subject: Subject }) {
 
 function Views({ of }: { of: Schemas["Inspection"] }) {
   // A mask or boxes are drawn on the image, and need all the room.
-  if (!of.layers.length) return <Picture src={pngAddress(of.picture)} alt="The model's answer" wide />;
+  if (!of.layers.length)
+    return (
+      <div>
+        {of.legend && <ClassLegend entries={of.legend} />}
+        <Picture src={pngAddress(of.picture)} alt="The model's answer" wide />
+      </div>
+    );
   const views = [{ png: of.picture, caption: "As the model sees it" }];
   if (of.grad_cam) views.push({ png: of.grad_cam.picture, caption: `Grad-CAM for ${of.grad_cam.label}` });
   return (

@@ -1,8 +1,10 @@
 import { Button, Stack, Text, Textarea } from "@mantine/core";
+import { useDidUpdate } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
-import { type KeyboardEvent, useEffect, useRef, useState } from "react";
+import { type KeyboardEvent, useRef } from "react";
 import { answer, api, type Schemas } from "../api/client";
 import { Loaded, Note, Panel, Tiles } from "../components/layout";
+import { useKept } from "../lib/hooks";
 import { Output } from "./Output";
 
 interface Props {
@@ -14,14 +16,12 @@ interface Props {
 }
 
 export function TryText({ model, offers, asked, onAsk }: Props) {
-  const [typed, setTyped] = useState({ after: asked, texts: asked ?? [] });
+  const [typed, setTyped] = useKept(`typed ${model}`, { after: asked, texts: asked ?? [] });
   if (typed.after !== asked) setTyped({ after: asked, texts: asked ?? [] });
   const texts = offers.fields.map((_, place) => typed.texts[place] ?? "");
   const isWhole = texts.every((text) => text.trim());
   const top = useRef<HTMLDivElement>(null);
-  useEffect(() => {
-    if (asked) top.current?.scrollIntoView({ block: "center" });
-  }, [asked]);
+  useDidUpdate(() => top.current?.scrollIntoView({ block: "center" }), [asked]);
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
     event.preventDefault();

@@ -85,7 +85,7 @@ function Spec({ run }: Of) {
       size="compact-xs"
       variant="default"
       leftSection={<Download size={12} />}
-      onClick={() => save(new Blob([draft.data?.yaml ?? ""]), "spec.yaml")}
+      onClick={() => save(new Blob([draft.data?.yaml ?? ""]), `${run.name}-${run.id}.yaml`)}
     >
       Download
     </Button>

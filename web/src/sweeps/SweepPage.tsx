@@ -11,8 +11,7 @@ import { Legend } from "../charts/Legend";
 import { DeleteButton } from "../components/DeleteButton";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows } from "../components/layout";
 import { Ago, StateBadge, Unused } from "../components/run";
-import { askDraft } from "../form/draft";
-import { startFrom } from "../form/start";
+import { cloneOf } from "../form/start";
 import { count, metric, percent, whole } from "../lib/format";
 import { useActions, useRights } from "../people/rights";
 import { STEERING } from "../runs/actions";
@@ -196,10 +195,7 @@ function Actions({ sweep }: Of) {
       answer(api.POST("/api/sweeps/{sweep}/actions/{action}", { params: { path: { ...path, action } } })),
   });
   const clone = useMutation({
-    mutationFn: async () => {
-      const { fields } = await askDraft({ spec: withoutFolds(controls(sweep) ? sweep.spec : withoutEnv(sweep.spec)) });
-      return startFrom(new URLSearchParams({ ...fields, clone: sweep.runs[0] ?? "" }).toString());
-    },
+    mutationFn: () => cloneOf(sweep.runs[0], () => withoutFolds(controls(sweep) ? sweep.spec : withoutEnv(sweep.spec))),
     // Not by the address, which would leave the environment's secrets in the browser's history.
     onSuccess: (state) => navigate("/new", { state }),
   });

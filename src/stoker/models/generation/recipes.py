@@ -14,6 +14,7 @@ from stoker.models.generation.examples import Examples
 from stoker.models.generation.lora import blocks_of
 from stoker.models.generation.packing import packed
 from stoker.runtime.errors import StokerError
+from stoker.spec.defaults import DATA_RUN_SCHEDULES
 from stoker.spec.run import Spec
 from stoker.training import devices
 
@@ -172,7 +173,7 @@ def recipe(spec: Spec, load: Load, examples: Examples) -> tuple[dict[str, Any], 
         "batch_size": batch_size,
         "accumulate": min(share, math.ceil(tokens / max(1.0, load.tokens_at_once))),
         "optimizer": {"name": "adamw", "lr": _rate(load, batch_size), "weight_decay": 0.0},
-        "schedule": {"name": "linear", "warmup": 5},
+        "schedule": DATA_RUN_SCHEDULES["generation"],
         "clip_grad_norm": 1.0,
         "loader_workers": 0,
         "validate_every": f"{min(math.ceil(steps / _VALIDATIONS), max(per_epoch, steps // 10))} steps",

@@ -14,7 +14,7 @@ from stoker.models.precision import default_precision
 from stoker.models.text.languages import is_english
 from stoker.models.text.network import WORD_EMBEDDINGS, Classifier
 from stoker.models.text.tokens import Tokens
-from stoker.spec.defaults import batch_size_for
+from stoker.spec.defaults import DATA_RUN_SCHEDULES, batch_size_for
 from stoker.spec.optimizer import DEFAULTS
 from stoker.spec.run import Spec
 from stoker.tasks.registry import part
@@ -125,7 +125,7 @@ def recipe(spec: Spec, work: Workload, *, frozen: bool) -> dict[str, Any]:
         "epochs": epochs,
         "batch_size": batch_size,
         "optimizer": {"name": name, "lr": round(rate * DEFAULTS[name]["lr"] / DEFAULTS["adamw"]["lr"], 8)},
-        "schedule": {"name": "linear", "warmup": 10},
+        "schedule": DATA_RUN_SCHEDULES["text"],
         "ema": 0.0,
         "precision": work.precision,
         "compile": False,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, get_args
 
-from stoker.api.forms import FormField
+from stoker.api.forms import FormField, Shape
 from stoker.api.runs import Kind
 from stoker.server.forms.layout import group_of, label_of, place_of, placeholder_of
 from stoker.spec.data import DataSpec
@@ -42,19 +42,26 @@ def _fields() -> Iterator[FormField]:
 
 def _field(key: str, text: str, described: dict[str, Any], kinds: list[Kind], only_for: list[str] | None) -> FormField:
     types = {each.get("type") for each in described.get("anyOf", [described])} - {"null"}
+    options = ["true", "false"] if types == {"boolean"} else _options(described)
     return {
         "key": key,
         "label": label_of(key),
         "group": group_of(key, key in _TASK_KEYS),
         "description": text,
         "placeholder": placeholder_of(key),
-        "options": ["true", "false"] if types == {"boolean"} else _options(described),
-        "shape": "mapping" if types == {"object"} else "path" if key in _PATH_KEYS else "value",
+        "options": [*options, "none"] if key == "augment.flip" else options,
+        "shape": _shape(key, types),
         "kinds": kinds,
         "tasks": _TASK_KEYS.get(key),
         "input": input_of(key),
         "only_for": only_for,
     }
+
+
+def _shape(key: str, types: set[str]) -> Shape:
+    if key in _PATH_KEYS:
+        return "path"
+    return "mapping" if types == {"object"} else "fraction" if "number" in types else "value"
 
 
 def _options(described: dict[str, Any]) -> list[str]:

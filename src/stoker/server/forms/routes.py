@@ -1,5 +1,9 @@
 """What a form needs in order to write a spec, show what it means, and bring its code."""
 
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 
@@ -14,17 +18,19 @@ from stoker.api.forms import (
     PreparedCode,
 )
 from stoker.launch.submitter import Submitter
-from stoker.runtime.errors import NotFoundError, StokerError
+from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
 from stoker.server.context import Asker, Controlling, NamedRun, Reading
 from stoker.server.datasets.browser_routes import imported_folder
 from stoker.server.forms.code_edits import prepare_code
 from stoker.server.forms.drafts import draft
 from stoker.server.forms.fields import in_form_order
+from stoker.server.people.permissions import may_set
 from stoker.server.people.person import redacted_spec_file
 from stoker.server.runs.snapshots import submitted_files
 from stoker.spec.augment import AugmentSpec
+from stoker.spec.data import DataSpec
 from stoker.store.find import find_run
-from stoker.store.tables import DatasetRow
+from stoker.store.tables import DatasetRow, RemovedDatasetRow
 
 router = APIRouter(prefix="/api")
 
@@ -32,14 +38,21 @@ _MOST_EDITED_BYTES = 2**20
 
 
 @router.get("/forms/fields")
-def list_fields() -> list[FormField]:
-    return in_form_order()
+def list_fields(person: Asker) -> list[FormField]:
+    """Those that whoever asks may set."""
+    return [field for field in in_form_order() if may_set(person, field["key"])]
 
 
 @router.post("/forms/drafts")
-def make_draft(request: DraftRequest) -> Draft:
+def make_draft(request: DraftRequest, control: Controlling, session: Reading, person: Asker) -> Draft:
     """Nothing is stored. A spec with mistakes is answered too, with its `problems`."""
-    return draft(request)
+
+    def imported(name: str) -> Path | None:
+        with suppress(NotFoundError, ConflictError):
+            return imported_folder(name, control, session)
+        return None
+
+    return draft(request, person, imported)
 
 
 @router.post("/forms/augmentations")
@@ -60,9 +73,7 @@ def send_code(request: CodeRequest, control: Controlling, session: Reading, pers
     owner = run.user if run and person.token and run.user != person.name else None
     prepared = prepare_code(control.home, person.name, base, request["files"], owner=owner)
     if run and base and (run.user == person.name or not person.token):
-        submitter = Submitter.read(base)
-        prepared["environment"] |= submitter.settings
-        prepared["spellings"] = submitter.spellings
+        prepared["environment"] |= Submitter.read(base).settings
     return prepared
 
 
@@ -75,10 +86,18 @@ def get_origin(run: NamedRun, control: Controlling, session: Reading, person: As
         spec.pop("env", None)
     if not person.is_admin and spec.get("priority", 0) > 0:
         del spec["priority"]
-    if dataset := session.scalar(select(DatasetRow).where(DatasetRow.id == run.dataset)):
-        spec["data"] = f"{dataset.name}@{dataset.version}"
+    versions = (
+        select(table.name, table.version).filter_by(id=run.dataset) for table in (DatasetRow, RemovedDatasetRow)
+    )
+    if dataset := next(chain.from_iterable(map(session.execute, versions)), None):
+        exact, fold = f"{dataset.name}@{dataset.version}", DataSpec.parse(spec["data"]).held_out
+        spec["data"] = {"path": exact, "folds": fold.total, "fold": fold.number} if fold else exact
     files = submitted_files(folder).items()
-    return {"spec": spec, "files": [{"path": name, "bytes": path.stat().st_size} for name, path in files]}
+    return {
+        "spec": spec,
+        "spellings": Submitter.read(folder).spellings,
+        "files": [{"path": name, "bytes": path.stat().st_size} for name, path in files],
+    }
 
 
 @router.get("/runs/{run}/origin/{name:path}", response_class=Response)

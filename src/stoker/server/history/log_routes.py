@@ -10,6 +10,7 @@ from stoker.api.runs import LogMatches, LogPart
 from stoker.launch.logs import read_stretch
 from stoker.runtime.folders import RunFolder
 from stoker.server.context import Controlling, NamedRun
+from stoker.server.downloads import attachment, file_stem
 from stoker.server.history.files import LOG_PART_BYTES, read_log
 from stoker.server.history.log_search import LONGEST_TEXT, search_log
 
@@ -42,12 +43,12 @@ def find_in_log(
 
 
 @router.get("/log.txt", response_class=StreamingResponse)
-def download_log(folder: Logging) -> StreamingResponse:
+def download_log(run: NamedRun, folder: Logging) -> StreamingResponse:
     """As it was printed."""
 
     def parts() -> Iterator[bytes]:
         for offset in range(0, size := read_stretch(folder, 0, 0).log_size, LOG_PART_BYTES):
             yield read_stretch(folder, offset, min(LOG_PART_BYTES, size - offset)).data
 
-    headers = {"Content-Disposition": f'attachment; filename="{folder.id}.log"'}
+    headers = attachment(f"{file_stem(run)}.log")
     return StreamingResponse(parts(), media_type="text/plain", headers=headers)

@@ -60,6 +60,12 @@ def check_spec(person: Person, spec: Spec) -> None:
             check_spec(person, member_spec(base, point))
 
 
+def may_set(person: Person, key: str) -> bool:
+    """Whether a dotted key of the spec has any value that `check_spec` allows them."""
+    needs_code = key in ("model.trust_remote_code", "parallel.config")
+    return person.runs_code or (key.partition(".")[0] in _WITHOUT_CODE and not needs_code)
+
+
 def check_again(person: Person, spec: dict[str, Any], folder: Path) -> None:
     """Before a run or a sweep goes on, since its owner may have been a member when it was submitted."""
     if not person.runs_code:

@@ -1,70 +1,24 @@
 import { Button, Group, SegmentedControl, SimpleGrid, Stack, Text } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { Shuffle } from "lucide-react";
-import { type ReactNode, useMemo, useState } from "react";
+import { type ReactNode, useState } from "react";
 import { answer, api } from "../api/client";
-import { Chart } from "../charts/Chart";
-import { colorAt } from "../charts/colors";
 import { Loaded } from "../components/layout";
 import { Picture, pngAddress } from "../datasets/images";
-import { number, percent } from "../lib/format";
-import { useChosenDataset } from "./DatasetChoice";
 import type { Form } from "./draft";
 
-export function SchedulePreview({ form }: { form: Form }) {
-  const schedule = form.draft?.schedule;
-  const rate = Number(form.draft?.defaults["optimizer.lr"] ?? form.typed["optimizer.lr"]) || null;
-  const lines = useMemo(
-    () =>
-      schedule
-        ? [
-            {
-              label: "rate",
-              color: colorAt(0),
-              x: schedule.percent,
-              y: schedule.factor.map((factor) => factor * (rate ?? 1)),
-            },
-          ]
-        : [],
-    [schedule, rate],
-  );
-  if (!schedule)
-    return (
-      <Text size="xs" c="dimmed">
-        The schedule is drawn here once the run has what it needs and no mistakes.
-      </Text>
-    );
-  return (
-    <div>
-      <Text size="xs" c="dimmed">
-        {rate ? "The learning rate over the run" : "The share of the learning rate, over the run"}
-      </Text>
-      <Chart
-        label={`The schedule, which ends at ${percent(schedule.factor.at(-1))} of the rate`}
-        lines={lines}
-        height={160}
-        ceiling={rate ?? 1}
-        formatX={(x) => `${number(x)}%`}
-        formatY={rate ? number : (y) => percent(y, 0)}
-      />
-    </div>
-  );
-}
-
-/** `children` are the fields, which are shown when the changes are the user's to choose. */
-export function Augmentation({ form, children }: { form: Form; children: ReactNode }) {
+/** `fields` are shown when the changes are the user's to choose. */
+export function Augmentation({ form, fields }: { form: Form; fields: (form: Form) => ReactNode }) {
   const keys = Object.keys(form.typed).filter((key) => key.startsWith("augment."));
-  const [isChoosing, setChoosing] = useState(false);
-  const mode = form.typed.augment ? "None" : keys.length || isChoosing ? "Choose" : "Automatic";
-  const choose = (next: string) => {
-    setChoosing(next === "Choose");
-    const cleared = Object.fromEntries(keys.map((key) => [key, ""]));
+  const mode = keys.length ? "Choose" : form.typed.augment === "none" ? "None" : "Automatic";
+  const choose = (next: string) =>
     form.set({
-      ...cleared,
-      augment: next === "None" ? "none" : "",
-      "augment.flip": next === "Choose" ? "horizontal" : "",
+      ...Object.fromEntries(keys.map((key) => [key, undefined])),
+      augment: next === "Automatic" ? undefined : "none",
+      "augment.flip": next === "Choose" ? "horizontal" : undefined,
     });
-  };
+  // The chosen changes are laid over none, so that emptying every field does not bring back the automatic ones.
+  const overNone: Form = { ...form, set: (changes) => form.set({ augment: "none", ...changes }) };
   return (
     <>
       <SegmentedControl
@@ -82,7 +36,7 @@ export function Augmentation({ form, children }: { form: Form; children: ReactNo
       )}
       {mode === "Choose" && (
         <>
-          {children}
+          {fields(overNone)}
           <AugmentedImages form={form} />
         </>
       )}
@@ -91,19 +45,17 @@ export function Augmentation({ form, children }: { form: Form; children: ReactNo
 }
 
 function AugmentedImages({ form }: { form: Form }) {
-  const dataset = useChosenDataset(form);
+  const { dataset } = form;
   const [seed, setSeed] = useState(0);
-  const body = {
-    dataset: dataset?.id ?? "",
-    augment: (form.draft?.spec.augment ?? {}) as Record<string, unknown>,
-    seed,
-  };
+  const chosen = form.draft?.spec.augment;
+  const augment = (chosen && typeof chosen === "object" ? chosen : {}) as Record<string, unknown>;
+  const body = { dataset: dataset?.id ?? "", augment, seed };
   const isReady = dataset?.job === null;
   const preview = useQuery({
     queryKey: ["augmented", body],
     queryFn: () => answer(api.POST("/api/forms/augmentations", { body })),
     placeholderData: keepPreviousData,
-    enabled: isReady && form.draft?.problems.length === 0 && typeof body.augment === "object",
+    enabled: isReady && form.draft?.problems.length === 0,
   });
   if (!isReady)
     return (

@@ -1,0 +1,51 @@
+"""Files that are dropped into the web UI."""
+
+import numpy as np
+from playwright.sync_api import expect
+
+from tests.web.test_scientist import choose
+
+
+def drop(page, *paths):
+    """As a file manager does it, with the folders themselves."""
+    box = page.get_by_role("group", name="Drop a folder").bounding_box()
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    session = page.context.new_cdp_session(page)
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 20, "y": box["y"] + 20, "data": data})
+
+
+def test_dropped_folders_keep_their_names_and_unreadable_files_are_named(page, shared_lab):
+    folder = shared_lab.images("my pets")
+    (folder / "dark/phone.heic").write_bytes(b"\0\0\0\x18ftypheic and no more")
+    for dropped, name in [
+        ([folder], "my pets"),
+        *[(folder.iterdir(), each) for each in ("dark-light", "dark-light-2")],
+    ]:
+        page.goto("/datasets")
+        drop(page, *dropped)
+        expect(page.get_by_role("heading", level=1)).to_have_text(name)
+        expect(page.get_by_role("table", name="Skipped files")).to_contain_text("phone.heic")
+
+
+def test_an_interrupted_upload_goes_on_where_it_stopped(page, shared_lab, complaints):
+    folder = shared_lab.images("large")
+    (folder / "raw.bin").write_bytes(raw := np.random.default_rng(0).bytes(17 * 2**20))
+    sent, failing = [], ["1"]
+
+    def pass_or_fail(route):
+        sent.append(part := route.request.url.rpartition("/")[2])
+        if part == "3" and sent.count(part) == 1:
+            return None
+        return route.abort() if failing and part == failing[0] and failing.pop() else route.continue_()
+
+    page.route("**/api/uploads/*/*", pass_or_fail)
+    page.goto("/datasets")
+    with page.expect_request("**/api/uploads/*/3"):
+        choose(page, "Choose a folder", folder)
+    page.reload()
+    choose(page, "Choose a folder", folder)
+    expect(page.get_by_role("table", name="Class balance")).to_be_visible()
+    assert sent == ["0", "1", "1", "2", "3", "3"]
+    assert [path.read_bytes() == raw for path in shared_lab.home.uploads.rglob("raw.bin")] == [True]
+    assert "ERR_FAILED" in complaints.pop()

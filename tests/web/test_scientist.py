@@ -115,6 +115,13 @@ def test_the_whole_job(page, shared_lab):
     assert download.value.suggested_filename == f"shades-{run['id']}.onnx"
     assert onnxruntime.InferenceSession(download.value.path()).get_outputs()[0].shape[-1] == len(SHADES)
 
+    shared_lab.client.data_rm("shades")
+    page.reload()
+    expect(page.get_by_text("dataset has been deleted")).to_be_visible()
+    expect(page.get_by_role("table", name="Each class").get_by_role("row", name="dark")).to_contain_text("83.3%")
+    expect(page.get_by_role("table", name="Likely label errors")).to_contain_text("misfiled.png")
+    assert serious_findings(page) == []
+
 
 def write_measured(folder, count=80):
     """Whole numbers from 0 to 100, which might be classes, in a table that names images from another folder."""

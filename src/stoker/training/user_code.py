@@ -45,8 +45,8 @@ def mistakes_located(*others: type[Exception]) -> Iterator[None]:
     """
     try:
         yield
-    except (*_MISTAKES, *others) as error:
-        if isinstance(error, StokerError) or not (place := place_of(error)):
+    except Exception as error:
+        if not isinstance(error, _MISTAKES + others) or not (place := place_of(error)):
             raise
         traceback.print_exc()
         said = error.msg if isinstance(error, SyntaxError) else str(error).strip()

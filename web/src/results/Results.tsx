@@ -100,7 +100,7 @@ export function Results({ run }: { run: RunDetail }) {
   );
 }
 
-/** For a run from before results were kept with it. */
+/** For a checkpoint whose results were not kept. */
 function LastFigures({ run }: { run: RunDetail }) {
   const names = Object.keys(run.summary).filter((name) => /^(test|val)\//.test(name));
   return (

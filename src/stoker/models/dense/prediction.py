@@ -47,8 +47,8 @@ def inspect(trained: Trained, path: str, file: ImageFile) -> dict[str, Any]:
     answer = trained.head.answer(finding)
     picture = b64encode(_drawn(trained, pixels, finding, original, _SHOWN_SIDE, "PNG")).decode()
     shown = {"outputs": trained.head.ranking(answer), "picture": picture, "grad_cam": None, "layers": []}
-    shown["legend"] = legend(trained.head.names, masks=cast(DenseTarget, trained.head.target).has_masks, ignores=False)
-    return {"path": path, "task": trained.head.target.task, "step": trained.step, **answer, **shown}
+    key = legend(trained.head.names, masks=cast(DenseTarget, trained.head.target).has_masks, ignores=False)
+    return {"path": path, "task": trained.head.target.task, "step": trained.step, **answer, **shown, "legend": key}
 
 
 def _drawn(

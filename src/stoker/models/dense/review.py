@@ -95,7 +95,7 @@ class Review(Callback):
         evaluation = with_verdict(summarize(self._head, name, comparisons, self._dataset.leaked(name)), fold=fold)
         announce(trial.run, evaluation)
         if is_whole:
-            blocks = [*evaluation["blocks"], worst_images(self._finder, split, comparisons)]
+            blocks = [*evaluation["blocks"], worst_images(self._finder, split, comparisons, self._dataset.legend())]
             keep(trial.run, best, evaluation | {"blocks": blocks})
         if fold:
             answers = (

@@ -10,7 +10,10 @@ _GROUPS = {
     "For this task": (),
     "Learning-rate schedule": ("schedule",),
     "Augmentation": ("augment",),
-    "Validation and checkpoints": ("validate_every", "checkpoint_every", "keep_checkpoints", "best", "data.folds"),
+    "Validation and checkpoints": (
+        *("validate_every", "checkpoint_every", "keep_checkpoints", "best"),
+        *("data.folds", "data.fold"),
+    ),
     "GPUs and speed": ("resources", "precision", "compile", "loader_workers", "deterministic"),
     "Parallel strategy": ("parallel",),
     "Sweep": ("search",),

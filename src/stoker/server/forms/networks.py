@@ -44,4 +44,4 @@ def timm_names() -> frozenset[str]:
     assert package and package.origin
     source = "".join(file.read_text("utf-8") for file in Path(package.origin).parent.glob("models/**/*.py"))
     renamed = "".join(re.findall(r"\nregister_model_deprecations\(([^)]*)", source))
-    return frozenset([*re.findall(r"\n@register_model.*\ndef (\w+)", source), *re.findall(r"(\w+)['\"]:", renamed)])
+    return frozenset([*re.findall(r"\n@register_model.*\ndef (\w+)", source), *re.findall(r"(\w+)['\"] *:", renamed)])

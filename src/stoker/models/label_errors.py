@@ -12,7 +12,7 @@ from stoker.api.blocks import GalleryBlock, GalleryItem
 from stoker.models.left_out import ridge_answers
 from stoker.models.temperature import fit_temperature
 
-_MOST_FEATURES = 1024
+MOST_FEATURES = 1024
 # About what turns a least-squares fit of zeros and ones into logits.
 _SHARPNESS = 8
 _MOST_FOR_A_FIT = 5000
@@ -30,7 +30,7 @@ class Suspect(NamedTuple):
 def suspects(features: Tensor, labels: Tensor, units: Tensor, classes: int) -> list[Suspect]:
     """The most doubtful tenth of the inputs, the most doubtful first."""
     targets = functional.one_hot(labels, classes).float()
-    logits = _SHARPNESS * ridge_answers(features[:, :_MOST_FEATURES], targets, units)
+    logits = _SHARPNESS * ridge_answers(features[:, :MOST_FEATURES], targets, units)
     every = math.ceil(len(labels) / _MOST_FOR_A_FIT)
     logs = (logits / fit_temperature(logits[::every], labels[::every])).log_softmax(1)
     own = logs.gather(1, labels[:, None])[:, 0]

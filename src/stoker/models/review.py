@@ -101,7 +101,8 @@ class Review(Calibrator):
         if not self._head.names_one_class or total > min(_MOST_INPUTS, _MOST_SCORES // len(names)):
             return
         splits = [name for name in SPLITS if probe.dataset.sizes.get(name)]
-        features = torch.cat([part for split in splits for part in probe.batches(probe.features, split)])
+        parts = (part for split in splits for part in probe.batches(probe.features, split))
+        features = torch.cat([part[:, : label_errors.MOST_FEATURES].clone() for part in parts])
         if not features.isfinite().all():
             return
         labels = torch.tensor(np.concatenate([probe.truths(split) for split in splits]), dtype=torch.int64)

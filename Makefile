@@ -43,6 +43,8 @@ bench: .venv-peers/installed | $(FASHION)
 	-$(BENCH).throughput --fashion $(FASHION) $(if $(FLOWERS),--flowers $(FLOWERS))
 	-$(BENCH).whole_job --fashion $(FASHION)
 	-$(BENCH).own_trial --fashion $(FASHION)
+	-$(BENCH).busy_machine
+	-$(if $(FLOWERS),$(BENCH).second_run $(FLOWERS))
 	-$(BENCH).generation
 	-$(BENCH).dense
 	-$(BENCH).checkpoint_pause
@@ -132,7 +134,8 @@ test-cluster: .venv-cluster/installed
 
 # The oldest PyTorch that pyproject.toml admits.
 FLOOR := $(shell sed -nE 's/^ *"(torch|torchvision)>=([0-9.]+)",/\1==\2/p' pyproject.toml)
-FLOOR_TESTS := tests/training/test_loop.py tests/training/test_trial.py tests/vision/test_gpu_path.py
+FLOOR_TESTS := tests/training/test_fused_step.py tests/training/test_reading.py \
+	tests/training/test_loop.py tests/training/test_trial.py tests/vision/test_gpu_path.py
 
 test-floor: .venv-floor/installed
 	.venv-floor/bin/python -m pytest -n 2 --dist loadfile $(FLOOR_TESTS)

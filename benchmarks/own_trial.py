@@ -62,8 +62,8 @@ def main() -> int:
                 "the same with fused=True": partial(Child, partial(plain_loop, params, fused=True)),
             }
             served, plain, fused = race(entries, 20, options.rounds, options.seconds).values()
-            print(f"  Times the loop with a fused optimizer: {ratio(served, fused):.2f}")
             met.append(judge("Times the plain loop", ratio(served, plain), least=1))
+            met.append(judge("Times the loop with a fused optimizer", ratio(served, fused), least=1))
     return int(not all(met))
 
 

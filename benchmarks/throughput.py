@@ -48,7 +48,7 @@ def _entry(name: str, work: Work) -> Callable[[], Contender]:
     return partial(Child, partial(peers.train_as, name, work))
 
 
-def compare(work: Work, warm_up: int, rounds: int, seconds: float, times_peers: float, of_bare: float) -> bool:
+def compare(work: Work, warm_up: int, rounds: int, seconds: float, times_peers: float) -> bool:
     with user_lab() as lab:
         work, stoker = as_stoker_would(lab, work, checkpoint_every="1 epoch")
         print(work.title, flush=True)
@@ -56,12 +56,12 @@ def compare(work: Work, warm_up: int, rounds: int, seconds: float, times_peers: 
         limits = {BARE: bare_entry(work), BAREST: bare_entry(work, keeps_memory=True)}
         rates = race({"Stoker": stoker, **limits, **peer_entries(work)}, warm_up, rounds, seconds)
     print(f"  Times the {TUNED}: {ratio(rates['Stoker'], rates[TUNED]):.2f}")
-    print(f"  Share of the {BARE} with Stoker's allocator: {ratio(rates['Stoker'], rates[BAREST]):.2f}")
+    print(f"  Share of the {BARE}: {ratio(rates['Stoker'], rates[BARE]):.2f}")
     print(f"  That step against the best peer: {min(ratio(rates[BAREST], rates[name]) for name in PEERS):.2f}")
     is_ahead = judge(
         "Times the best peer", min(ratio(rates["Stoker"], rates[name]) for name in PEERS), least=times_peers
     )
-    return judge(f"Share of the {BARE}", ratio(rates["Stoker"], rates[BARE]), least=of_bare) and is_ahead
+    return judge("With Stoker's allocator", ratio(rates["Stoker"], rates[BAREST]), least=0.95) and is_ahead
 
 
 def main() -> int:
@@ -80,10 +80,10 @@ def main() -> int:
     met = []
     if options.fashion:
         work = Work(str(options.fashion.resolve()), "lenet", 28, 1, 64)
-        met.append(compare(work, 20, options.rounds, options.seconds, times_peers=3.5, of_bare=0.9))
+        met.append(compare(work, 20, options.rounds, options.seconds, times_peers=3.5))
     if options.flowers:
         work = Work(str(options.flowers.resolve()), "resnet18", 224, 3, 16)
-        met.append(compare(work, 3, options.rounds, options.seconds, times_peers=1, of_bare=0.95))
+        met.append(compare(work, 3, options.rounds, options.seconds, times_peers=1))
     return int(not all(met))
 
 

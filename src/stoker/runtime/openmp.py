@@ -19,7 +19,7 @@ from pathlib import Path
 TUNING = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
 _SECONDS = 0.2
 # Of a core. The server and the kernel take less.
-_BEARABLE = 0.3
+_BEARABLE = 0.4
 # The columns of /proc/stat for user, nice, system, irq, softirq and steal.
 _BUSY = (1, 2, 3, 6, 7, 8)
 
@@ -40,7 +40,7 @@ def _watch(cores: Collection[int], threads: int, until: threading.Event) -> None
         while not until.wait(_SECONDS):
             now, used_now = time.monotonic(), _seconds_of_others(cores)
             # What others did while this process was suspended says nothing of the present.
-            if now - began < 3 * _SECONDS:
+            if now - began < 2 * _SECONDS:
                 is_busy = (used_now - used) / (now - began) > len(cores) - threads + _BEARABLE
                 team.keep() if is_busy else team.release()
             began, used = now, used_now

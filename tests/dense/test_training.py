@@ -12,6 +12,7 @@ from PIL import Image
 
 import stoker
 from stoker.datasets.dense.framing import Framing
+from stoker.models import onnx_files
 from stoker.models.dense import family, prediction
 from stoker.models.dense.crops import Crops, Cutter, collate
 from stoker.models.dense.head import DenseHead
@@ -95,12 +96,15 @@ def test_exports_answer_as_the_run_does(studio, learned, task):
         family.open_model(learned.run.output / "model.safetensors")
 
 
-def test_an_export_of_a_convolutional_backbone_takes_any_size(studio, scenes, task):
+def test_an_export_of_a_convolutional_backbone_takes_any_size(studio, scenes, task, monkeypatch):
+    monkeypatch.delattr(onnx_files, "_capture")
     loop = studio.train(scenes, **TIMM, steps=1, batch_size=2)
     family.export(opened(studio, loop), loop.run, {"file": "model.onnx", "dataset": None}, None)
     session = onnxruntime.InferenceSession(loop.run.output / "model.onnx")
     first, *_ = session.run(None, {"images": np.zeros((1, 3, 20, 150), np.float32)})
     assert first.shape == {"segmentation": (1, 3, 20, 150), "detection": (1, 4 * 20, 4)}[task]
+    fixed = [length for length in session.get_outputs()[0].shape if isinstance(length, int)]
+    assert fixed == {"segmentation": [3], "detection": [4]}[task]
 
 
 def test_a_resume_is_exact_and_so_are_replayed_steps(studio, scenes, monkeypatch):

@@ -113,7 +113,8 @@ def test_a_bundle_predicts_and_trains_on(desk, knows_topics, topics, tmp_path):
     assert loop.scores["test/accuracy"] > 0.9 and "with a new last layer" in desk.notices(loop.run.id)
 
 
-def test_onnx_and_its_tokenizer_give_the_same_answers(desk, knows_topics):
+def test_onnx_and_its_tokenizer_give_the_same_answers(desk, knows_topics, monkeypatch):
+    monkeypatch.delattr("stoker.models.onnx_files._capture")
     file = desk.export_file(knows_topics, "onnx")
     session = onnxruntime.InferenceSession(file)
     entries = session.get_modelmeta().custom_metadata_map

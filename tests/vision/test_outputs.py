@@ -34,6 +34,20 @@ def test_onnx_takes_plain_pixels_in_any_batch(studio, shapes):
     assert b"site-packages" not in file.read_bytes()
 
 
+def test_a_network_that_branches_on_its_input_is_not_traced(studio, shapes, tmp_path):
+    code = """
+        import torch
+        class Branching(torch.nn.Linear):
+            def __init__(self, num_classes):
+                super().__init__(3, num_classes)
+            def forward(self, images):
+                return super().forward(images.mean((2, 3))) * (1 if images.mean() < 100 else -1)
+    """
+    loop = studio.train(shapes, code={"net.py": code}, model="net.py:Branching", steps=1)
+    with pytest.raises(StokerError, match="cannot be written as ONNX"):
+        export_onnx(studio.trained(loop.run.id), tmp_path / "model.onnx", loop.trial.sets["val"].split.images)
+
+
 def test_an_onnx_file_that_disagrees_is_not_handed_out(studio, shapes, tmp_path):
     code = """
         import torch
@@ -41,7 +55,7 @@ def test_an_onnx_file_that_disagrees_is_not_handed_out(studio, shapes, tmp_path)
             def __init__(self, num_classes):
                 super().__init__(3, num_classes)
             def forward(self, images):
-                return super().forward(images.mean((2, 3))) * (-9 if torch.compiler.is_exporting() else 9)
+                return super().forward(images.mean((2, 3))) * (-9 if torch.onnx.is_in_onnx_export() else 9)
     """
     loop = studio.train(shapes, code={"net.py": code}, model="net.py:Fickle", steps=1)
     with pytest.raises(StokerError, match="differ from the trained model's"):

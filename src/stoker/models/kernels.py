@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from stoker.training import devices
 
 # Multiplications, below which the call costs more than it saves.
-_WORTH_ONEDNN = 2**21
+_WORTH_ONEDNN = 2**20
 
 
 def quick_kernels(device: torch.device) -> AbstractContextManager[Any]:
@@ -32,11 +32,13 @@ class _OneDnn(TorchFunctionMode):
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    is_plain = weight.dim() == 2 <= input.dim() and input.dtype is weight.dtype is torch.float32
+    is_plain = (
+        weight.dim() == 2 <= input.dim() and weight.is_contiguous() and input.dtype is weight.dtype is torch.float32
+    )
     is_usual = is_plain and input.shape[-1] == weight.shape[1] and (bias is None or bias.shape == weight.shape[:1])
     is_training = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
     if not is_usual or is_training or input.numel() * len(weight) < _WORTH_ONEDNN:
         return functional.linear(input, weight, bias)
     bias = bias if bias is None else bias.contiguous()
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(input, weight.contiguous(), bias, "none", [], "")
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
     return outputs

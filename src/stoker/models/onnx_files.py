@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def write_onnx(
     doc: str,
     metadata: Mapping[str, str],
     difference: Callable[[Runner], float],
-    may_trace: bool = False,
+    branches_alike: bool = False,
 ) -> float:
     """Write the file, and keep it only if it answers as the trained model does.
 
@@ -49,11 +50,12 @@ def write_onnx(
         doc: Says what the file takes and gives.
         metadata: Its entries.
         difference: Gives the largest between the file's results and the trained model's.
-        may_trace: Whether the network takes the same steps for every input, so that one input's stand for all.
+        branches_alike: Whether any branch on a tensor's value or length is known to go one way for all inputs.
 
     Returns:
         That difference.
     """
+    # Here, since a prediction loads this module too.
     import onnx
 
     described = onnx.ModelProto(doc_string=doc)
@@ -62,15 +64,18 @@ def write_onnx(
     def written_by(export: _Exporter) -> float:
         varying = {at: axis for at, axis in enumerate(axes) if axis}
         with warnings.catch_warnings(action="ignore"):
+            if not branches_alike:
+                # It says that the trace holds only for inputs like the example.
+                warnings.simplefilter("error", torch.jit.TracerWarning)
             export(network.eval(), target, example, varying, outputs)
         with target.open("ab") as file:
             # Protobuf merges messages that follow each other, which spares reading the weights again.
             file.write(described.SerializeToString())
         return difference(_runner(target))
 
-    # The tracer is four times as quick, but knows fewer operations.
+    # The tracer is four times as quick, but knows fewer operations and cannot follow every network.
     with suppress(Exception):
-        if may_trace and (largest := written_by(_trace)) <= TOLERANCE:
+        if (largest := written_by(_trace)) <= TOLERANCE:
             return largest
     try:
         largest = written_by(_capture)
@@ -89,18 +94,34 @@ def write_onnx(
 def _trace(
     network: nn.Module, target: Path, example: Mapping[str, Tensor], varying: dict[int, str], outputs: Sequence[str]
 ) -> None:
+    import onnx
+
     # Given a path, it would put the weights of a very large network into further files.
-    with target.open("wb") as file:
-        torch.onnx.export(
-            network,
-            tuple(example.values()),
-            file,  # type: ignore[arg-type]
-            input_names=list(example),
-            output_names=outputs,
-            dynamic_axes=dict.fromkeys([*example, *outputs], varying),
-            opset_version=_OPSET,
-            dynamo=False,
-        )
+    torch.onnx.export(
+        network,
+        tuple(example.values()),
+        written := BytesIO(),  # type: ignore[arg-type]
+        input_names=list(example),
+        output_names=list(outputs),
+        dynamic_axes=dict.fromkeys(example, varying) | {name: {0: varying[0]} for name in outputs},
+        opset_version=_OPSET,
+        dynamo=False,
+    )
+    model = onnx.load_from_string(written.getvalue())
+    shapes = [output.type.tensor_type.shape.dim for output in model.graph.output]
+    if not all(axis.dim_value for shape in shapes for axis in shape[1:]):
+        # The tracer loses track of some fixed lengths, such as the classes'. They are those that larger inputs leave.
+        doubled = [
+            each.repeat([2 if at and at in varying else 1 for at in range(each.dim())]) for each in example.values()
+        ]
+        with torch.no_grad():
+            results = [network(*inputs) for inputs in (example.values(), doubled)]
+        small, large = ([each] if isinstance(each, Tensor) else each for each in results)
+        for shape, one, other in zip(shapes, small, large, strict=True):
+            for axis, length, then in zip(shape[1:], one.shape[1:], other.shape[1:], strict=True):
+                if length == then:
+                    axis.dim_value = length
+    onnx.save(model, target)
 
 
 def _capture(

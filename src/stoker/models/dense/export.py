@@ -68,7 +68,7 @@ def _write(trained: Trained, target: Path, tiles: NDArray[np.uint8], *, any_size
         "Classes are in the order of the metadata entry 'classes'.",
         metadata=_metadata(trained),
         difference=difference,
-        may_trace=not any_size and not trained.metadata.network.is_code,
+        branches_alike=not any_size and not trained.metadata.network.is_code,
     )
 
 

@@ -107,7 +107,7 @@ class _Adapted(torch.autograd.Function):
         rows = inputs.reshape(-1, inputs.shape[-1])
         low = rows @ down
         ctx.save_for_backward(rows, matrix, low, down, up)
-        outputs = (rows @ matrix if bias is None else torch.addmm(bias, rows, matrix)).addmm_(low, up)
+        outputs = nn.functional.linear(rows, matrix.T, bias).addmm_(low, up)
         # Some architectures change a layer's output in place, which autograd refuses for a view made here.
         return outputs.view(*inputs.shape[:-1], -1).detach()
 

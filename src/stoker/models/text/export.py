@@ -80,6 +80,8 @@ def export_onnx(trained: Trained, target: Path, samples: Sequence[Sequence[str]]
         f"Returns {head.gives}, in the order of the metadata entry '{head.target.noun}'.",
         metadata={**_metadata(trained), "tokenizer": described},
         difference=difference,
+        # The example has padding, and these encoders ask about nothing else.
+        branches_alike=trained.network.packs,
     )
 
 

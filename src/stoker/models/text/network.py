@@ -121,4 +121,4 @@ class Classifier(nn.Module):
 def _pooled(states: Tensor, is_own: Tensor, firsts: Tensor) -> Tensor:
     with torch.autocast(states.device.type, enabled=False):
         means = is_own.float() @ states.float() / is_own.sum(-1, keepdim=True)
-        return functional.layer_norm(firsts + WEIGHT_OF_MEAN * means, states.shape[-1:], eps=1e-12)
+        return functional.layer_norm(firsts + WEIGHT_OF_MEAN * means, [int(states.shape[-1])], eps=1e-12)

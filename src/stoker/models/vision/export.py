@@ -60,7 +60,7 @@ def export_onnx(trained: Trained, target: Path, samples: NDArray[np.uint8]) -> f
         f"{in_words(trained.metadata.preparation)} This does all that `stoker predict` does to a file:\n\n{usage}",
         metadata={**_metadata(trained), "usage": usage},
         difference=difference,
-        may_trace=not trained.metadata.network.is_code,
+        branches_alike=not trained.metadata.network.is_code,
     )
 
 

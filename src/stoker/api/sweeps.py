@@ -104,3 +104,5 @@ class Extension(TypedDict, total=False):
 
     runs: Annotated[int, Field(ge=1)]
     choices: dict[str, list[Any]]
+    # The same as on the command line, such as "optimizer.lr=0.1,0.3".
+    typed: list[str]

@@ -64,14 +64,11 @@ def list_sweeps(as_json: bool) -> None:
 @json_option
 def extend(sweep: str, more: Sequence[str], as_json: bool) -> None:
     """Add runs to a sweep. It keeps what it has learned."""
-    from stoker.spec.text import Choices, parse_overrides
+    from stoker.spec.text import parse_choices
 
     runs = int(more[0]) if more[0].isdecimal() else None
     more = more[runs is not None :]
-    choices = {
-        key: value.values if isinstance(value, Choices) else [value] for key, value in parse_overrides(more).items()
-    }
-    extended = Client().extend(sweep, runs, choices)
+    extended = Client().extend(sweep, runs, parse_choices(more))
     answer(extended, f"Sweep {extended['id']} now has {extended['total']} runs in all.", as_json)
 
 

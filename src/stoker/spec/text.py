@@ -245,6 +245,11 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
+def parse_choices(words: Iterable[str]) -> dict[str, list[Any]]:
+    """For each key, the values of its comma list, or its one value."""
+    return {key: each.values if isinstance(each, Choices) else [each] for key, each in parse_overrides(words).items()}
+
+
 def parse_data_options(words: Iterable[str]) -> dict[str, Any]:
     """The settings of `data add`: a name, and keys of `data` with or without that prefix."""
     prefixed = (word if word.startswith(("name=", "data.")) or "=" not in word else f"data.{word}" for word in words)

@@ -13,6 +13,14 @@ export const useRuns = (query: RunSearch) =>
     placeholderData: keepPreviousData,
   });
 
+/** The names of the projects, the largest first. */
+export const useProjects = () =>
+  useQuery({
+    queryKey: ["projects"],
+    queryFn: () => answer(api.GET("/api/search/groups", { params: { query: { by: "project" } } })),
+    meta: { follows: ["runs"], pace: 5000 },
+  }).data?.flatMap(({ value }) => (value == null ? [] : String(value))) ?? [];
+
 export const useRun = (run: string) =>
   useQuery({
     queryKey: ["run", run],

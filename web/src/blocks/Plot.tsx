@@ -1,24 +1,15 @@
 import { useElementSize } from "@mantine/hooks";
 import { type MouseEvent, useState } from "react";
 import type { Schemas } from "../api/client";
+import { ticksOf } from "../charts/ticks";
 import { Panel } from "../components/layout";
 import { Captions, ImagesDialog, type Source } from "../datasets/images";
-import { count, number } from "../lib/format";
+import { count } from "../lib/format";
 
 const LARGEST = 520;
 const MARGIN = { left: 72, bottom: 44, other: 12 };
 // How near to a point, in pixels, a click chooses it.
 const REACH = 8;
-
-/** Round values from `low` to `high`, with as many digits as tell them apart. */
-function ticksOf(low: number, high: number) {
-  const power = 10 ** Math.floor(Math.log10((high - low) / 5));
-  const step = power * ([1, 2, 5].find((factor) => (high - low) / (power * factor) <= 6) ?? 10);
-  const first = Math.ceil(low / step);
-  const digits = Math.min(15, 3 + Math.ceil(Math.log10(Math.max(-low, high) / step)));
-  const ticks = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, place) => (first + place) * step);
-  return { ticks, text: (value: number) => number(value, digits) };
-}
 
 /** Both axes have one scale, so that the diagonal is where the two values agree. */
 export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: Source }) {

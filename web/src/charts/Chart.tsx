@@ -2,9 +2,8 @@ import { useComputedColorScheme } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";
 import { type KeyboardEvent, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
 import uPlot from "uplot";
-import { axesOf, drawMarks, type Line, type Look, nearest, seriesOf, tableOf, valueRange } from "./plot";
-
-export type Range = [number, number];
+import { axesOf, drawBands, drawMarks, type Look, nearest, seriesOf, tableOf, valueRange } from "./plot";
+import { extent, type Line, type Range } from "./shapes";
 
 interface Props extends Look {
   /** What the chart shows, in words. */
@@ -42,7 +41,10 @@ export function Chart(props: Props) {
           time: props.clock ?? false,
           range: (_, low, high) => latest.current.range ?? (low === high ? [low - 1, high + 1] : [low, high]),
         },
-        y: { distr: log ? 3 : 1, range: (_, low, high) => valueRange(latest.current, low, high) },
+        y: {
+          distr: log ? 3 : 1,
+          range: () => valueRange(latest.current, extent(latest.current.lines, log, latest.current.range)),
+        },
       },
       cursor: {
         y: false,
@@ -51,6 +53,7 @@ export function Chart(props: Props) {
         bind: { dblclick: () => null },
       },
       hooks: {
+        drawAxes: [(self) => drawBands(self, latest.current.lines)],
         draw: [(self) => drawMarks(self, latest.current.lines)],
         setCursor: [(self) => setCursor(cursorOf(self))],
         setSelect: [
@@ -130,27 +133,30 @@ function cursorOf(plot: uPlot): Cursor | null {
   };
 }
 
-/** The values under the cursor. Of many lines, those nearest to it. */
+/** The values under the cursor. Of many lines, those nearest to it. One that is from another place says from which. */
 function Readout({ cursor, lines, formatX, formatY }: Props & { cursor: Cursor }) {
   const distance = (y: number) => Math.abs(y - cursor.y) || 0;
   const hits = lines
     .map((line) => ({ line, at: nearest(line, cursor.x, cursor.slack) }))
     .filter(({ at }) => at >= 0)
-    .map(({ line, at }) => ({ line, x: line.x[at] ?? NaN, y: line.y[at] ?? NaN, raw: line.raw?.[at] }))
+    .map(({ line, at }) => ({ line, at, x: line.x[at] ?? NaN, y: line.y[at] ?? NaN }))
     .sort((a, b) => distance(a.y) - distance(b.y))
     .slice(0, MOST_READ_OUT);
-  if (!hits[0]) return null;
+  const [here] = hits.map(({ x }) => x).sort((a, b) => Math.abs(a - cursor.x) - Math.abs(b - cursor.x));
+  if (here === undefined) return null;
   return (
     <div className="readout" style={cursor.isLeft ? { right: 0 } : { left: 48 }}>
-      <div>{formatX(hits[0].x)}</div>
+      <div>{formatX(here)}</div>
       {hits
         .toSorted((a, b) => b.y - a.y)
-        .map(({ line, y, raw }, place) => (
+        .map(({ line, at, x, y }, place) => (
           <div key={place}>
             <span className="swatch" style={{ color: line.color }} />
             <b>{formatY(y)}</b>
-            {raw !== undefined && `(${formatY(raw)})`}
-            {lines.length > 1 && <span className="clip">{line.label}</span>}
+            {line.spread && <span>± {formatY(line.spread[at] ?? NaN)}</span>}
+            {line.raw && <span>({formatY(line.raw[at] ?? NaN)})</span>}
+            {formatX(x) !== formatX(here) && <i>at {formatX(x)}</i>}
+            {(lines.length > 1 || line.spread) && <span className="clip">{line.label}</span>}
           </div>
         ))}
     </div>

@@ -5,21 +5,29 @@ import { Empty, Tiles } from "../components/layout";
 import { count } from "../lib/format";
 import { useAddress, useChoice, useZoom } from "../lib/hooks";
 import { isHardware, metricNames } from "../lib/runs";
-import { type Axis, MetricChart } from "./MetricChart";
+import type { Axis, RunGroup } from "./lines";
+import { MetricChart } from "./MetricChart";
 
 const CHARTS_AT_FIRST = 24;
 // Noisy curves would hide each other.
 const OVERLAY_SMOOTHING = 0.3;
 
+interface Props {
+  runs: Run[];
+  earlier?: string[];
+  /** Drawn in the place of the runs, which then only tell what metrics there are. */
+  groups?: RunGroup[];
+}
+
 /** A chart for each metric of these runs, then for each of `earlier`. They share one axis, zoom and smoothing. */
-export function Curves({ runs, earlier = [] }: { runs: Run[]; earlier?: string[] }) {
+export function Curves({ runs, earlier = [], groups }: Props) {
   const [params, change] = useAddress();
   const [most, setMost] = useChoice("charts", CHARTS_AT_FIRST);
   const axes: Axis[] = runs.some((run) => run.steps_per_epoch) ? ["step", "epoch", "time"] : ["step", "time"];
   const axis = axes.find((each) => each === params.get("axis")) ?? "step";
   const smoothing = Math.min(
     1,
-    Math.max(0, Number(params.get("smooth") ?? (runs.length > 1 ? OVERLAY_SMOOTHING : 0)) || 0),
+    Math.max(0, Number(params.get("smooth") ?? (runs.length > 1 && !groups ? OVERLAY_SMOOTHING : 0)) || 0),
   );
   const [range, zoom] = useZoom("zoom");
   const log = params.has("log");
@@ -72,13 +80,7 @@ export function Curves({ runs, earlier = [] }: { runs: Run[]; earlier?: string[]
         </Group>
         <Switch size="xs" label="Log scale" checked={log} onChange={() => change({ log: log ? null : 1 })} />
         {range ? (
-          <Button
-            ml="auto"
-            size="xs"
-            variant="default"
-            leftSection={<ZoomOut size={14} />}
-            onClick={() => zoom(null)}
-          >
+          <Button ml="auto" size="xs" variant="default" leftSection={<ZoomOut size={14} />} onClick={() => zoom(null)}>
             Reset zoom
           </Button>
         ) : (
@@ -92,7 +94,7 @@ export function Curves({ runs, earlier = [] }: { runs: Run[]; earlier?: string[]
         {names.slice(0, most).map((name) => (
           <MetricChart
             key={name}
-            {...{ runs, name, axis, smoothing, log, range }}
+            {...{ runs, groups, name, axis, smoothing, log, range }}
             onZoom={zoom}
             isWide={wide.includes(name)}
             onWiden={() =>

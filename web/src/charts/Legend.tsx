@@ -1,7 +1,9 @@
-import { CloseButton, Group } from "@mantine/core";
+import { CloseButton, Group, Text } from "@mantine/core";
 import type { Run } from "../api/client";
 import { RunLink } from "../components/run";
+import { count } from "../lib/format";
 import { colorAt } from "./colors";
+import type { RunGroup } from "./lines";
 
 export const Swatch = ({ place }: { place: number }) => <span className="swatch" style={{ color: colorAt(place) }} />;
 
@@ -17,6 +19,22 @@ export function Legend({ runs, onRemove }: { runs: Run[]; onRemove?: (run: Run) 
           {onRemove && (
             <CloseButton size="xs" mr={-4} aria-label={`Leave out ${run.name}`} onClick={() => onRemove(run)} />
           )}
+        </Group>
+      ))}
+    </Group>
+  );
+}
+
+export function GroupLegend({ groups }: { groups: RunGroup[] }) {
+  return (
+    <Group gap={6}>
+      {groups.map(({ label, place, ids }) => (
+        <Group key={place} className="panel" gap={6} px={9} py={2} fz="xs" wrap="nowrap" maw="100%" title={label}>
+          <Swatch place={place} />
+          <div className="clip">{label}</div>
+          <Text inherit c="dimmed" flex="none">
+            {count(ids.length, "run")}
+          </Text>
         </Group>
       ))}
     </Group>

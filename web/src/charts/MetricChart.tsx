@@ -1,19 +1,19 @@
 import { ActionIcon, Group, Text } from "@mantine/core";
 import { useIntersection } from "@mantine/hooks";
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { Maximize2, Minimize2 } from "lucide-react";
-import { useMemo } from "react";
-import { answer, api, type Run } from "../api/client";
+import type { Run } from "../api/client";
 import { Loaded, Panel } from "../components/layout";
-import { count, duration, isMemory, metric, number } from "../lib/format";
-import { Chart, type Range } from "./Chart";
-import { colorAt } from "./colors";
-import { smooth } from "./smoothing";
-
-export type Axis = "step" | "epoch" | "time";
+import { SaveMenu } from "../components/SaveMenu";
+import { duration, isMemory, metric, number } from "../lib/format";
+import { Chart } from "./Chart";
+import { asPng, asSvg } from "./figure";
+import { type Axis, type RunGroup, useGroupLines, useRunLines } from "./lines";
+import { logScale, type Range } from "./shapes";
 
 interface Props {
   runs: Run[];
+  /** Drawn in the place of the runs. */
+  groups?: RunGroup[];
   name: string;
   axis: Axis;
   smoothing?: number;
@@ -27,45 +27,57 @@ interface Props {
 }
 
 /** Thinned points of one metric. Only a chart that is on screen asks for them. */
-export function MetricChart({ runs, name, axis, smoothing = 0, log, range, onZoom, isWide, onWiden, isBare }: Props) {
+export function MetricChart(props: Props) {
+  const { runs, groups, name, axis, smoothing = 0, range, onZoom, isWide, onWiden, isBare } = props;
   const { ref, entry } = useIntersection<HTMLDivElement>();
-  const points = runs.length > 12 || isBare ? 300 : isWide ? 2400 : 1000;
-  const query = { run: runs.map((run) => run.id), name, axis, start: range?.[0], end: range?.[1], points };
-  const curves = useQuery({
-    queryKey: ["curves", query],
-    queryFn: () => answer(api.GET("/api/curves", { params: { query } })),
-    meta: { follows: runs.map((run) => `run ${run.id}` as const), pace: isBare ? 2000 : undefined },
-    placeholderData: keepPreviousData,
-    enabled: entry?.isIntersecting ?? false,
-  });
+  const points = (groups ?? runs).length > 12 || isBare ? 300 : isWide ? 2400 : 1000;
+  const view = { name, axis, start: range?.[0], end: range?.[1], points };
+  const isSeen = entry?.isIntersecting ?? false;
+  const ofRuns = useRunLines(runs, view, { smoothing, enabled: isSeen && !groups, pace: isBare ? 2000 : undefined });
+  const ofGroups = useGroupLines(groups ?? [], view, { smoothing, enabled: isSeen && Boolean(groups) });
+  const { query, lines, notes, about } = groups ? ofGroups : ofRuns;
 
-  // As text, so that the lines are not made anew each time that a run's progress changes.
-  const names = JSON.stringify(runs.map((run) => [run.id, run.name]));
-  const lines = useMemo(() => {
-    const known = JSON.parse(names) as [string, string][];
-    return (curves.data ?? []).map(({ run, x, value, mean }) => {
-      const place = known.findIndex(([id]) => id === run);
-      const raw = value.map(Number);
-      const drawn = smoothing ? { y: smooth(mean?.map(Number) ?? raw, smoothing), raw } : { y: raw };
-      return { label: known[place]?.[1] ?? run, color: colorAt(place), x, ...drawn };
-    });
-  }, [curves.data, names, smoothing]);
+  const scale = props.log ? logScale(lines) : null;
+  const look = {
+    lines,
+    range,
+    log: scale?.fits,
+    inSeconds: axis === "time",
+    inBytes: isMemory(name),
+    // From zero, or a few kilobytes' change would look like a leak.
+    ceiling: isMemory(name) ? 1 : undefined,
+    formatX: axis === "time" ? duration : number,
+    formatY: (value: number) => metric(name, Number.isFinite(value) ? value : (String(value) as "NaN")),
+  };
+  const how = [lines.some((line) => line.spread) && "mean ± std", smoothing > 0 && "smoothed"].filter(Boolean);
+  const figure = {
+    ...look,
+    xLabel: axis === "time" ? "time (s)" : axis,
+    yLabel: how.length ? `${name} (${how.join(", ")})` : name,
+  };
 
   const height = isBare ? 130 : isWide ? 440 : 220;
-  const total = (curves.data ?? []).reduce((points, curve) => points + curve.points, 0);
-  const hasGaps = curves.data?.some((curve) => curve.value.some((value) => typeof value === "string"));
   const Icon = isWide ? Minimize2 : Maximize2;
   const actions = (
     <Group gap="xs">
-      {hasGaps && (
+      {lines.some((line) => !(line.raw ?? line.y).every(Number.isFinite)) && (
         <Text size="xs" c="var(--failed)">
           ▾ has NaN or ∞
         </Text>
       )}
-      {runs.length === 1 && name in (runs[0]?.summary ?? {}) && (
+      {!groups && runs.length === 1 && name in (runs[0]?.summary ?? {}) && (
         <Text fw={550} c="dimmed">
           {metric(name, runs[0]?.summary[name])}
         </Text>
+      )}
+      {lines.length > 0 && (
+        <SaveMenu
+          name={name}
+          kinds={[
+            { label: "SVG", suffix: "svg", make: () => asSvg(figure) },
+            { label: "PNG", suffix: "png", make: () => asPng(figure) },
+          ]}
+        />
       )}
       {onWiden && (
         <ActionIcon
@@ -81,26 +93,21 @@ export function MetricChart({ runs, name, axis, smoothing = 0, log, range, onZoo
     </Group>
   );
   const plot = (
-    <Loaded query={curves} height={height}>
-      {() => (
-        <Chart
-          label={`${name} by ${axis}: ${count(total, "point")} of ${count(lines.length, "run")}`}
-          {...{ lines, height, log, range, onZoom }}
-          inSeconds={axis === "time"}
-          inBytes={isMemory(name)}
-          // From zero, or a few kilobytes' change would look like a leak.
-          ceiling={isMemory(name) ? 1 : undefined}
-          formatX={axis === "time" ? duration : number}
-          formatY={(value) => metric(name, Number.isFinite(value) ? value : (String(value) as "NaN"))}
-        />
-      )}
+    <Loaded<unknown> query={query} height={height}>
+      {() => <Chart label={`${name} by ${axis}: ${about}`} {...look} {...{ height, onZoom }} />}
     </Loaded>
   );
   if (isBare) return <div ref={ref}>{plot}</div>;
+  const caveats = [scale?.note, ...notes].filter(Boolean).join(" ");
   return (
-    <div ref={ref} style={{ minWidth: 0, gridColumn: isWide ? "1 / -1" : undefined }}>
+    <div ref={ref} style={{ minWidth: 0, display: "grid", gridColumn: isWide ? "1 / -1" : undefined }}>
       <Panel title={name} actions={actions}>
         {plot}
+        {caveats && (
+          <Text size="xs" c="dimmed" mt={4} role="status">
+            {caveats}
+          </Text>
+        )}
       </Panel>
     </div>
   );

@@ -1,14 +1,7 @@
 /** uPlot's options and data for a set of lines. */
 import uPlot from "uplot";
-
-export interface Line {
-  label: string;
-  color: string;
-  x: number[];
-  y: number[];
-  /** Drawn faintly behind `y`, when that is smoothed. */
-  raw?: number[];
-}
+import { BAND_OPACITY, type Line, outlines, type Range } from "./shapes";
+import { logTicks } from "./ticks";
 
 export interface Look {
   log?: boolean;
@@ -71,6 +64,27 @@ export function drawMarks(plot: uPlot, lines: Line[]) {
   pen.restore();
 }
 
+/** Behind the lines. A band of one point is a bar. */
+export function drawBands(plot: uPlot, lines: Line[]) {
+  const { ctx: pen, bbox: box } = plot;
+  pen.save();
+  pen.beginPath();
+  pen.rect(box.left, box.top, box.width, box.height);
+  pen.clip();
+  pen.globalAlpha = BAND_OPACITY;
+  pen.lineWidth = 8 * uPlot.pxRatio;
+  for (const line of lines) {
+    pen.fillStyle = pen.strokeStyle = line.color;
+    for (const outline of outlines(line, plot.scales.y?.min ?? -Infinity)) {
+      pen.beginPath();
+      for (const [x, y] of outline) pen.lineTo(plot.valToPos(x, "x", true), plot.valToPos(y, "y", true));
+      if (outline.length > 2) pen.fill();
+      else pen.stroke();
+    }
+  }
+  pen.restore();
+}
+
 export function seriesOf(lines: Line[]): uPlot.Series[] {
   const faint = lines
     .filter((line) => line.raw)
@@ -104,28 +118,16 @@ export function axesOf(look: () => Look, isDark: boolean): uPlot.Axis[] {
       grid: { stroke: isDark ? "#272a30" : "#eeeff2", width: 1 },
       values: labels("formatY"),
       ...(look().inBytes && { incrs: BYTE_STEPS }),
-      ...(look().log && { splits: logSplits, filter: (_, splits) => splits }),
+      ...(look().log && { splits: (_, __, low, high) => logTicks(low, high), filter: (_, splits) => splits }),
     },
   ];
 }
 
-/** uPlot's own crowd at the top of each decade, and never end when the range is very wide. */
-function logSplits(_plot: uPlot, _axis: number, low: number, high: number) {
-  const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
-  const decades = Math.log10(high / low);
-  const within = decades < 1 ? [1, 1.5, 2, 3, 5, 7] : decades < 2.5 ? [1, 2, 5] : [1];
-  const splits = [];
-  for (let power = first; power <= last; power += Math.ceil((last - first) / 6) || 1) {
-    splits.push(...within.map((factor) => factor * 10 ** power));
-  }
-  const inside = splits.filter((split) => split >= low && split <= high);
-  return inside.length > 1 ? inside : [low, high];
-}
-
-export function valueRange({ log, ceiling }: Look, low: number | null, high: number | null): uPlot.Range.MinMax {
-  if (low === null || high === null) return log ? [1, 10] : [0, ceiling ?? 1];
+export function valueRange({ log, ceiling }: Look, drawn: Range | null): Range {
+  if (!drawn) return log ? [1, 10] : [0, ceiling ?? 1];
+  const [low, high] = drawn;
   if (log) return [low / 1.1, high * 1.1];
-  return ceiling === undefined ? uPlot.rangeNum(low, high, 0.08, true) : [0, Math.max(ceiling, high)];
+  return ceiling === undefined ? (uPlot.rangeNum(low, high, 0.08, true) as Range) : [0, Math.max(ceiling, high)];
 }
 
 /** The place of the point nearest to `x`, or -1 when the line does not reach within `slack` of it. */

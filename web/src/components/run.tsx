@@ -68,3 +68,21 @@ export function RunProgress({ run }: { run: Run }) {
     </div>
   );
 }
+
+/** The project, which leads to its runs, and the first tags. */
+export function Labels({ of, most }: { of: Pick<Run, "project" | "tags">; most?: number }) {
+  return (
+    <>
+      {of.project && (
+        <Link className="tag clip project" title="Project" to={`/runs?project=${encodeURIComponent(of.project)}`}>
+          {of.project}
+        </Link>
+      )}
+      {of.tags.slice(0, most).map((tag) => (
+        <span key={tag} className="tag clip">
+          {tag}
+        </span>
+      ))}
+    </>
+  );
+}

@@ -2,6 +2,12 @@
 import type { Run } from "../api/client";
 import { DASH } from "./format";
 
+// A run has these beside its spec, as they are now.
+const LABELS = ["name", "project", "tags"];
+
+/** The filter term for exactly this text, quoted as for a shell. */
+export const termFor = (key: string, text: string) => `'${key}=${JSON.stringify(text).replaceAll("'", `'"'"'`)}'`;
+
 export const isHardware = (name: string) => /^(cpu|gpu)\//.test(name);
 export const byText = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -38,7 +44,7 @@ export function setting(value: unknown): string {
 /** The spec keys of these runs, those on which they disagree, and those that best tell them apart. */
 export function specKeys(runs: Run[]) {
   const specs = runs.map((run) => settings(run.spec));
-  const all = [...new Set(specs.flatMap((spec) => [...spec.keys()]))].filter((key) => key !== "name");
+  const all = [...new Set(specs.flatMap((spec) => [...spec.keys()]))].filter((key) => !LABELS.includes(key));
   // How many different values the runs that have a key give it.
   const variety = (key: string) =>
     new Set(specs.filter((spec) => spec.has(key)).map((spec) => setting(spec.get(key)))).size;

@@ -1,12 +1,13 @@
-import { Button, Group, NumberInput, Stack, TagsInput, Text, Textarea, TextInput } from "@mantine/core";
+import { Autocomplete, Button, Group, NumberInput, Stack, TagsInput, Text, Textarea, TextInput } from "@mantine/core";
 import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { answer, api, type RunDetail } from "../api/client";
+import { useProjects } from "../api/queries";
 import { Form } from "../components/Form";
 import { Panel } from "../components/layout";
 import { useKept } from "../lib/hooks";
 import { useActions, useRights } from "../people/rights";
 
-type Field = "name" | "priority" | "notes";
+type Field = "name" | "project" | "priority" | "notes";
 
 /** What has been typed and not yet saved, each with the value that it was begun from. */
 type Edits = Partial<Record<Field, { from: string | number; to: string | number }>>;
@@ -32,13 +33,15 @@ function NotesForm({ run }: { run: RunDetail }) {
   const [edits, setEdits] = useKept<Edits>(`edits ${run.id}`, {});
   const [tagging, setTagging] = useKept(`tags ${run.id}`, NO_TAGS);
   const queries = useQueryClient();
+  const projects = useProjects();
   const { isAdmin } = useRights();
   const highest = Math.max(0, run.priority);
   const save = useMutation({
     mutationFn: (sent: { edits: Edits; tagging: typeof tagging }) => {
-      const { name, priority, notes } = sent.edits;
+      const { name, project, priority, notes } = sent.edits;
       const body = {
         name: name && String(name.to),
+        project: project && String(project.to),
         priority: priority && (Number(priority.to) || 0),
         notes: notes && String(notes.to),
         ...sent.tagging,
@@ -54,7 +57,7 @@ function NotesForm({ run }: { run: RunDetail }) {
         Object.fromEntries(
           (Object.keys(now) as Field[])
             .filter((key) => now[key] !== sent.edits[key])
-            .map((key) => [key, { from: saved[key], to: now[key]?.to }]),
+            .map((key) => [key, { from: saved[key] ?? "", to: now[key]?.to }]),
         ),
       );
       setTagging((now) => (now === sent.tagging ? NO_TAGS : now));
@@ -62,16 +65,16 @@ function NotesForm({ run }: { run: RunDetail }) {
   });
 
   const edit = (key: Field, to: string | number) => {
-    const from = edits[key]?.from ?? run[key];
+    const from = edits[key]?.from ?? run[key] ?? "";
     const others = Object.fromEntries(Object.entries(edits).filter(([each]) => each !== key));
     setEdits(to === from ? others : { ...others, [key]: { from, to } });
   };
   const field = (key: Field) => {
-    const typed = edits[key];
-    const isOvertaken = typed && run[key] !== typed.from && run[key] !== typed.to && !save.isPending;
+    const [typed, held] = [edits[key], run[key] ?? ""];
+    const isOvertaken = typed && held !== typed.from && held !== typed.to && !save.isPending;
     return {
-      value: typed?.to ?? run[key],
-      error: isOvertaken && `Someone has changed it meanwhile. Saving replaces this: ${run[key]}`,
+      value: typed?.to ?? held,
+      error: isOvertaken && `Someone has changed it meanwhile. Saving replaces this: ${held}`,
     };
   };
   const tags = [...new Set([...without(run.tags, tagging.remove_tags), ...tagging.add_tags])];
@@ -110,6 +113,14 @@ function NotesForm({ run }: { run: RunDetail }) {
               onChange={(priority) => edit("priority", priority)}
             />
           </Group>
+          <Autocomplete
+            label="Project"
+            data={projects}
+            maxLength={100}
+            {...field("project")}
+            value={String(field("project").value)}
+            onChange={(project) => edit("project", project)}
+          />
           <TagsInput label="Tags" placeholder="Type one and press Enter" value={tags} onChange={retag} />
           <Textarea
             label="Notes"

@@ -6,7 +6,7 @@ import type { RunDetail } from "../api/client";
 import { useRun } from "../api/queries";
 import { Curves } from "../charts/Curves";
 import { Figures, Loaded, Note, Page, Panel } from "../components/layout";
-import { Ago, RunProgress, StateBadge, Unused } from "../components/run";
+import { Ago, Labels, RunProgress, StateBadge, Unused } from "../components/run";
 import { duration, metric, sum } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { headlines } from "../lib/runs";
@@ -146,11 +146,7 @@ function Origin({ run }: { run: RunDetail }) {
           Compare its {run.children.length + 1} trainings
         </Anchor>
       )}
-      {run.tags.map((tag) => (
-        <span key={tag} className="tag clip">
-          {tag}
-        </span>
-      ))}
+      <Labels of={run} />
     </Group>
   );
 }

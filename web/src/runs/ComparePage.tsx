@@ -3,13 +3,13 @@ import { ChartLine } from "lucide-react";
 import { Link } from "react-router";
 import type { Run } from "../api/client";
 import { useRuns } from "../api/queries";
-import { Curves } from "../charts/Curves";
 import { Empty, Loaded, Page, Panel, Row, Rows } from "../components/layout";
 import { RunLink } from "../components/run";
-import { Legend, Swatch } from "../charts/Legend";
+import { Swatch } from "../charts/Legend";
 import { count, metric } from "../lib/format";
 import { useAddress } from "../lib/hooks";
 import { headlines, setting, settings, specKeys } from "../lib/runs";
+import { GroupTable, Overlay } from "./Groups";
 import { MOST_COMPARED } from "./Selection";
 
 const MOST_METRICS = 30;
@@ -41,10 +41,12 @@ function Comparison({ ids }: { ids: string[] }) {
     <Loaded query={useRuns({ id: ids, limit: MOST_COMPARED })}>
       {(found) => {
         const runs = ids.flatMap((id) => found.runs.filter((run) => run.id === id));
+        const of = runs.map((run) => run.id);
+        if (!of.length) return <Empty icon={ChartLine} title="These runs have been deleted" />;
         return (
           <>
-            <Legend runs={runs} onRemove={(run) => change({ run: ids.filter((id) => id !== run.id) })} />
-            <Curves runs={runs} />
+            <Overlay runs={runs} of={of} onRemove={(run) => change({ run: ids.filter((id) => id !== run.id) })} />
+            <GroupTable of={of} />
             <Differences runs={runs} />
           </>
         );

@@ -2,7 +2,7 @@ import { Checkbox, Group, Text, UnstyledButton } from "@mantine/core";
 import { ArrowDown, ArrowUp } from "lucide-react";
 import type { Run } from "../api/client";
 import { Row, Rows } from "../components/layout";
-import { Ago, Owner, RunLink, StateBadge } from "../components/run";
+import { Ago, Labels, Owner, RunLink, StateBadge } from "../components/run";
 import { duration, metric, number, percent } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { elapsed, setting, settings } from "../lib/runs";
@@ -108,11 +108,7 @@ function Name({ run }: { run: Run }) {
       <div className="clip">
         <RunLink run={run} />
       </div>
-      {run.tags.slice(0, 3).map((tag) => (
-        <span key={tag} className="tag clip" title={tag}>
-          {tag}
-        </span>
-      ))}
+      <Labels of={run} most={3} />
       {run.state === "failed" && run.reason && (
         <Text size="xs" c="dimmed" w="100%" truncate title={run.reason}>
           {run.reason}

@@ -1,31 +1,43 @@
-import { Button, Group, MultiSelect, Pagination, Popover, Select, Text, TextInput } from "@mantine/core";
+import {
+  Button,
+  Group,
+  MultiSelect,
+  Pagination,
+  Popover,
+  SegmentedControl,
+  Select,
+  Text,
+  TextInput,
+} from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { Columns3, ListFilter, Search } from "lucide-react";
 import { useEffect, useState } from "react";
 import type { State } from "../api/client";
-import { useRuns } from "../api/queries";
+import { useProjects, useRuns } from "../api/queries";
 import { Empty, Loaded, Page, Panel } from "../components/layout";
 import { NewRunButton } from "../components/NewRunButton";
 import { count, whole } from "../lib/format";
 import { useAddress, useKept } from "../lib/hooks";
-import { headlines, metricNames, specKeys } from "../lib/runs";
-import { Groups } from "./Groups";
+import { headlines, metricNames, specKeys, termFor } from "../lib/runs";
+import { GroupCurves, GroupTable } from "./Groups";
 import { RunTable } from "./RunTable";
 import { Selection } from "./Selection";
 
 const PAGE = 50;
 const STATES: State[] = ["running", "queued", "paused", "finished", "failed", "cancelled"];
-const FIELDS = ["dataset", "user", "state", "kind", "sweep", "name"];
 // These tell runs apart without saying anything about them.
 const DULL = /^(seed|python|command|best\..*|data\..*|resources\..*)$/;
 
 export function RunsPage() {
   const [params, change] = useAddress();
   const [selected, setSelected] = useKept<string[]>("ticked runs", []);
-  const [filter] = useDebouncedValue(params.get("filter") ?? "", 150);
+  const [typed] = useDebouncedValue(params.get("filter") ?? "", 150);
+  const projects = useProjects();
+  const project = params.get("project");
+  const filter = `${project ? termFor("project", project) : ""} ${typed}`.trim();
   const state = STATES.filter((each) => params.get("state") === each);
   const sort = params.get("sort") ?? "-created";
-  const group = params.get("group");
+  const isGrouped = params.has("table") || params.has("group");
   const page = Math.max(1, Math.floor(Number(params.get("page"))) || 1);
   const found = useRuns({ filter, state, sort, offset: (page - 1) * PAGE, limit: PAGE });
   const runs = found.data?.runs ?? [];
@@ -51,6 +63,19 @@ export function RunsPage() {
     >
       <Group gap="xs">
         <FilterBox value={params.get("filter") ?? ""} onChange={(text) => change({ filter: text, page: null })} />
+        {(projects.length > 0 || project) && (
+          <Select
+            w={170}
+            aria-label="Project"
+            placeholder="Any project"
+            searchable
+            data={[...new Set([...projects, ...(project ? [project] : [])])]}
+            value={project}
+            onChange={(next) => change({ project: next, page: null })}
+            clearable
+            clearButtonProps={{ "aria-label": "Any project" }}
+          />
+        )}
         <Select
           w={140}
           aria-label="State"
@@ -61,20 +86,15 @@ export function RunsPage() {
           clearable
           clearButtonProps={{ "aria-label": "Any state" }}
         />
-        <Select
-          w={170}
-          aria-label="Group by"
-          placeholder="Group by"
-          searchable
-          data={[...new Set([...FIELDS, ...keys.all, ...(group ? [group] : [])])]}
-          value={group}
-          onChange={(next) => change({ group: next })}
-          clearable
-          clearButtonProps={{ "aria-label": "Do not group" }}
+        <SegmentedControl
+          aria-label="View"
+          data={["Runs", "Table"]}
+          value={isGrouped ? "Table" : "Runs"}
+          onChange={(view) => change({ table: Number(view === "Table"), group: null })}
         />
         <Popover position="bottom-end" width={340} shadow="md" trapFocus>
           <Popover.Target>
-            <Button variant="default" leftSection={<Columns3 size={15} />}>
+            <Button variant="default" display={isGrouped ? "none" : undefined} leftSection={<Columns3 size={15} />}>
               Columns
             </Button>
           </Popover.Target>
@@ -92,10 +112,13 @@ export function RunsPage() {
         </Popover>
       </Group>
       {selected.length > 0 && (
-        <Selection ids={selected} shown={group || found.error ? [] : runs} change={setSelected} />
+        <Selection ids={selected} shown={isGrouped || found.error ? [] : runs} change={setSelected} />
       )}
-      {group ? (
-        <Groups by={group} filter={filter} state={state} metrics={metricNames(runs)} />
+      {isGrouped ? (
+        <>
+          <GroupTable filter={filter} state={state} />
+          <GroupCurves filter={filter} state={state} />
+        </>
       ) : (
         <Loaded query={found} height={400}>
           {({ total }) =>
@@ -123,8 +146,8 @@ export function RunsPage() {
               </>
             ) : filter || state.length ? (
               <Empty icon={Search} title="No run matches">
-                Words are looked for in names, ids, users, tags and notes. Tests such as epochs&gt;5 take settings and
-                metrics.
+                Words are looked for in names, ids, users, projects, tags and notes. Tests such as epochs&gt;5 take
+                settings and metrics.
               </Empty>
             ) : (
               <Empty icon={ListFilter} title="No runs yet" action={<NewRunButton>Start one</NewRunButton>} />

@@ -1,7 +1,7 @@
 import { Button, CloseButton, Group, Popover, Text, TextInput } from "@mantine/core";
-import { ChartLine, Tag } from "lucide-react";
+import { ChartLine, Folder, type LucideIcon, Tag } from "lucide-react";
 import { Link } from "react-router";
-import type { Run } from "../api/client";
+import type { Run, Schemas } from "../api/client";
 import { useRuns } from "../api/queries";
 import { Form } from "../components/Form";
 import { RunActions, useChange, useRunActions } from "./actions";
@@ -43,30 +43,40 @@ export function Selection({ ids, shown, change }: Props) {
           {hidden.length ? `Compare all ${compared.length}` : "Compare"}
         </Button>
       )}
-      <AddTag runs={runs} />
+      <Label runs={runs} kind="Tag" icon={Tag} button="Add" change={(tag) => ({ add_tags: [tag] })} />
+      <Label runs={runs} kind="Project" icon={Folder} button="Move" change={(project) => ({ project })} />
       <RunActions size="xs" runs={runs} onDeleted={() => change(hidden)} />
       <CloseButton aria-label="Select none" onClick={() => change([])} />
     </Group>
   );
 }
 
-function AddTag({ runs }: { runs: Run[] }) {
+interface LabelProps {
+  runs: Run[];
+  kind: string;
+  icon: LucideIcon;
+  button: string;
+  change: (text: string) => Schemas["RunChange"];
+}
+
+function Label({ runs, kind, icon: Icon, button, change: changeFor }: LabelProps) {
+  const label = `New ${kind.toLowerCase()}`;
   const own = useRunActions(runs)("edit");
   const change = useChange(own);
   if (!own.length) return null;
   return (
     <Popover position="top" shadow="md" trapFocus returnFocus>
       <Popover.Target>
-        <Button size="xs" variant="default" leftSection={<Tag size={14} />}>
-          Tag
+        <Button size="xs" variant="default" leftSection={<Icon size={14} />}>
+          {kind}
         </Button>
       </Popover.Target>
       <Popover.Dropdown>
-        <Form onSubmit={(field) => change.mutate({ add_tags: [field("tag")] })}>
+        <Form onSubmit={(field) => change.mutate(changeFor(field("text")))}>
           <Group gap="xs">
-            <TextInput size="xs" name="tag" aria-label="New tag" placeholder="New tag" required maxLength={100} />
+            <TextInput size="xs" name="text" aria-label={label} placeholder={label} required maxLength={100} />
             <Button size="xs" type="submit" loading={change.isPending}>
-              Add
+              {button}
             </Button>
           </Group>
         </Form>

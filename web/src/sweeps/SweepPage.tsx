@@ -1,21 +1,21 @@
 import { Button, Group, Pagination, Progress, Stack, Text, Title } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { Copy, Download } from "lucide-react";
-import { useState } from "react";
 import { Link, useNavigate, useParams } from "react-router";
 import { address, answer, api, type Schemas } from "../api/client";
 import { useRuns } from "../api/queries";
 import { Blocks } from "../blocks/Blocks";
-import { Curves } from "../charts/Curves";
-import { Legend } from "../charts/Legend";
 import { DeleteButton } from "../components/DeleteButton";
 import { Figures, Loaded, Note, Page, Panel, Row, Rows } from "../components/layout";
-import { Ago, StateBadge, Unused } from "../components/run";
+import { Ago, Labels, StateBadge, Unused } from "../components/run";
 import { cloneOf } from "../form/start";
 import { count, metric, percent, whole } from "../lib/format";
+import { useChoice, useKept } from "../lib/hooks";
 import { useActions, useRights } from "../people/rights";
 import { STEERING } from "../runs/actions";
+import { GroupTable, Overlay } from "../runs/Groups";
 import { comparison } from "../runs/Selection";
+import { Edit, Extend } from "./changes";
 import { axesOf, type Brushes, Parallel, passes, sweptKeys } from "./Parallel";
 import { shown } from "./scales";
 
@@ -34,26 +34,34 @@ export function SweepPage() {
 }
 
 function SweepView({ sweep }: Of) {
-  const [brushes, setBrushes] = useState<Brushes>({});
-  const [page, setPage] = useState(1);
+  const [brushes, setBrushes] = useKept<Brushes>(`brushes ${sweep.id}`, {});
+  const [asked, setPage] = useChoice("page", 1);
   const [axes, keys, judge] = [axesOf(sweep), sweptKeys(sweep), sweep.metric ?? "score"];
   const ranked = sweep.members.filter((member) => passes(member, axes, brushes)).sort((a, b) => a.rank - b.rank);
+  const page = Math.max(1, Math.min(Math.floor(asked), Math.ceil(ranked.length / PAGE)));
   const listed = ranked.slice((page - 1) * PAGE, page * PAGE);
   // By number, so that a line keeps its colour while the ranking changes.
   const ids = listed.toSorted((a, b) => a.number - b.number).map(({ run }) => run);
   const best = sweep.members.find(({ run }) => run === sweep.best);
+  const isRepeated = sweep.ranking.length > 0;
+  const spread =
+    sweep.best_std == null ? undefined : `± ${metric(judge, sweep.best_std)}, of ${sweep.best_of} runs' best values`;
+  const table = <GroupTable of={[sweep.id]} />;
   const brush = (next: Brushes) => {
     setBrushes(next);
-    setPage(1);
+    if (asked !== 1) setPage(1);
   };
   return (
     <Page
       title={sweep.name}
       beside={<StateBadge of={sweep} />}
       about={
-        <>
-          Sweep {sweep.id} · by {sweep.user} · <Ago time={sweep.created} />
-        </>
+        <Group gap="4px 12px">
+          <span>
+            Sweep {sweep.id} · by {sweep.user} · <Ago time={sweep.created} />
+          </span>
+          <Labels of={sweep} />
+        </Group>
       }
       actions={<Actions sweep={sweep} />}
     >
@@ -64,13 +72,14 @@ function SweepView({ sweep }: Of) {
         <Figures
           of={[
             ["runs done", `${sweep.done} of ${sweep.total}`],
-            [`best ${judge}`, metric(judge, sweep.best_score)],
-            ...Object.entries(best?.values ?? {}).map(
+            [`best ${isRepeated ? "mean " : ""}${judge}`, metric(judge, sweep.best_score), spread],
+            ...Object.entries((best && sweep.ranking[0]?.settings) ?? best?.values ?? {}).map(
               ([key, value]) => [`its ${key}`, <div className="clip">{shown(value)}</div>] as const,
             ),
           ]}
         />
       </Panel>
+      {isRepeated && table}
       <Panel
         title="Settings and scores"
         about="Each line is a run, and the better ones are orange. Drag along an axis to narrow them down."
@@ -88,6 +97,7 @@ function SweepView({ sweep }: Of) {
       <Panel
         flush
         title={`${count(ranked.length, "run")}, the best first`}
+        about={isRepeated && "By the mean of each setting. A setting that lacks a run comes after those that have all."}
         actions={
           <Group gap="xs">
             <Pagination hideWithOnePage total={Math.ceil(ranked.length / PAGE)} value={page} onChange={setPage} />
@@ -125,22 +135,18 @@ function SweepView({ sweep }: Of) {
           ))}
         </Rows>
       </Panel>
-      {ids.length > 0 && <ListedCurves ids={ids} />}
+      {ids.length > 0 && <ListedCurves sweep={sweep} ids={ids} />}
+      {!isRepeated && table}
     </Page>
   );
 }
 
-function ListedCurves({ ids }: { ids: string[] }) {
+function ListedCurves({ sweep, ids }: Of & { ids: string[] }) {
   const found = useRuns({ id: ids }).data?.runs ?? [];
   const runs = ids.flatMap((id) => found.filter((run) => run.id === id));
-  return (
-    runs.length > 0 && (
-      <>
-        <Legend runs={runs} />
-        <Curves runs={runs} />
-      </>
-    )
-  );
+  // Means are of finished runs, so a sweep that runs is watched run by run.
+  const usual = sweep.ranking.length && sweep.state === "finished" ? "groups" : "runs";
+  return runs.length > 0 && <Overlay runs={runs} of={[sweep.id]} usual={usual} />;
 }
 
 function Importance({ sweep }: Of) {
@@ -215,6 +221,8 @@ function Actions({ sweep }: Of) {
           Held-out answers
         </Button>
       )}
+      {controls(sweep) && <Edit sweep={sweep} />}
+      {may("extend") && <Extend sweep={sweep} />}
       {may("clone") && (
         <Button variant="default" leftSection={<Copy size={14} />} onClick={() => clone.mutate()}>
           Clone

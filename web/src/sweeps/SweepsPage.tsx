@@ -1,10 +1,11 @@
+import { Group } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Shuffle } from "lucide-react";
 import { Link } from "react-router";
 import { answer, api } from "../api/client";
 import { Empty, Loaded, Page, Panel, Row, Rows } from "../components/layout";
 import { NewRunButton } from "../components/NewRunButton";
-import { Ago, StateBadge } from "../components/run";
+import { Ago, Labels, StateBadge } from "../components/run";
 import { DASH, metric } from "../lib/format";
 
 export function SweepsPage() {
@@ -24,15 +25,20 @@ export function SweepsPage() {
                   <Row
                     key={sweep.id}
                     cells={[
-                      <div className="clip">
-                        <Link className="name" to={`/sweeps/${sweep.id}`}>
-                          {sweep.name}
-                        </Link>
-                      </div>,
+                      <Group gap={6} wrap="nowrap">
+                        <div className="clip">
+                          <Link className="name" to={`/sweeps/${sweep.id}`}>
+                            {sweep.name}
+                          </Link>
+                        </div>
+                        <Labels of={sweep} most={3} />
+                      </Group>,
                       <StateBadge of={sweep} />,
                       `${sweep.done} of ${sweep.total}`,
                       sweep.metric ?? DASH,
-                      metric(sweep.metric ?? "", sweep.best_score),
+                      [sweep.best_score, ...(sweep.best_std == null ? [] : [sweep.best_std])]
+                        .map((value) => metric(sweep.metric ?? "", value))
+                        .join(" ± "),
                       sweep.user,
                       <Ago time={sweep.created} />,
                     ]}

@@ -4,21 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from stoker.server.palette import PALETTE
 from stoker.server.reports.markup import Markup, tag
 
-# Those of the web UI.
-_COLOURS = (
-    "#e8670f",
-    "#3b82f6",
-    "#12a58c",
-    "#a05cf0",
-    "#e3478b",
-    "#b99406",
-    "#1aa5d4",
-    "#6b9f16",
-    "#e04444",
-    "#7d8798",
-)
 _WIDTH, _LEFT, _BOTTOM, _EDGE = 340, 68, 42, 16
 Span = tuple[float, float]
 
@@ -84,7 +72,7 @@ def legend(entries: Iterable[tuple[str, str]]) -> Markup:
 
 
 def _colour(place: int) -> str:
-    return _COLOURS[place % len(_COLOURS)]
+    return PALETTE[place % len(PALETTE)]
 
 
 def _ticks(low: float, high: float) -> Iterator[tuple[float, str]]:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from stoker.runtime.errors import NotFoundError
+from stoker.server.palette import PALETTE
 from stoker.tasks.registry import TASKS, part
 
 router = APIRouter(include_in_schema=False)
@@ -31,4 +32,5 @@ def get_page(view: str, request: Request) -> Response:
     if not (index := STATIC / "index.html").exists():
         raise NotFoundError("The web UI has not been built. In a checkout, run `make web`.")
     head = f'<head><base href="{html.escape(request.state.prefix)}/"><meta name="shares" content="{_SHARES}">'
+    head += f'<meta name="palette" content="{" ".join(PALETTE)}">'
     return HTMLResponse(index.read_text().replace("<head>", head), headers={"Cache-Control": "no-cache"})

@@ -19,6 +19,7 @@ from stoker.server.people.permissions import check_again
 from stoker.server.people.person import Person
 from stoker.server.sweeps import folds, intake
 from stoker.server.sweeps.views import sweep_detail, sweep_view
+from stoker.spec.text import parse_choices
 from stoker.store.find import find_sweep
 from stoker.store.ranking import members_of
 from stoker.store.tables import SweepRow
@@ -99,9 +100,10 @@ def steer_sweep(
 
 @router.post("/{sweep}/extension")
 def extend_sweep(sweep: str, extension: Extension, control: Controlling, person: Asker) -> SweepView:
+    choices = extension.get("choices", {}) | parse_choices(extension.get("typed", ()))
     with control.edit() as edit:
         row = _own_sweep(edit, person, sweep)
-        sweeps.extend(edit, row, extension.get("runs", 0), extension.get("choices", {}))
+        sweeps.extend(edit, row, extension.get("runs", 0), choices)
         check_again(person, row.spec, control.home.sweeps / row.id)
         return sweep_view(edit.session, row)
 

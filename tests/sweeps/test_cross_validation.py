@@ -25,6 +25,13 @@ def test_folds_are_one_sweep_with_mean_spread_and_every_held_out_answer(shared_l
         [mean(shares), stdev(shares), *shares]
     )
 
+    whole = client.evaluate("cv")
+    assert (whole["images"], whole["accuracy"]) == (60, pytest.approx(mean(shares))) and "confusion" not in whole
+    assert "Over 2 folds, accuracy is" in lab.cli("evaluate", "cv").stdout
+    assert f"of run {sweep['best']} alone" in client.evaluate("cv@last")["warnings"][-1]
+    (row,) = client.table("cv")
+    assert row["metrics"]["test/accuracy"] == pytest.approx({"mean": mean(shares), "std": stdev(shares)})
+
     evaluation = client.evaluate(result["runs"][1])
     assert (evaluation["images"], evaluation["accuracy"]) == (30, pytest.approx(shares[1]))
     gallery = client.call("GET", f"/datasets/{evaluation['dataset']}/test/images")["images"]

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from stoker.api.reports import REPORT_MARK
 from stoker.client.answer_files import AnswerFolder, names_folder
 from stoker.client.connection import ON_SERVER, Connection
+from stoker.client.sweep_scores import of_sweep, sweep_named
+from stoker.runtime.checkpoints import split_checkpoint
 from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
 
 if TYPE_CHECKING:
@@ -56,6 +58,7 @@ class ModelCalls(Connection):
 
         Returns:
             The `task`, its figures, such as `accuracy` or `mae`, the `verdict`, `warnings`, and `blocks` to show.
+                Of a cross-validation, the figures are the means of all its folds.
         """
         request: dict[str, Any] = {"model": self._reference(model), "split": split, "threshold": threshold}
         if data is not None or options:
@@ -64,7 +67,11 @@ class ModelCalls(Connection):
             located = absolute_paths("data", {"path": data, **options}, Path.cwd())
             request["data"] = self._placer(on_upload).data(located)
         evaluation: Evaluation = self._work("/models/evaluations", request, on_progress)[1]
-        return evaluation
+        name, checkpoint = split_checkpoint(request["model"])
+        if str(model).endswith(".safetensors") or not (sweep := sweep_named(self, name)):
+            return evaluation
+        is_plain = "data" not in request and threshold is None and checkpoint in (None, "best")
+        return of_sweep(sweep, evaluation, is_held_out=is_plain and evaluation["split"] == "test")
 
     def report(
         self,

@@ -90,7 +90,7 @@ def _least_cost(points: Points, goal: str | None) -> float | None:
 
 def _climb(edit: Edit, sweep: SweepRow, member: MemberRow, points: Points, length: int) -> bool:
     """Judge the rungs that it has newly reached. Each is recorded, so doing its steps again changes nothing."""
-    tried = candidates(sweep, members_of(edit.session, sweep.id))
+    tried = candidates(sweep, members_of(edit.session, sweep.id, is_brief=True))
     own = next(each for each in tried if any(other is member for other, _ in each.members))
     for rung in range(len(member.rungs), len(RUNGS)):
         reached = points[points[:, STEP] >= _NEARLY * RUNGS[rung] * length]

@@ -27,4 +27,4 @@ def spread(values: Sequence[float]) -> tuple[float, float | None]:
 def mean_cost(costs: Sequence[float | None]) -> float | None:
     """None if any of the runs has none, as one that diverged: a mean of the others would flatter them."""
     known = [cost for cost in costs if cost is not None]
-    return spread(known)[0] if known and len(known) == len(costs) else None
+    return sum(known) / len(known) if known and len(known) == len(costs) else None

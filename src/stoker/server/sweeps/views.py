@@ -20,7 +20,7 @@ from stoker.store.tables import AttemptRow, SweepRow
 
 
 def sweep_view(session: Session, sweep: SweepRow) -> SweepView:
-    members = members_of(session, sweep.id)
+    members = members_of(session, sweep.id, is_brief=True)
     return _view(sweep, members, ranked(sweep, members))
 
 

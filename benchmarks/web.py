@@ -75,6 +75,7 @@ def views(turn):
     return {
         f"the list of {LISTED:,} runs": ("/runs", row),
         "the same, filtered and sorted by a metric": ("/runs?filter=optimizer.lr<0.01&sort=-val/accuracy", row),
+        "the same, as a table of their settings": ("/runs?table=1", 'table[aria-label="Groups"] tbody tr'),
         "home": ("/", row),
         "machines, with use by user": ("/machines", "main:has(.device):not(:has([aria-label=Loading]))"),
         "people": ("/people", '[aria-label="Accounts"] li'),
@@ -82,6 +83,10 @@ def views(turn):
         f"the end of a log of {LOG_MB} MB": ("/runs/run0/log", "pre.log"),
         "a match on that log's first line": ("/runs/run0/log?find=needle", "pre.log a"),
         f"a curve of {LONG:,} points": (f"/runs/long{turn}", chart(LONG)),
+        f"the mean and band of {OVERLAID} runs of {EACH:,}": (
+            f"/compare?{overlaid}&draw=groups",
+            '[aria-label*="of 1 group"] canvas',
+        ),
         f"{OVERLAID} runs of {EACH:,} points, overlaid": (f"/compare?{overlaid}", chart(OVERLAID * EACH, OVERLAID)),
     }
 

@@ -80,6 +80,27 @@ def test_a_sweep_as_a_table_as_rows_and_as_points(shared_lab):
     ]
 
 
+def test_code_that_was_edited_gets_its_own_row_and_a_commands_trainings_come_with_it(shared_lab):
+    lab = shared_lab
+    script = """
+        import stoker
+        from nets import (
+            small,
+        )
+        for fold in (1, 2):
+            with stoker.init(params={"fold": fold}) as run:
+                run.log({"score": small.SCORE + fold})
+    """
+    runs = []
+    for file, text in [("nets/small.py", "SCORE = 1"), ("plots.py", "import nets"), ("nets/small.py", "SCORE = 10")]:
+        lab.write(file, text)
+        runs.append(lab.script(script, resources={"cpus": 1}))
+    for run in runs:
+        lab.ends(lab.until(run, lambda each: each["children"] and each["state"] == "finished")["children"][0])
+    found = {(*row["settings"], row["runs"], row["metrics"]["score"]["mean"]) for row in lab.client.table(runs)}
+    assert found == {("code", 4, 2.5), ("code", 2, 11.5)}
+
+
 def test_only_finite_values_of_runs_that_finished_count_and_the_rest_is_told(shared_lab):
     good = [0.5, 0.7, 0.9]
     runs = [({}, {"a": each, "b": 1.0}) for each in good]

@@ -44,11 +44,11 @@ def test_a_sweep_over_seeds_is_extended_filed_and_saved_for_a_paper(page, shared
     chart = page.get_by_role("img", name="val/loss by step: the mean and spread of 2 groups")
     page.get_by_role("heading", name="val/loss").scroll_into_view_if_needed()
     chart.hover()
-    expect(page.locator(".readout")).to_contain_text("± 1.414params.rate=20 (n=2)")
+    expect(page.locator(".readout")).to_contain_text("± 1.414rate=20 (n=2)")
     assert serious_findings(page) == []
     figure = ElementTree.parse(saved(page, "val/loss", "SVG"))
     texts = {each.text for each in figure.iter(f"{SVG}text")}
-    assert {"step", "val/loss (mean ± std)", "params.rate=10 (n=2)", "50"} <= texts
+    assert {"step", "val/loss (mean ± std)", "rate=10 (n=2)", "50"} <= texts
     bands = [each.get("d") for each in figure.iter(f"{SVG}path") if each.get("d").endswith("Z")]
     assert [band.count("L") for band in bands] == [99, 99] and not list(figure.iter(f"{SVG}image"))
     with Image.open(saved(page, "val/loss", "PNG")) as image:

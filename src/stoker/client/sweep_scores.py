@@ -38,7 +38,11 @@ def of_sweep(sweep: SweepDetail, evaluation: Evaluation, *, is_held_out: bool) -
         short += [f"These folds are of one seed. `stoker table {sweep['id']}` has all."] * (done < sweep["best_of"])
         means: Any = {name: each["mean"] for name, each in folds["metrics"].items()}
         whole: Evaluation = means | {
-            **{"task": evaluation["task"], "step": None, "dataset": None, "split": "test", "skipped": []},
+            "task": evaluation["task"],
+            "step": None,
+            "dataset": None,
+            "split": "test",
+            "skipped": [],
             "images": sum(count or 0 for count in folds["images"]),
             "verdict": f"Over {done} folds, {figure} is {spread} (mean ± standard deviation).",
             "warnings": [*short, *(f"In the fold of run {sweep['best']}: {each}" for each in evaluation["warnings"])],

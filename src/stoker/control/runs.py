@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from stoker.api.runs import LabelChange, RunChange
 from stoker.control import disk_guard, precedence, stop_requests
 from stoker.control.edit import Edit
+from stoker.control.programs import program_digest
 from stoker.control.scheduler import as_machines, request_of
 from stoker.launch.secret_store import Secrets
 from stoker.policy.queue import refusal
@@ -35,6 +36,7 @@ def add(edit: Edit, staged: RunFolder, spec: Spec, *, name: str, user: str, data
     details = {"name": name, "kind": spec.kind, "user": user, "spec": spec.dump(), "dataset": dataset}
     run = RunRow(id=staged.id, priority=spec.priority or 0, created=edit.now, **details)
     run.take_labels(run.spec)
+    run.program = program_digest(spec, staged.code)
     if staged.start.exists():
         # A fork's own checkpoints are pruned, and these stay for its reruns.
         shutil.copytree(staged.start, staged.checkpoints, copy_function=link_or_copy)

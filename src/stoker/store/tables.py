@@ -47,6 +47,8 @@ class RunRow(Work, Base):
     # Dotted keys that the user set and that had no effect.
     unused: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
     dataset: Mapped[str | None]
+    # A digest of the code that it executes.
+    program: Mapped[str | None]
     sweep: Mapped[str | None] = mapped_column(index=True)
     # The queued command whose program began this run, by a further call of `stoker.init`.
     parent: Mapped[str | None] = mapped_column(index=True)

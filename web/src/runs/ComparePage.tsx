@@ -41,12 +41,11 @@ function Comparison({ ids }: { ids: string[] }) {
     <Loaded query={useRuns({ id: ids, limit: MOST_COMPARED })}>
       {(found) => {
         const runs = ids.flatMap((id) => found.runs.filter((run) => run.id === id));
-        const of = runs.map((run) => run.id);
-        if (!of.length) return <Empty icon={ChartLine} title="These runs have been deleted" />;
+        if (!runs.length) return <Empty icon={ChartLine} title="These runs have been deleted" />;
         return (
           <>
-            <Overlay runs={runs} of={of} onRemove={(run) => change({ run: ids.filter((id) => id !== run.id) })} />
-            <GroupTable of={of} />
+            <Overlay runs={runs} id={ids} onRemove={(run) => change({ run: ids.filter((id) => id !== run.id) })} />
+            <GroupTable id={ids} />
             <Differences runs={runs} />
           </>
         );

@@ -13,9 +13,10 @@ import { count } from "../lib/format";
 import { useAddress, useChoice } from "../lib/hooks";
 import { comparison, MOST_COMPARED } from "./Selection";
 
-/** Which runs: these runs and sweeps, or those that match. */
+/** Which runs: those of these sweeps, those with these ids, or those that match. */
 export interface Chosen {
   of?: string[];
+  id?: string[];
   filter?: string;
   state?: State[];
 }
@@ -63,7 +64,8 @@ export function GroupTable(chosen: Chosen) {
     },
   }));
   const link = ({ terms, counted }: Schemas["TableGroup"]) => {
-    if (!terms || chosen.of) return counted.length > 0 && counted.length <= MOST_COMPARED && comparison(counted);
+    if (!terms || chosen.of || chosen.id)
+      return counted.length > 0 && counted.length <= MOST_COMPARED && comparison(counted);
     const filter = `${chosen.filter ?? ""} ${terms}`.trim();
     return `/runs?${new URLSearchParams({ filter, ...(chosen.state?.[0] && { state: chosen.state[0] }) })}`;
   };

@@ -221,7 +221,7 @@ function Actions({ sweep }: Of) {
           Held-out answers
         </Button>
       )}
-      {controls(sweep) && <Edit sweep={sweep} />}
+      {may("edit") && <Edit sweep={sweep} />}
       {may("extend") && <Extend sweep={sweep} />}
       {may("clone") && (
         <Button variant="default" leftSection={<Copy size={14} />} onClick={() => clone.mutate()}>

@@ -61,6 +61,10 @@ def group(entries: Sequence[Entry], by: Sequence[str]) -> Grouping:
         _share_within_sweeps(entries, settings)
     varying = _varying(entries, settings)
     finest = _split(entries, varying, settings)
+    # Different commands have different code, and that needs no column.
+    rest = [key for key in varying if key != "code"]
+    if rest != varying and len(coarser := _split(entries, rest, settings)) == len(finest):
+        varying, finest = rest, coarser
     groups = finest
     if by:
         keys = {word: _key_for(word, entries) for word in by}
@@ -98,6 +102,8 @@ def _settings(entry: Entry, draw: Settings, idle: set[str], is_one_sweep: bool) 
         settings.pop("best.goal", None)
     if isinstance(gpus := settings.get("resources.gpus"), list):
         settings["resources.gpus"] = len(gpus)
+    if entry.fields["code"]:
+        settings["code"] = entry.fields["code"]
     if entry.fields["dataset"]:
         # One folder can give several versions, and one version has several names.
         settings = {"dataset": entry.fields["dataset"], **settings}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, String, cast, or_, select, true
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, String, cast, func, or_, select, true
+from sqlalchemy.orm import Session, aliased
 
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.redaction import HIDDEN
@@ -58,21 +58,29 @@ def named(session: Session, references: Sequence[str]) -> ColumnElement[bool]:
             conditions.append(RunRow.id == find_run(session, word).id if meant is None else meant)
         except NotFoundError:
             raise NotFoundError(f"There is no run, sweep, project or tag {word!r}. `stoker ls` lists runs.") from None
-    return or_(*conditions) if references else true()
+    # The further trainings of a command, but not those of a sweep's runs, which stand for their settings alone.
+    parents = select(RunRow.id).where(or_(*conditions), RunRow.sweep.is_(None)).correlate(None)
+    return or_(*conditions, RunRow.parent.in_(parents)) if references else true()
 
 
 def read_entries(session: Session, person: Person, condition: ColumnElement[bool]) -> list[Entry]:
     """Oldest first."""
     datasets = {row.id: f"{row.name}@{row.version}" for row in session.scalars(select(DatasetRow))}
-    columns = (*(RunRow.__table__.c[key] for key in _FIELDS), *(cast(each, String) for each in _DOCUMENTS))
+    columns: list[Any] = [*(RunRow.__table__.c[key] for key in _FIELDS), *(cast(each, String) for each in _DOCUMENTS)]
+    parent = aliased(RunRow)
+    columns += (func.coalesce(RunRow.program, parent.program), cast(parent.spec, String))
     query = select(RunRow.stopped_early, RunRow.ended, *columns).outerjoin(MemberRow, MemberRow.run == RunRow.id)
+    query = query.outerjoin(parent, parent.id == RunRow.parent)
     entries, masks = [], _Masks(person)
     for row in session.connection().execute(query.where(condition).order_by(RunRow.created, MemberRow.number)):
-        stopped_early, ended, *own, spec, summary, tags, point = row
+        stopped_early, ended, *own, spec, summary, tags, point, code, inherited = row
         fields = dict(zip(_FIELDS, own, strict=True))
-        fields["tags"] = ",".join(sorted(from_json(tags)))
+        fields["code"], fields["tags"] = code, ",".join(sorted(from_json(tags)))
         fields["dataset"] = datasets.get(fields["dataset"], fields["dataset"])
         spec, point = from_json(spec.encode()), point and from_json(point)
+        if inherited:
+            # A further training of a command has only what `stoker.init` adds.
+            spec = from_json(inherited) | spec
         if "env" in spec:
             spec["env"] = masks.over("env", spec["env"], fields["user"])
         point = point and {key: masks.over(key, value, fields["user"]) for key, value in point.items()}

@@ -67,7 +67,10 @@ def make_table(
             {
                 "row": row,
                 "cells": line,
-                "label": ", ".join(f"{key}={text}" for key, text in zip(grouping.keys, line, strict=False)) or "all",
+                "label": ", ".join(
+                    f"{key.removeprefix('params.')}={text}" for key, text in zip(grouping.keys, line, strict=False)
+                )
+                or "all",
                 "counted": [entry.id for entry in each.counted] if row["runs"] <= MOST_RUNS else [],
                 "terms": _terms(each) if by else None,
             }

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic_core import to_json
+from sqlalchemy import and_
 
 from stoker.api.comparisons import Band
 from stoker.api.runs import Tags
@@ -27,13 +28,15 @@ def _chosen(
     session: Reading,
     person: Asker,
     of: Annotated[list[str] | None, Query(max_length=2000, description="Runs, sweeps, projects or tags.")] = None,
+    id: Words = None,
     project: str | None = None,
     tag: Annotated[Tags | None, Query()] = None,
     filter: Filter = "",
     state: States = None,
 ) -> list[Entry]:
     condition = named(session, of or ()) & filters.labelled(project, tag or ()) & filters.matching(session, filter)
-    return read_entries(session, person, condition & RunRow.state.in_(state) if state else condition)
+    narrowing = (column.in_(given) for column, given in ((RunRow.state, state), (RunRow.id, id)) if given)
+    return read_entries(session, person, and_(condition, *narrowing))
 
 
 Chosen = Annotated[list[Entry], Depends(_chosen, scope="function")]

@@ -83,6 +83,7 @@ def _of_sweep(home: Home, session: Session, person: Person, reference: str) -> A
         "resume": continues and state in ("paused", "failed", "cancelled"),
         "cancel": owns and state in UNFINISHED,
         "extend": continues,
+        "edit": owns,
         "delete": owns and state != "running",
         "clone": person.trains and _passes(check_copy, person, sweep.spec, RunFolder(folder / "0")),
     }

@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("unused", sa.JSON(), server_default="[]", nullable=False))
     op.add_column("runs", sa.Column("parent", sa.String(), nullable=True))
     op.create_index(op.f("ix_runs_parent"), "runs", ["parent"], unique=False)
+    op.add_column("runs", sa.Column("program", sa.String(), nullable=True))
     op.add_column("runs", sa.Column("project", sa.String(), nullable=True))
     op.create_index(op.f("ix_runs_project"), "runs", ["project"], unique=False)
     op.create_table(

@@ -50,6 +50,9 @@ def test_a_direction_is_learnt_and_the_choice_is_made_once(studio, tmp_path, mon
     assert (whole.trial.spec.model.name, whole.trial.spec.model.freeze) == ("convnet", False)
     assert whole.scores["test/accuracy"] == 1
 
+    monkeypatch.setattr(audition.Audition, "_answers_after_training", lambda *_: pytest.fail("it was not kept"))
+    assert studio.prepare(tmp_path, seed=2).spec.model.name == "convnet"
+
     # This attempt ends before its first checkpoint, as another rank begins without one.
     broken = studio.prepare(tmp_path, epochs=8).run.id
     monkeypatch.setattr(audition.Audition, "winner", lambda *_: pytest.fail("it chose again"))

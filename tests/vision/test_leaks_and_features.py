@@ -56,15 +56,17 @@ def test_folds_and_later_runs_share_one_pass_and_end_as_if_they_had_made_their_o
 
     monkeypatch.setattr(FrozenBackbone, "features", counted)
 
-    def train(fold, start=starts[0]):
+    def train(fold, start=starts[0], **more):
         passed.clear()
-        folder = studio.home.run(studio.submit(source, steps=4, model={"name": f"run:{start}", "freeze": True}))
+        model = {"name": f"run:{start}", "freeze": True}
+        folder = studio.home.run(studio.submit(source, steps=4, model=model, **more))
         record = folder.read_record()
         folder.write_record(replace(record, dataset=fold_id(record.dataset, Fold(fold, 3))))
         studio.attempt(folder.id)
         return sum(count for count in passed if count > 1), studio.weights(folder.id)
 
     assert train(1)[0] == 60
+    assert train(1, batch_size=5, ema=0.9, seed=7)[0] == 0
     computed, from_disk = train(2)
     assert computed == 0 and train(2, starts[1])[0] == 60
     shutil.rmtree(studio.home.features)

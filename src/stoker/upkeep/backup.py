@@ -90,7 +90,8 @@ def _copy_tree(
     """Each file's checksum by its name, and the bytes in all."""
     paths = [Path(top, name) for top, folders, files in os.walk(source) for name in (*folders, *files)]
     paths = [path for path in paths if path != source / MANIFEST]
-    total = sum(path.lstat().st_size for path in paths if not path.is_dir())
+    statuses = (path.lstat() for path in paths if not path.is_dir())
+    total = sum({status.st_ino: status.st_size for status in statuses}.values())
     digests: dict[str, str] = {}
     # A sweep's runs share their inputs, and so should their copies.
     first_names: dict[int, str] = {}
@@ -105,6 +106,7 @@ def _copy_tree(
         elif (first := first_names.setdefault(status.st_ino, name)) != name:
             link_or_copy(target / first, target / name)
             digests[name] = digests[first]
+            continue
         else:
             digests[name] = _copy_file(path, target / name)
         progress(done := done + status.st_size, total)

@@ -110,8 +110,8 @@ class ImageTrial(Trial):
             callbacks.append(FollowWeights(self.model, self.spec.ema))
         sets = [samples for samples in self.sets.values() if samples]
         if self._caches_features:
-            head = self._last_layer(training=False)
-            backbone = self._backbone(self.model, head, self.strategy.autocast)
+            network = self.model.average if self.spec.ema else self.model
+            backbone = self._backbone(network, self._last_layer(training=False), self.strategy.autocast)
             callbacks.append(CacheFeatures(backbone, sets))
         return [*callbacks, *self._for_speed(sets)]
 

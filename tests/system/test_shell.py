@@ -1,5 +1,6 @@
 """`stoker shell` on real terminals, with one simulated GPU."""
 
+import json
 import os
 import re
 import select
@@ -149,6 +150,16 @@ def test_piped_input_and_the_status_pass_through_and_python_keeps_to_its_gpu(lab
     done = lab.cli("shell", "name=piped", typed=f'python -c "{picks}"; exit 7\n', status=7, env={"SHELL": "/bin/sh"})
     assert done.stdout == "0\n"
     assert lab.ends("piped", "failed")["reason"] == "It exited with status 7."
+    assert lab.client.diff("piped", "piped")
+    with pytest.raises(StokerError, match="was a shell"):
+        lab.client.rerun("piped")
+
+
+def test_a_run_submitted_from_a_shell_does_not_take_the_shells_thread_count(lab, monkeypatch):
+    monkeypatch.delitem(lab.env, "OMP_NUM_THREADS")
+    line = "echo $OMP_NUM_THREADS; python -m stoker run -d --json resources.gpus=0 -- true"
+    threads, queued = lab.cli("shell", "--", "sh", "-c", line).stdout.splitlines()
+    assert threads == "1" and "OMP_NUM_THREADS" not in json.loads(queued)["variables"]["settings"]
 
 
 def test_a_shell_is_held_to_its_memory(lab):

@@ -7,7 +7,6 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,7 +34,7 @@ class MemoryLimit:
         while True:
             began, pids = time.thread_time(), tree.read().pids
             # The first is quick, but counts a page once for each forked loader that shares it.
-            if _sum(pids, "status", _RESIDENT) > limit and (used := _sum(pids, "smaps_rollup", _PROPORTIONAL)) > limit:
+            if sum(map(_resident, pids)) > limit and (used := sum(map(_proportional, pids))) > limit:
                 break
             time.sleep(max(_EVERY, _REST * (time.thread_time() - began)))
         self.breach = f"it held {_size(used)}, and resources.memory is {_size(limit)}"
@@ -45,9 +44,16 @@ def _size(size: int) -> str:
     return f"{size / 2**30:.4g} GiB" if size >= 2**30 else f"{size >> 20} MiB"
 
 
-def _sum(pids: Iterable[int], file: str, fields: re.Pattern[str]) -> int:
-    kilobytes = 0
-    for pid in pids:
-        with suppress(OSError):
-            kilobytes += sum(map(int, fields.findall(Path(f"/proc/{pid}/{file}").read_text(errors="replace"))))
-    return 1024 * kilobytes
+def _resident(pid: int) -> int:
+    return _bytes(f"/proc/{pid}/status", _RESIDENT)
+
+
+def _proportional(pid: int) -> int:
+    """A process may hide its pages, as one does that runs setuid."""
+    return _bytes(f"/proc/{pid}/smaps_rollup", _PROPORTIONAL) or _resident(pid)
+
+
+def _bytes(path: str, fields: re.Pattern[str]) -> int:
+    with suppress(OSError):
+        return 1024 * sum(map(int, fields.findall(Path(path).read_text(errors="replace"))))
+    return 0

@@ -10,6 +10,8 @@ from stoker.runtime.folders import ATTEMPT_VARIABLE
 
 # Within `stoker shell`, the id of its run.
 SHELL_VARIABLE = "STOKER_SHELL"
+# The thread count that the queue gave the shell. A run that is submitted from there gets its own.
+SHELL_THREADS_VARIABLE = "STOKER_SHELL_THREADS"
 MAX_SECRETS = 100
 MAX_SECRET_BYTES = 32 * 2**10
 # How a machine reaches the network.
@@ -55,6 +57,7 @@ def settings_in(variables: Mapping[str, str], *, is_same_machine: bool = True) -
         name: value
         for name, value in sorted(variables.items())
         if is_of_a_family(name) and value.isprintable() and not looks_secret(name, value)
+        if not (name.endswith("_NUM_THREADS") and value == variables.get(SHELL_THREADS_VARIABLE))
         if is_same_machine or not (_OF_ONE_MACHINE.fullmatch(name) or value.startswith(("/", "~", "file:")))
     }
 

@@ -23,7 +23,7 @@ from stoker.launch.supervisor import children
 from stoker.launch.supervisor.environment import THREAD_COUNTS
 from stoker.launch.supervisor.gpu_guard.guard import shell_variables
 from stoker.runtime.exits import Cause, Exit
-from stoker.runtime.variables import SHELL_VARIABLE
+from stoker.runtime.variables import SHELL_THREADS_VARIABLE, SHELL_VARIABLE
 
 _POLL_SECONDS = 0.1
 _GREETING_SECONDS = 2
@@ -70,7 +70,8 @@ class Keeper:
         return None
 
     def _run(self, arguments: Sequence[str], grant: Grant, holder: socket.socket, *, is_prompt: bool) -> Exit:
-        threads = {} if "OMP_NUM_THREADS" in os.environ else dict.fromkeys(THREAD_COUNTS, str(grant.threads))
+        counts = () if "OMP_NUM_THREADS" in os.environ else (*THREAD_COUNTS, SHELL_THREADS_VARIABLE)
+        threads = dict.fromkeys(counts, str(grant.threads))
         try:
             program = subprocess.Popen(
                 arguments,

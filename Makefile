@@ -3,12 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 WEB_UI := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser nginx chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads
+.PHONY: demo test lint web browser nginx shells chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads
 
 demo: $(WEB_UI)
 	$(BIN)/stoker demo
 
-test: lint $(WEB_UI) browser nginx
+test: lint $(WEB_UI) browser nginx shells
 	$(BIN)/pytest -n 2 --dist loadfile
 	$(BIN)/pytest tests/accelerator
 
@@ -106,6 +106,10 @@ browser: .venv/installed
 # Without it, the tests of a proxy skip.
 nginx:
 	-command -v nginx || command -v /usr/sbin/nginx || (apt-get update -qq && apt-get install -qq --no-install-recommends nginx-light)
+
+# Likewise the tests of their completion.
+shells:
+	-(command -v zsh && command -v fish) || (apt-get update -qq && apt-get install -qq --no-install-recommends zsh fish)
 
 test-frameworks: .venv-frameworks/installed .venv-tensorflow/installed
 	.venv-frameworks/bin/python -m pytest -n 2 --dist loadfile tests/integrations/frameworks

@@ -1,5 +1,4 @@
 command: python train.py --lr {lr}
 # SummaryWriter's default folder.
-tensorboard: runs
 best: val/loss
 search: {method: grid, space: {params.lr: [0.0001, 0.03]}}

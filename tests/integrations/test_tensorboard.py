@@ -11,8 +11,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.summary import Writer
 from torch.utils.tensorboard import SummaryWriter
 
+from stoker.launch.capture.curves import Curves
 from stoker.launch.tensorboard.curve_names import CurveNames
-from stoker.launch.tensorboard.follower import ScalarFollower
+from stoker.launch.tensorboard.event_files import Scalar, event_records
+from stoker.launch.tensorboard.follower import EventFollower
 from stoker.launch.workspace import links
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
@@ -26,14 +28,22 @@ class Watch:
     def __init__(self, work, folder="runs"):
         self.path = work / "journal"
         self.journal = Journal(self.path)
-        self.follower = ScalarFollower(work, folder, self.journal, work / "names.json", is_first_attempt=True)
+        (attempt := RunFolder(work).attempt(1)).path.mkdir(parents=True, exist_ok=True)
+        self.kept = Curves(attempt, self.journal, [], {})
+        (run := RunFolder(work)).code.mkdir(exist_ok=True)
+        self.follower = EventFollower(run, work if folder else run.code, folder, self.kept)
+
+    def read(self):
+        self.follower.search(to_the_end=True)
+        self.follower.read()
+        self.kept.hand_over()
 
     def records(self, kind):
         self.journal.flush()
         return [record for record, _ in read_journal(self.path) if record["kind"] == kind]
 
     def curves(self):
-        self.follower.read()
+        self.read()
         curves = {}
         for record in self.records("scalars"):
             for name, flat in record["series"].items():
@@ -48,7 +58,7 @@ def write_losses(folder, steps=(1, 2, 3)):
     return max(folder.iterdir())
 
 
-def test_every_kind_of_scalar_is_read_and_nothing_else(tmp_path):
+def test_every_kind_of_scalar_is_read_and_images_texts_and_histograms(tmp_path):
     watch = Watch(tmp_path)
     with SummaryWriter(tmp_path / "runs/Dec31_10-00-00_box") as writer:
         writer.add_scalar("plain", -math.inf, 1)
@@ -56,7 +66,7 @@ def test_every_kind_of_scalar_is_read_and_nothing_else(tmp_path):
         writer.add_scalar("double", 0.1, 3, new_style=True, double_precision=True)
         writer.add_scalar("before the start", 1, -1)
         writer.add_scalars("val/acc", {"top1": 0.25, "top5": 0.75}, 4)
-        writer.add_histogram("weights", np.ones(3), 1)
+        writer.add_histogram("weights", np.arange(640), 1)
         writer.add_image("picture", np.zeros((3, 2, 2)), 1)
         writer.add_text("note", "1", 1)
     writer = Writer(str(tmp_path / "runs/20261231/validation"))
@@ -70,6 +80,20 @@ def test_every_kind_of_scalar_is_read_and_nothing_else(tmp_path):
         "val/acc/top5": [(4, 0.75)],
         "validation/epoch_loss": [(5, 2.0)],
     }
+    (image,), (text,), (histogram,) = map(watch.records, ("image", "text", "histogram"))
+    assert (image["name"], text["name"], text["text"], histogram["name"]) == ("picture", "note", "1", "weights")
+    assert (histogram["edges"][::64], histogram["counts"]) == ([0, 639], pytest.approx([10] * 64, abs=2))
+
+
+def test_unnamed_files_are_found_but_not_those_that_were_only_copied(tmp_path):
+    watch = Watch(tmp_path, None)
+    write_losses(tmp_path / "code/outputs/2031-01-01/tb", [1])
+    with SummaryWriter(tmp_path / "output") as writer:
+        writer.add_scalar("hp_metric", -1, 0)
+        writer.add_scalar("score", 1, 2)
+    old = event_records([Scalar("theirs", 1, 1.6e9, 1.0)], created=1.6e9)
+    (tmp_path / "code/events.out.tfevents.1").write_bytes(b"".join(old))
+    assert watch.curves() == {"loss": [(1, 0.25)], "score": [(2, 1)]}
 
 
 def test_two_folders_with_one_tag_stay_apart(tmp_path):
@@ -102,7 +126,7 @@ def test_a_file_that_grows_by_single_bytes_gives_each_point_once(tmp_path):
     with (tmp_path / "runs/events.out.tfevents.1").open("wb", buffering=0) as file:
         for byte in data:
             file.write(bytes([byte]))
-            watch.follower.read()
+            watch.read()
     assert watch.curves() == {"loss": [(1, 0.25), (2, 0.5), (3, 0.75)]}
     assert not watch.records("notice")
 

@@ -6,7 +6,7 @@ from textwrap import dedent
 
 import pytest
 
-from stoker.launch.supervisor.gpu_guard.site.sitecustomize import confined
+from stoker.launch.site.stoker_gpu_guard import confined
 from stoker.runtime.errors import StokerError
 from stoker.spec.deepspeed_launcher import split_gpu_count
 from tests.lab import Lab

@@ -17,7 +17,7 @@ from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.folders import AttemptFolder
 from stoker.runtime.journal import Record, read_journal
 from stoker.runtime.limits import MAX_METRICS, TOO_MANY_METRICS
-from stoker.runtime.params import unread
+from stoker.runtime.params import merged, unread
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
 from stoker.store import redone, series
@@ -29,6 +29,7 @@ _MOST_SECONDS = 0.15
 _MOST_NOTICES = 200
 # Hardware readings are not the program's, and must not be crowded out by its names.
 _ROOM_FOR_HARDWARE = 200
+_CAPTURED = ("scalars", "withdrawn", "redone", "config", *series.MEDIA)
 
 
 class Ingest:
@@ -113,12 +114,8 @@ class Ingest:
                     self.run.phase = (
                         "running" if self.run.kind == "command" and record["phase"] != "setup" else record["phase"]
                     )
-            elif record["kind"] == "scalars":
-                for name, step in record["first_steps"].items():
-                    redone.keep(self.session, self.run.id, step, self.attempt.number, name)
-                    series.cut_curve(self.session, self.run.id, name, step)
-                    self.has_cut = True
-                self._on_points(record)
+            elif record["kind"] in _CAPTURED:
+                getattr(self, f"_on_{record['kind']}")(record)
             elif record["kind"] == "notice":
                 self._on_notice(record)
         self._store(series.UNCUT, 0)
@@ -156,6 +153,30 @@ class Ingest:
             # Over the whole attempt, so that validations and checkpoints are in the estimate.
             pace = (at - attempt.pace_time) / (step - attempt.pace_step)
             self.run.seconds_left = max(0, self.run.total_steps - self.run.step) * pace
+
+    def _on_scalars(self, record: Record) -> None:
+        if cuts := record["first_steps"] | record.get("replaced", {}):
+            self._store(series.UNCUT, 0)
+            self.has_cut = True
+        for name, step in cuts.items():
+            if name in record["first_steps"]:
+                redone.keep(self.session, self.run.id, step, self.attempt.number, name)
+            series.cut_curve(self.session, self.run.id, name, step)
+        self._on_points(record)
+
+    def _on_withdrawn(self, record: Record) -> None:
+        """A better source has turned out to report the same."""
+        self._store(series.UNCUT, 0)
+        series.forget_captured(self.session, self.run.id, record["names"])
+        self.run.summary = redone.last_values(self.session, self.run.id)
+        self.run.step = self.attempt.last_step = series.last_step(self.session, self.run.id)
+        self.steps[-1], self.has_cut = self.run.step, True
+
+    def _on_redone(self, record: Record) -> None:
+        series.cut_media(self.session, self.run.id, record["of"], record["name"], record["step"])
+
+    def _on_config(self, record: Record) -> None:
+        self._on_settings({"spec": {"params": merged(self.run.spec.get("params", {}), record["params"])}})
 
     def _on_mark(self, record: Record) -> None:
         self._store(self.attempt.number, self.attempt.segment)

@@ -40,7 +40,10 @@ def _is_storable(spec: dict[str, Any]) -> dict[str, Any]:
 Series = Annotated[dict[Name, Any], AfterValidator(_holds_points)]
 _FIELDS: dict[str, dict[str, Any]] = {
     "points": {"series": Series},
-    "scalars": {"series": Series, "first_steps": dict[Name, Whole]},
+    "scalars": {"series": Series, "first_steps": dict[Name, Whole], "replaced": NotRequired[dict[Name, Whole]]},
+    "withdrawn": {"names": list[Name]},
+    "redone": {"of": Name, "name": Name, "step": Whole},
+    "config": {"params": Annotated[dict[str, Any], AfterValidator(_is_storable)]},
     "reading": {"values": dict[Name, float], "joules": Amount | None},
     "started": {"phase": Name, "pids": list[Whole]},
     "mark": {},

@@ -105,6 +105,8 @@ class RunFolder:
         self.submission_file = path / "submission.json"
         self.submitter_file = path / "submitter.json"
         self.curve_names_file = path / "curve-names.json"
+        # Where the captured curves have got to, for the next attempt.
+        self.capture_file = path / "capture.json"
         self.trainings_file = path / "trainings.json"
         self.series_file = path / "series.json"
         self.parent_file = path / "parent"
@@ -186,6 +188,8 @@ class AttemptFolder:
         # The journals of forked children.
         self.forks = path / "forks"
         self.images = path / "images"
+        # What a command's processes tell capture, while it runs.
+        self.reports = path / "reports" / "reports.jsonl"
         self.hardware_journal = path / f"{own}hardware.journal"
         # Held for as long as the attempt lives. Unlike a pid, a lock cannot outlive its process or be reused.
         self.alive_lock = path / f"{own}alive.lock"

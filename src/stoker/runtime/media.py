@@ -6,7 +6,7 @@ import json
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,7 +44,7 @@ def _columns_and_rows(table: Any, names: list[Any] | None) -> tuple[list[Any], l
         if len({len(table[name]) for name in names}) > 1:
             raise StokerError("This table's columns differ in length.")
         return names, list(zip(*(table[name] for name in names)))
-    rows = list(table) if isinstance(table, Iterable) else [None]
+    rows: list[Any] = list(table) if isinstance(table, Iterable) else [None]
     if all(isinstance(row, Mapping) for row in rows):
         names = list(dict.fromkeys(key for row in rows for key in row)) if names is None else names
         return names, [[row.get(name) for name in names] for row in rows]
@@ -99,11 +99,13 @@ def rebinned(edges: Sequence[float], counts: Sequence[float]) -> dict[str, Any]:
     if len(spans) <= len(widths) == len(counts) <= MAX_BINS and math.isclose(min(widths), max(widths), rel_tol=1e-3):
         return {"edges": list(edges), "counts": list(counts)}
     equal = _edges(spans[0][0], spans[-1][1], BINS)
-    below = [
-        sum(count if high < edge else count * (edge - low) / (high - low) for low, high, count in spans if low < edge)
-        for edge in equal[1:-1]
-    ]
-    return {"edges": equal, "counts": _differences([0, *map(round, below), round(sum(span[2] for span in spans))])}
+    highs, totals = [span[1] for span in spans], [0, *accumulate(span[2] for span in spans)]
+
+    def below(edge: float) -> int:
+        low, high, count = spans[(place := min(bisect_left(highs, edge), len(spans) - 1))]
+        return round(totals[place] + (count * (edge - low) / (high - low) if low < edge <= high else 0))
+
+    return {"edges": equal, "counts": _differences([0, *map(below, equal[1:-1]), round(totals[-1])])}
 
 
 def _edges(low: float, high: float, bins: int) -> list[float]:

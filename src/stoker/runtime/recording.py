@@ -26,6 +26,7 @@ from stoker.runtime.openmp import spin_only_when_alone
 from stoker.runtime.params import merged, unread, watched
 from stoker.runtime.ranks import RankError, StopVote
 from stoker.runtime.redaction import masked
+from stoker.runtime.reports import Openings
 
 _FLUSH_SECONDS = 0.1
 _SYNC_SECONDS = 10
@@ -71,6 +72,7 @@ class Recording:
         self._forks = ForkReader(attempt.forks)
         self._is_fork = False
         self._allowance = Allowance(attempt.path, self.notice)
+        self._openings = Openings()
         self._best: dict[str, str] = self.record.spec.get("best", {})
         self._last_scored: tuple[int, float] | None = None
         self._stop_requested = self._listening = self._acknowledged = self._progressed = self._starts_over = False
@@ -128,7 +130,8 @@ class Recording:
             self._starts_over = False
             self.event("rewound", step=step)
         if self._journal:
-            self._journal.points(self._allowance.points(values), step, at)
+            self._journal.points(values := self._allowance.points(values), step, at)
+            self._openings.note(values)
             # The supervisor looks only at its own attempt's journal.
             self._progressed |= self.host is not self.attempt
         elif self.closed:

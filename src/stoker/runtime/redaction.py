@@ -32,15 +32,15 @@ def secret_texts(variables: Mapping[str, str]) -> list[str]:
 _OWN = secret_texts(os.environ)
 
 
-def masked(value: Any) -> Any:
-    """`value` with this process's secrets hidden in all the text that it holds."""
+def masked(value: Any, secrets: list[str] = _OWN) -> Any:
+    """`value` with secrets, by default this process's, hidden in all the text that it holds."""
     if isinstance(value, str):
-        for text in _OWN:
+        for text in secrets:
             value = value.replace(text, HIDDEN)
     elif isinstance(value, dict):
-        return {key: masked(each) for key, each in value.items()}
+        return {key: masked(each, secrets) for key, each in value.items()}
     elif isinstance(value, list):
-        return [masked(each) for each in value]
+        return [masked(each, secrets) for each in value]
     return value
 
 

@@ -176,6 +176,24 @@ def cut_curve(session: Session, run: str, name: str, step: int) -> None:
     _cut_steps(session, run, step, ChunkRow.name == name)
 
 
+def cut_media(session: Session, run: str, kind: str, name: str, step: int) -> None:
+    """The same for the images, texts, tables or histograms of one name."""
+    named = EventRow.kind == kind, EventRow.data["name"].as_string() == name
+    session.execute(delete(EventRow).where(EventRow.run == run, *named, EventRow.step >= step))
+
+
+def forget_captured(session: Session, run: str, names: Collection[str]) -> None:
+    """What the program itself logged under these names stays."""
+    settle(session, run)
+    session.execute(delete(ChunkRow).where(ChunkRow.run == run, ChunkRow.attempt == UNCUT, ChunkRow.name.in_(names)))
+
+
+def last_step(session: Session, run: str) -> int:
+    """Of the settled curves, but for hardware readings, which only borrow their steps."""
+    is_reading = ChunkRow.name.startswith("cpu/") | ChunkRow.name.startswith("gpu/")
+    return session.scalar(select(func.max(ChunkRow.highest_step)).where(ChunkRow.run == run, ~is_reading)) or 0
+
+
 def _cut_steps(session: Session, run: str, step: int, which: ColumnElement[bool]) -> None:
     _cut(session, run, which & (ChunkRow.highest_step >= step), lambda _, points, __: points[:, STEP] < step)
 

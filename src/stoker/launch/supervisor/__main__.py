@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from stoker.launch import processes
+from stoker.launch.capture.capture import Capture
 from stoker.launch.memory_limit import MemoryLimit
 from stoker.launch.plan import Plan
 from stoker.launch.supervisor import children
@@ -67,6 +68,7 @@ class Supervisor:
         self.kill_at: float | None = None
         self.save: SaveWatch | None = None
         self.script: SelfSavingScript | None = None
+        self.capture: Capture | None = None
         self.suspended: list[int] = []
         self.oom_kills, self.oom_at = processes.oom_kills(), -math.inf
         self.launch_inode = attempt.launch_file.stat().st_ino
@@ -114,6 +116,8 @@ class Supervisor:
                 if is_disk_full(error):
                     self.attempt.flag(Flag.DISK_FULL).touch()
                 return Exit("cannot_start", time.time(), detail=f"Its checkpoint could not be put in place: {error}.")
+        if phase != "setup" and self.plan.lend_stoker and not self.attempt.part:
+            self._begin_capture()
         try:
             ranks = (
                 self._start_ranks(arguments)
@@ -144,6 +148,8 @@ class Supervisor:
             self._tell_of_suspension()
             self._pass_on_stop(is_setup=phase == "setup")
             self._end_hang()
+            if self.capture:
+                self.capture.read()
             if self.attempt.has(Flag.SUPERSEDED):
                 self.cause, self.kill_at = "superseded", time.monotonic()
             self._kill_if_overdue()
@@ -196,6 +202,14 @@ class Supervisor:
                 self._start([*STORE_HOST, str(listener.fileno())], None, keep=[listener.fileno()])
                 variables = rank_variables(self.attempt, self.plan, listener.getsockname(), self.environment)
         return {self._start(arguments, each): int(each["RANK"]) for each in variables}
+
+    def _begin_capture(self) -> None:
+        # On a full disk, the program goes on without its curves.
+        with suppress(OSError):
+            work, secrets = Path(self.workspace.folder), secret_texts(self.environment)
+            self.capture = Capture(self.attempt, self.plan, self.sampler.journal, work, secrets)
+            self.output.listener = self.capture.output.append
+            self.environment |= self.capture.variables(self.output.paths)
 
     def _await_rendezvous(self) -> None:
         while not (
@@ -321,7 +335,8 @@ def main() -> None:
     if ending.cause == "deleted":
         return
     supervisor.output.close()
-    supervisor.sampler.finish()
+    if supervisor.capture:
+        supervisor.capture.finish()
     # On a full disk, the server soon gives up its reserve.
     for _ in range(20):
         with suppress(OSError):

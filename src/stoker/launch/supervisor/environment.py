@@ -7,9 +7,11 @@ import stoker
 from stoker.launch.inheritance import inherited
 from stoker.launch.plan import Plan
 from stoker.launch.secret_store import Secrets
+from stoker.launch.site import with_site
 from stoker.launch.supervisor.gpu_guard.guard import gpu_variables
 from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder
 from stoker.runtime.redaction import SECRETS_VARIABLE
+from stoker.runtime.reports import REPORTS_VARIABLE
 from stoker.runtime.variables import looks_secret
 
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
@@ -46,6 +48,8 @@ def environment_for(attempt: AttemptFolder, plan: Plan) -> dict[str, str]:
     variables |= gpu_variables(attempt, plan, variables)
     if plan.lend_stoker:
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [_lend(attempt), variables.get("PYTHONPATH")]))
+        # Empty, it only keeps wandb from asking for a login.
+        variables |= {REPORTS_VARIABLE: ""} | with_site(variables)
     return variables
 
 

@@ -6,6 +6,7 @@ import select
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,11 +22,19 @@ _SAMPLE_BYTES, _SAMPLE_SECONDS, _LAST_BYTES = 2048, 10, 64 * 1024
 
 
 class Relay:
-    """Programs write to `inlet`. The log is this process's own standard output."""
+    """Programs write to `inlet`. The log is this process's own standard output.
+
+    Ranks but the first turn to a second pipe, whose lines `listener` does not get.
+    """
 
     def __init__(self, folder: Path, secrets: list[str]) -> None:
-        self._folder, self._mask = folder, StreamMask(secrets)
+        self._folder = folder
+        self.listener: Callable[[bytes], None] | None = None
         self._outlet, self.inlet = os.pipe()
+        other_outlet, self._other_inlet = os.pipe()
+        self._masks = {outlet: StreamMask(secrets) for outlet in (self._outlet, other_outlet)}
+        # By which another process can open them.
+        self.paths = [f"/proc/{os.getpid()}/fd/{inlet}" for inlet in (self.inlet, self._other_inlet)]
         # A user's pipes have a limit in all. The usual size only makes a flood wait.
         with suppress(OSError):
             fcntl.fcntl(self.inlet, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
@@ -41,22 +50,33 @@ class Relay:
         """Returns once all that was written is in the log."""
         self._closing.set()
         os.close(self.inlet)
+        os.close(self._other_inlet)
         # A program may have handed its output to a process outside the attempt, such as a terminal multiplexer.
         self._thread.join(timeout=5)
 
     def _carry(self) -> None:
-        while True:
-            if select.select([self._outlet], [], [], _SAMPLE_SECONDS if self._held_back else None)[0]:
-                if not (data := os.read(self._outlet, _PIPE_BYTES)):
-                    break
-                self._take(self._mask.take(data))
-                if self._why_held or len(data) < 4096:
-                    self._closing.wait(_GATHER_SECONDS)
+        outlets, has_ranks = list(self._masks), False
+        while outlets:
+            size = 0
+            for outlet in select.select(outlets, [], [], _SAMPLE_SECONDS if self._held_back else None)[0]:
+                if data := os.read(outlet, _PIPE_BYTES):
+                    self._pass_on(outlet, self._masks[outlet].take(data))
+                    size, has_ranks = size + len(data), has_ranks or outlet != self._outlet
+                else:
+                    self._pass_on(outlet, self._masks[outlet].held)
+                    outlets.remove(outlet)
+            # Lines that gathered in two pipes would lose their order.
+            if self._why_held or (size < 4096 and not has_ranks):
+                self._closing.wait(_GATHER_SECONDS)
             if self._held_back and time.monotonic() - self._sampled_at >= _SAMPLE_SECONDS:
                 self._sample(_SAMPLE_BYTES)
                 self._check()
-        self._take(self._mask.held)
         self._sample(_LAST_BYTES)
+
+    def _pass_on(self, outlet: int, data: bytes) -> None:
+        self._take(data)
+        if self.listener and outlet == self._outlet:
+            self.listener(data)
 
     def _take(self, data: bytes) -> None:
         if self._why_held:

@@ -4,7 +4,6 @@ import os
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from stoker.hardware.gpus import GpuReader
 from stoker.hardware.machine import MachineReader
@@ -34,18 +33,6 @@ class Sampler:
         self._gaps: set[str] = set()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
-        self._scalars = None
-        if plan.tensorboard:
-            # Only such a run pays for protobuf.
-            from stoker.launch.tensorboard.follower import ScalarFollower
-
-            self._scalars = ScalarFollower(
-                Path(plan.folder),
-                plan.tensorboard,
-                self._journal,
-                attempt.run.curve_names_file,
-                is_first_attempt=attempt.number == 1,
-            )
 
     @property
     def pids(self) -> frozenset[int]:
@@ -69,13 +56,6 @@ class Sampler:
         if self._thread:
             self._thread.join()
 
-    def finish(self) -> None:
-        """A program writes its last scalars as it exits."""
-        if self._scalars:
-            with suppress(OSError):
-                self._scalars.finish()
-                self._journal.sync()
-
     def _watch(self) -> None:
         self._stopping.wait(_FIRST_AFTER)
         while True:
@@ -90,8 +70,6 @@ class Sampler:
         if not tree.pids <= self._pids:
             processes.remember(self._attempt, processes.found(tree.pids))
             self._pids = tree.pids
-        if self._scalars:
-            self._scalars.read()
         if not self._journals_readings:
             return
         gpus = self._gpus.read(timeout=_EVERY)

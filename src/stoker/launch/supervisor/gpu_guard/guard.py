@@ -1,6 +1,5 @@
 """The supervisor's side of the guard."""
 
-import os
 import shutil
 import subprocess
 import time
@@ -13,7 +12,8 @@ import psutil
 from stoker.hardware.gpus import GpuReader
 from stoker.hardware.torch_build import TorchBuild, explain
 from stoker.launch.plan import Plan
-from stoker.launch.supervisor.gpu_guard.site import sitecustomize as site
+from stoker.launch.site import stoker_gpu_guard as site
+from stoker.launch.site import with_site
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import AttemptFolder
 
@@ -33,13 +33,13 @@ def gpu_variables(attempt: AttemptFolder, plan: Plan, variables: Mapping[str, st
         return added
     # Stoker's own worker judges its torch itself.
     added |= {site.CHECK: "0"} if plan.will_listen else {}
-    return added | {site.GIVEN: given, site.FILES: _prefix(attempt)} | _with_site(variables)
+    return added | {site.GIVEN: given, site.FILES: _prefix(attempt)} | with_site(variables)
 
 
 def shell_variables(gpus: Sequence[str] | None, variables: Mapping[str, str]) -> dict[str, str]:
     """The same for a shell, whose user sees for themselves whether their torch works."""
     added = {site.VISIBLE: (given := ",".join(gpus or ())), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    return added if gpus is None else added | {site.GIVEN: given, site.CHECK: "0"} | _with_site(variables)
+    return added if gpus is None else added | {site.GIVEN: given, site.CHECK: "0"} | with_site(variables)
 
 
 class GpuGuard:
@@ -86,10 +86,6 @@ def _prefix(attempt: AttemptFolder) -> str:
     return str(attempt.path / f"torch-{attempt.part}-")
 
 
-def _with_site(variables: Mapping[str, str]) -> dict[str, str]:
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(Path(site.__file__).parent), variables.get("PYTHONPATH")]))}
-
-
 def _computes_with_torch(pid: int) -> bool:
     try:
         mapped = Path(f"/proc/{pid}/maps").read_bytes()
@@ -104,7 +100,7 @@ def _import_torch_as(process: psutil.Process) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [shutil.which(python, path=variables.get("PATH")) or python, "-c", "import torch"],
         cwd=process.cwd(),
-        env=variables | _with_site(variables),
+        env=variables | with_site(variables),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )

@@ -1,4 +1,4 @@
-"""Runs as each Python of a command starts. That may be any from 3.6 up, so this imports nothing of Stoker's.
+"""The GPU guard's side in a command's Python.
 
 Run as a script, it tries the torch of the search path in its arguments, and prints what is wrong with it.
 """
@@ -8,7 +8,6 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
@@ -48,31 +47,16 @@ def _confine(given: "list[str]") -> None:
     os.environ[VISIBLE] = os.environ.get(VISIBLE, ",".join(given))
 
 
-class _TorchWatch:
-    """An import hook. Torch is tried in another process, since CUDA started here would break the program's forks."""
-
-    def __init__(self) -> None:
-        self._is_finding = False
-
-    def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
-        if name != "torch" or self._is_finding:
-            return None
-        from importlib.util import find_spec
-
-        self._is_finding = True
-        try:
-            spec: Any = find_spec(name)
-        finally:
-            self._is_finding = False
-        if spec and spec.origin:
-            load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: _load_and_check(load, module, spec.origin)
-        return spec  # type: ignore[no-any-return]
+def start() -> "dict[str, Any]":
+    _confine([name for name in os.environ[GIVEN].split(",") if name])
+    return {"torch": _load_and_check}
 
 
-def _load_and_check(load: "Any", module: "ModuleType", origin: str) -> None:
+def _load_and_check(load: "Any", module: "ModuleType") -> None:
+    """Torch is tried in another process, since CUDA started here would break the program's forks."""
     import subprocess
 
+    origin = str(module.__file__)
     if os.environ.get(CHECK) == "0" or os.environ.get(VISIBLE, "0").strip()[:1] in ("", "-") or not _is_first(origin):
         load(module)
         return
@@ -166,24 +150,5 @@ def _has_kernels(torch: "Any", gpu: int) -> bool:
     return not built or any(code <= 10 * major + minor and (is_ptx or code // 10 == major) for is_ptx, code in built)
 
 
-def _run_the_next() -> None:
-    """The environment may have a sitecustomize of its own, which this one hides."""
-    here = os.path.dirname(__file__)
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
-    this = sys.modules.pop(__name__)
-    try:
-        __import__(__name__)
-    except ImportError as error:
-        if error.name != __name__:
-            raise
-    finally:
-        sys.modules.setdefault(__name__, this)
-
-
 if __name__ == "__main__":
     _probe()
-elif __name__ == "sitecustomize":
-    if GIVEN in os.environ:
-        _confine([name for name in os.environ[GIVEN].split(",") if name])
-        sys.meta_path.insert(0, _TorchWatch())
-    _run_the_next()

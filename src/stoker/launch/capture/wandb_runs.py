@@ -1,0 +1,131 @@
+"""Gives what a script passed to wandb the steps that W&B would show it at."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stoker.launch.capture.curves import Curves, Source
+from stoker.runtime.errors import StokerError
+from stoker.runtime.metric_names import meaning
+
+Report = dict[str, Any]
+_COUNTERS = ("global_step", "step", "iter", "iteration", "epoch")
+
+
+@dataclass
+class _Run:
+    number: int
+    goes_on: bool = False
+    # Of the open row. None until it has logged.
+    step: int | None = None
+    # From `define_metric`: a name, which may end in a star, and the key that is its axis.
+    axes: dict[str, str] = field(default_factory=dict)
+    latest: dict[str, float] = field(default_factory=dict)
+    uncommitted: list[Report] = field(default_factory=list)
+    # For each of its names: the curve's title, and its axis or None.
+    curves: dict[str, tuple[str, str | None]] = field(default_factory=dict)
+
+
+class WandbRuns:
+    def __init__(self, curves: Curves, folder: Path, earlier: Mapping[str, Any], *, goes_on: bool) -> None:
+        """`earlier` is the `state` of the attempt before, and `goes_on` says that this one has a checkpoint."""
+        self._curves, self._folder, self._goes_on = curves, folder, goes_on
+        self._runs: dict[str, _Run] = {}
+        self._last_steps: dict[str, int] = {}
+        self._shifts: dict[str, int] = {}
+        # The next row's number, and for the script's own counter its first and last values with their rows.
+        self.state: dict[str, Any] = dict(earlier)
+
+    def take(self, report: Report) -> None:
+        run = self._runs.setdefault(report["run"], _Run(len(self._runs) + 1))
+        if report["kind"] == "init":
+            run.goes_on = report["resumes"]
+        elif report["kind"] == "axis":
+            run.axes[report["name"]] = report["axis"]
+        elif report["kind"] == "summary":
+            logged = {meaning(name) for name in run.latest}
+            report["values"] = {name: each for name, each in report["values"].items() if meaning(name) not in logged}
+            self._write(run, report, max(0, (run.step or 0) - 1))
+        else:
+            self._log(run, report)
+
+    def finish(self) -> None:
+        for run in self._runs.values():
+            self._commit(run)
+
+    def _log(self, run: _Run, report: Report) -> None:
+        given, commit = report["step"], report["commit"]
+        if run.step is None:
+            run.step = self._first_row(run, report["values"]) if given is None else given
+        if given is not None and given > run.step:
+            self._commit(run)
+            run.step = given
+        run.latest |= report["values"]
+        run.uncommitted.append(report)
+        if run.number == 1:
+            self._remember_row(run.step, report["values"])
+        # Its axis may come with a later part of the row.
+        if commit is not False or not run.axes:
+            self._commit(run)
+        run.step += bool(commit or (commit is None and given is None))
+
+    def _first_row(self, run: _Run, values: Mapping[str, float]) -> int:
+        """W&B counts from 0 in each process, but a script that has loaded a checkpoint is further on."""
+        if run.number > 1:
+            return 0
+        key, row = self.state.get("counter", ""), self.state.get("next", 0)
+        if key and key in values and self.state["last"][0] > self.state["first"][0]:
+            (first, first_row), (last, last_row) = self.state["first"], self.state["last"]
+            return max(0, min(row, round(first_row + (values[key] - first) * (last_row - first_row) / (last - first))))
+        return int(row) if run.goes_on or self._goes_on else 0
+
+    def _remember_row(self, row: int, values: Mapping[str, float]) -> None:
+        self.state["next"] = row + 1
+        key = self.state.get("counter") or next((each for each in _COUNTERS if each in values), "")
+        if key in values and abs(values[key]) < 2**53 and values[key] != self.state.get("last", [None])[0]:
+            self.state |= {"counter": key, "last": [values[key], row]}
+            self.state.setdefault("first", self.state["last"])
+
+    def _commit(self, run: _Run) -> None:
+        reports, run.uncommitted = run.uncommitted, []
+        for report in reports:
+            self._write(run, report, (run.step or 0) if report["step"] is None else report["step"])
+
+    def _write(self, run: _Run, report: Report, row: int) -> None:
+        for name, value in report["values"].items():
+            for title, step in self._places(run, name, row) if name not in run.axes.values() else ():
+                self._curves.add(Source.WANDB, title, step, value, report["time"])
+        for kind, name, content in report.get("media", ()):
+            if kind == "image":
+                file = self._folder / Path(content["file"]).name
+                content = {"data": file.read_bytes()}
+                file.unlink()
+            # An image may be of a format that is not shown.
+            with suppress(StokerError):
+                for title, step in self._places(run, name, row):
+                    self._curves.add_media(Source.WANDB, kind, title, step, content)
+
+    def _places(self, run: _Run, name: str, row: int) -> Iterator[tuple[str, int]]:
+        """The curve and the step, or nothing for a step that lies behind the curve."""
+        title, axis = run.curves.get(name) or (name, _axis_of(run, name))
+        step = round(run.latest[axis]) if axis and 0 <= run.latest.get(axis, -1) < 2**53 else 0 if axis else row
+        if name not in run.curves:
+            # Another `wandb.init`, such as the next fold's, begins again.
+            title = f"run{run.number}/{name}" if step <= self._last_steps.get(name, -1) else name
+            run.curves[name] = title, axis
+        step, last = step + self._shifts.get(title, 0), self._last_steps.get(title, 0)
+        if axis and step < last:
+            self._shifts[title], step = self._shifts.get(title, 0) + last + 1 - step, last + 1
+        if step >= last:
+            self._last_steps[title] = step
+            yield title, step
+
+
+def _axis_of(run: _Run, name: str) -> str | None:
+    """Only whole numbers are steps. 0.0 is likely to be the start of a fraction, such as of an epoch."""
+    globs = [each for each in run.axes if each.endswith("*") and name.startswith(each[:-1])]
+    axis = run.axes.get(name) or run.axes.get(max(globs, key=len, default=""))
+    value = run.latest.get(axis or "", 0)
+    return axis if isinstance(value, int) or (value > 0 and value.is_integer()) else None

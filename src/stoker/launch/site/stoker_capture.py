@@ -1,0 +1,55 @@
+"""Capture's side in a command's Python. It imports nothing until the script imports wandb or a TensorBoard writer."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+# The paths of the supervisor's two pipes: the one that is read for curves, and the one for other ranks.
+PIPES = "STOKER_PIPES"
+_WRITERS = ("tensorboard.summary.writer.event_file_writer", "tensorboardX.event_file_writer")
+
+
+def start() -> "dict[str, Any]":
+    if os.environ.get("RANK", "0") != "0":
+        _quietly(_print_aside)
+    return {"wandb": _load_wandb, **dict.fromkeys(_WRITERS, _load_writer)}
+
+
+def _print_aside() -> None:
+    """All ranks print the same steps. The log takes both pipes alike."""
+    first, other = os.environ[PIPES].split()
+    for descriptor in (1, 2):
+        if os.path.samestat(os.fstat(descriptor), os.stat(first)):
+            # Not blocking, or it would wait for ever if the supervisor had died.
+            opened = os.open(other, os.O_WRONLY | os.O_NONBLOCK)
+            os.set_blocking(opened, True)
+            os.dup2(opened, descriptor)
+            os.close(opened)
+
+
+def _load_wandb(load: "Any", module: "ModuleType") -> None:
+    _quietly(lambda: _hooks().before_wandb())
+    load(module)
+    _quietly(lambda: _hooks().watch_wandb(module))
+
+
+def _load_writer(load: "Any", module: "ModuleType") -> None:
+    load(module)
+    _quietly(lambda: _hooks().watch_event_writer(module))
+
+
+def _hooks() -> "Any":
+    __import__("stoker.runtime.hooks")
+    return sys.modules["stoker.runtime.hooks"]
+
+
+def _quietly(action: "Any") -> None:
+    try:
+        action()
+    except Exception as error:
+        if "stoker.runtime.hooks" in sys.modules:
+            _hooks().note_failure("import", error)

@@ -1,1 +1,0 @@
-"""This folder is put on the PYTHONPATH of a command, so it holds nothing else."""

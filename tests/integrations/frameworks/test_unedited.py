@@ -1,0 +1,176 @@
+"""Scripts that use the real wandb and the real frameworks, and know nothing of Stoker."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+KEY = "k" * 40
+
+
+@pytest.fixture
+def account(tmp_path):
+    """The variables of a user with no login, for whom every address is a mock; and the requests that it has had."""
+    requests = []
+
+    class Mock(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(self.headers.get("Authorization"))
+            self.send_error(401)
+
+        do_GET = do_CONNECT = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Mock) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), url)
+        yield {"HOME": str(tmp_path), "WANDB_BASE_URL": url, "NO_PROXY": "", "no_proxy": "", **proxies}, requests
+        server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def no_settings(monkeypatch):
+    for name in ("WANDB_MODE", "WANDB_ERROR_REPORTING"):
+        monkeypatch.delenv(name)
+
+
+def steps_of(lab, run):
+    return {name: steps for name, (steps, _) in lab.curves(run).items()}
+
+
+@pytest.mark.parametrize("mode", [None, "disabled"])
+def test_wandb_needs_no_account_and_no_network(shared_lab, account, mode):
+    source = """
+        import json, random, numpy as np, wandb
+        from tensorboard.summary import Writer
+        random.seed(0), np.random.seed(0)
+        assert wandb.login()
+        writer = Writer("logs")
+        with wandb.init(config={"lr": 1, "net": {"width": 8}, "api_key": "s" * 20}) as run:
+            wandb.config.update({"late": True})
+            wandb.define_metric("val/*", step_metric="epoch")
+            for step in range(4):
+                wandb.log({"loss": np.float32(1 / (step + 1)), "net": {"norm": np.ones(1)}})
+                writer.add_scalar("Objective", 1 / (step + 1), step)
+                print(f"iter {step}: cost {1 / (step + 1):.2f}")
+            run.log({"val/loss": 0.5, "epoch": 7, "note": "hello", "many": np.ones(3)})
+            image = wandb.Image(np.zeros((4, 4, 3), "uint8"))
+            table = wandb.Table(["text", "image"], [["a", image]])
+            run.log({"sample": image, "grid": [image], "rows": table, "weights": wandb.Histogram([1, 3], num_bins=2)})
+            run.summary["final"] = 0.9
+        writer.close()
+        print(json.dumps([random.random(), np.random.rand()]))
+    """
+    lab, (variables, requests) = shared_lab, account
+    variables |= {"WANDB_MODE": mode} if mode else {}
+    lab.write("script.py", source)
+    ended = lab.ends(run := lab.submit(command="python script.py {lr}", params={"lr": 0.5}, env=variables))
+    summary = {} if mode else {"final": [5]}
+    assert steps_of(lab, run) == {"loss": [0, 1, 2, 3], "net/norm": [0, 1, 2, 3], "val/loss": [7], **summary}
+    assert ended["spec"]["params"] == {"lr": 0.5, "net": {"width": 8}, "api_key": "(hidden)", "late": True}
+    client = lab.client
+    images = client.call("GET", f"/runs/{run}/images")
+    assert [(image["name"], image["step"]) for image in images] == [("sample", 5), ("grid/0", 5)]
+    assert (client.texts(run)[0]["text"], client.tables(run)[0]["rows"]) == ("hello", [["a", "(image)"]])
+    assert client.histograms(run) == [{"name": "weights", "step": 5, "edges": [1, 2, 3], "counts": [1, 1]}]
+    assert json.dumps([0.8444218515250481, 0.5488135039273248]) in client.logs(run)
+    assert (requests, len(ended["notices"])) == ([], 0 if mode else 1)
+
+
+@pytest.mark.parametrize("way", ["secret", "netrc", "script"])
+def test_a_users_own_login_is_used(shared_lab, account, tmp_path, way):
+    source = f"""
+        import os, wandb
+        try:
+            wandb.login(key={KEY if way == "script" else None!r}, verify=False)
+            wandb.init(settings=wandb.Settings(init_timeout=10))
+        except wandb.Error:
+            print("refused by the mock")
+    """
+    lab, (variables, requests) = shared_lab, account
+    if way == "netrc":
+        host = variables["WANDB_BASE_URL"].removeprefix("http://")
+        (tmp_path / ".netrc").write_text(f"machine {host}\n  login user\n  password {KEY}\n")
+    variables |= {"WANDB_ERROR_REPORTING": "false", **({"WANDB_API_KEY": KEY} if way == "secret" else {})}
+    lab.ends(run := lab.script(source, env=variables))
+    assert "refused by the mock" in lab.client.logs(run) and any(requests)
+
+
+TRAINER = """
+    import torch, transformers
+    config = transformers.GPT2Config(vocab_size=9, n_positions=4, n_embd=4, n_layer=1, n_head=1)
+    data = [dict.fromkeys(("input_ids", "labels"), torch.tensor([1, 2, row % 9])) for row in range(48)]
+    arguments = transformers.TrainingArguments(
+        "out", num_train_epochs=2, logging_steps=4, eval_strategy="epoch", save_strategy="no", report_to={ways}
+    )
+    transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=data, eval_dataset=data).train()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ways", "train", "val"), [([], "loss", "val/loss"), (["wandb", "tensorboard"], "train/loss", "eval/loss")]
+)
+def test_the_trainer(shared_lab, account, ways, train, val):
+    ended = shared_lab.ends(run := shared_lab.script(TRAINER.format(ways=ways), env=account[0]))
+    losses = {name: steps for name, steps in steps_of(shared_lab, run).items() if "loss" in name}
+    assert losses == {train: [4, 8, 12], val: [6, 12]}
+    assert not ways or ended["spec"]["params"]["n_embd"] == 4
+
+
+LIGHTNING = """
+    import lightning, torch
+    from lightning.pytorch import callbacks, loggers
+
+    class Net(lightning.LightningModule):
+        def __init__(self, width=3):
+            super().__init__()
+            self.save_hyperparameters()
+            self.layer = torch.nn.Linear(width, 1)
+
+        def training_step(self, batch):
+            self.log("train_loss", loss := self.layer(batch).square().mean() + self.global_step, prog_bar=True)
+            return loss
+
+        def validation_step(self, batch):
+            self.log("val_loss", 10.0 + self.current_epoch, prog_bar=True)
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.01)
+
+    data = torch.utils.data.DataLoader(torch.ones(8, 3), 2)
+    bar = callbacks.TQDMProgressBar()
+    lightning.Trainer(max_epochs=2, logger={logger}, log_every_n_steps=2, callbacks=[bar]).fit(Net(), data, data)
+"""
+
+
+@pytest.mark.parametrize(
+    ("logger", "expected"),
+    [
+        ("loggers.WandbLogger()", {"train_loss": [1, 3, 5, 7], "val_loss": [3, 7], "epoch": [1, 3, 5, 7]}),
+        ("False", {"train/loss": list(range(1, 9)), "val/loss": [4, 8]}),
+    ],
+)
+def test_lightning(shared_lab, account, logger, expected):
+    ended = shared_lab.ends(run := shared_lab.script(LIGHTNING.format(logger=logger), env=account[0]))
+    assert steps_of(shared_lab, run) == expected
+    assert logger == "False" or ended["spec"]["params"] == {"width": 3}
+
+
+def test_keras(shared_lab):
+    source = """
+        import json, keras, numpy as np
+        model = keras.Sequential([keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        data = np.ones((8, 2)), np.ones(8)
+        history = model.fit(*data, batch_size=2, epochs=3, validation_data=data).history
+        model.evaluate(*data)
+        print(json.dumps(history["val_loss"]))
+    """
+    shared_lab.ends(run := shared_lab.script(source, env={"KERAS_BACKEND": "torch"}))
+    curves, truth = shared_lab.curves(run), json.loads(shared_lab.client.logs(run).splitlines()[-1])
+    assert curves["val/loss"] == ([4, 8, 12], pytest.approx(truth, abs=1e-4))
+    assert curves.keys() == {"loss", "val/loss", "eval/loss"} and {4, 8, 12} <= set(curves["loss"][0])

@@ -146,8 +146,9 @@ def test_runs_that_differ_in_a_setting_share_a_row_only_when_asked(shared_lab):
 
 
 def test_a_run_that_was_made_twice_is_told(shared_lab):
-    project = filled(shared_lab, "twice", [({"seed": 1}, {"a": 1.0})] * 2)
-    assert "seed of another: 1" in shared_lab.client.whole_table(project)["notes"][-1]
+    project = filled(shared_lab, "twice", [({"seed": 1, "command": "go \udcff"}, {"a": 1.0}, {"tags": ["again"]})] * 2)
+    assert shared_lab.client.table("again", by="command")[0]["settings"] == {"command": "go ?"}
+    assert "seed of another: 1" in shared_lab.client.whole_table("again", project)["notes"][-1]
 
 
 def test_variables_tell_rows_apart_without_being_shown_or_guessed(shared_lab):

@@ -120,6 +120,8 @@ def print_sweep(sweep: SweepDetail) -> None:
         f"{title}: {sweep['done']} of {sweep['total']} runs done. {sweep['reason'] or ''}".strip(),
         STATE_STYLES[sweep["state"]],
     )
+    if labels := [each for each in (sweep["project"], *sweep["tags"]) if each]:
+        say(f"Filed under {', '.join(labels)}.", "dim")
     members = sorted(sweep["members"], key=lambda each: each["rank"])
     keys, metric = list(search["space"]), sweep["metric"] or "score"
     rows = (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stoker.client.connection import segment
 from stoker.client.runs import RunCalls
 from stoker.runtime.checkpoints import split_checkpoint
-from stoker.runtime.errors import StokerError
+from stoker.runtime.errors import NotFoundError, StokerError
 
 if TYPE_CHECKING:
     from stoker.api.machines import HardwareWindow
@@ -28,9 +28,10 @@ class ResultCalls(RunCalls):
         Returns:
             For each metric, lists of `step`, `value` and `time`, in Unix seconds. For a sweep, that by each run's id.
         """
-        if (named := self.show(run))["kind"] == "sweep":
-            return {each: self._curves(each, names) for each in named["runs"]}
-        return self._curves(named["id"], names)
+        try:
+            return self._curves(run, names)
+        except NotFoundError:
+            return {each: self._curves(each, names) for each in self.call("GET", f"/sweeps/{segment(run)}")["runs"]}
 
     def points(self, run: str, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
         """Give a flat row for each point of the curves, as `pandas.DataFrame` takes them.
@@ -48,7 +49,7 @@ class ResultCalls(RunCalls):
         return list(self._points(self.show(run), names))
 
     def _curves(self, run: str, names: Sequence[str] | None) -> dict[str, Series]:
-        answer: dict[str, Series] = self.call("GET", f"/runs/{run}/metrics", params={"name": names})
+        answer: dict[str, Series] = self.call("GET", f"/runs/{segment(run)}/metrics", params={"name": names})
         for series in answer.values():
             series["value"] = list(map(float, series["value"]))
         return answer

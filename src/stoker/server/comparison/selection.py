@@ -1,18 +1,18 @@
 """The runs that a table is made of, each with its settings under dotted keys."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, String, cast, func, or_, select, true
+from sqlalchemy import ColumnElement, Select, String, cast, exists, false, func, or_, select, true
 from sqlalchemy.orm import Session, aliased
 
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.redaction import HIDDEN
 from stoker.runtime.variables import looks_secret
 from stoker.server.people.person import Person
-from stoker.store.filters import labelled
 from stoker.store.find import find_run
 from stoker.store.ranking import shortfall
 from stoker.store.tables import DatasetRow, MemberRow, RunRow, SweepRow
@@ -46,21 +46,39 @@ def named(session: Session, references: Sequence[str]) -> ColumnElement[bool]:
     Raises:
         NotFoundError: If a reference is no run, sweep, project or tag.
     """
-    ids = set(session.scalars(select(RunRow.id).where(RunRow.id.in_(references))))
-    conditions: list[ColumnElement[bool]] = [RunRow.id.in_(ids)]
-    for word in set(references) - ids:
-        sweeps = session.scalars(select(SweepRow.id).where((SweepRow.id == word) | (SweepRow.name == word))).all()
-        meanings = [(RunRow.name == word) | RunRow.sweep.in_(sweeps), RunRow.project == word, labelled(None, [word])]
-        meant = next(
-            (each for each in meanings if sweeps or session.scalar(select(RunRow.id).where(each).limit(1))), None
-        )
-        try:
-            conditions.append(RunRow.id == find_run(session, word).id if meant is None else meant)
-        except NotFoundError:
-            raise NotFoundError(f"There is no run, sweep, project or tag {word!r}. `stoker ls` lists runs.") from None
+    if not references:
+        return true()
+    tags = func.json_each(RunRow.tags).table_valued("value")
+    # In the order in which a word is tried.
+    meanings: list[Callable[[Collection[str]], ColumnElement[bool]]] = [
+        RunRow.id.in_,
+        lambda words: RunRow.name.in_(words) | RunRow.sweep.in_(_sweeps(words)),
+        RunRow.project.in_,
+        lambda words: exists().select_from(tags).where(tags.c.value.in_(words)),
+    ]
+    meant: list[list[str]] = [[] for _ in meanings]
+    for word in references:
+        for meaning, words in zip(meanings, meant, strict=True):
+            if session.scalar(select(RunRow.id).where(meaning([word])).limit(1)):
+                words.append(word)
+                break
+        else:
+            meant[0] += _by_prefix(session, word)
+    condition = or_(false(), *(meaning(words) for meaning, words in zip(meanings, meant, strict=True) if words))
     # The further trainings of a command, but not those of a sweep's runs, which stand for their settings alone.
-    parents = select(RunRow.id).where(or_(*conditions), RunRow.sweep.is_(None)).correlate(None)
-    return or_(*conditions, RunRow.parent.in_(parents)) if references else true()
+    return condition | RunRow.parent.in_(select(RunRow.id).where(condition, RunRow.sweep.is_(None)).correlate(None))
+
+
+def _sweeps(words: Collection[str]) -> Select[str]:
+    return select(SweepRow.id).where(SweepRow.id.in_(words) | SweepRow.name.in_(words))
+
+
+def _by_prefix(session: Session, word: str) -> list[str]:
+    """The run whose id starts so. Nothing for a sweep that has no runs."""
+    try:
+        return [] if session.scalar(_sweeps([word])) else [find_run(session, word).id]
+    except NotFoundError:
+        raise NotFoundError(f"There is no run, sweep, project or tag {word!r}. `stoker ls` lists runs.") from None
 
 
 def read_entries(session: Session, person: Person, condition: ColumnElement[bool]) -> list[Entry]:
@@ -75,17 +93,17 @@ def read_entries(session: Session, person: Person, condition: ColumnElement[bool
     for row in session.connection().execute(query.where(condition).order_by(RunRow.created, MemberRow.number)):
         stopped_early, ended, *own, spec, summary, tags, point, code, inherited = row
         fields = dict(zip(_FIELDS, own, strict=True))
-        fields["code"], fields["tags"] = code, ",".join(sorted(from_json(tags)))
+        fields["code"], fields["tags"] = code, ",".join(sorted(_parse(tags)))
         fields["dataset"] = datasets.get(fields["dataset"], fields["dataset"])
-        spec, point = from_json(spec.encode()), point and from_json(point)
+        spec, point = _parse(spec), point and _parse(point)
         if inherited:
             # A further training of a command has only what `stoker.init` adds.
-            spec = from_json(inherited) | spec
+            spec = _parse(inherited) | spec
         if "env" in spec:
             spec["env"] = masks.over("env", spec["env"], fields["user"])
         point = point and {key: masks.over(key, value, fields["user"]) for key, value in point.items()}
         why = shortfall(fields["state"], stopped_early)
-        entries.append(Entry(fields, _flatten(spec, "", {}), point, from_json(summary), why, ended))
+        entries.append(Entry(fields, _flatten(spec, "", {}), point, _parse(summary), why, ended))
     return entries
 
 
@@ -117,3 +135,10 @@ class _Masks:
         if self._person.controls(owner) and not looks_secret(name, str(value)):
             return value
         return f"{HIDDEN} {self._numbers.setdefault((owner, name, str(value)), len(self._numbers) + 1)}"
+
+
+def _parse(text: str) -> Any:
+    """A path that is not UTF-8 is stored with surrogates, which pydantic refuses."""
+    if "\\ud" in text:
+        return from_json(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    return from_json(text)

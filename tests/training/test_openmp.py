@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -6,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from stoker.launch.site import with_site
 from stoker.runtime import openmp
 from tests.lab import until
 
@@ -53,3 +56,13 @@ def test_nothing_is_watched_for_one_thread_or_against_the_users_settings(ended, 
     monkeypatch.setenv(*setting.split("="))
     openmp.spin_only_when_alone(ended)
     assert not has_thread("stoker-openmp")
+
+
+def test_a_command_is_watched_once_it_loads_pytorch(ended, tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/nn.py").touch()
+    source = "import threading; print(threading.active_count()); import torch.nn; print(*threading.enumerate())"
+    (tmp_path / "torch/__init__.py").touch()
+    variables = os.environ | with_site({"PYTHONPATH": str(tmp_path)})
+    before, after = subprocess.check_output([sys.executable, "-c", source], env=variables, text=True).splitlines()
+    assert before == "1" and "stoker-openmp" in after

@@ -20,6 +20,8 @@ TUNING = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "OMP_PROC_BIND", "OMP_PLACES", "G
 _SECONDS = 0.2
 # Of a core. The server and the kernel take less.
 _BEARABLE = 0.4
+# If runs like this one filled the machine. A limit on threads, as a container may have, would end them.
+_MOST_IDLE_THREADS = 2048
 # The columns of /proc/stat for user, nice, system, irq, softirq and steal.
 _BUSY = (1, 2, 3, 6, 7, 8)
 
@@ -29,7 +31,8 @@ def spin_only_when_alone(until: threading.Event) -> None:
     cores = os.sched_getaffinity(0)
     asked = os.environ.get("OMP_NUM_THREADS", "")
     threads = int(asked) if asked.isdecimal() else len(cores)
-    if threads > 1 and not any(name in os.environ for name in TUNING):
+    is_affordable = len(cores) ** 2 <= _MOST_IDLE_THREADS * threads
+    if threads > 1 and is_affordable and not any(name in os.environ for name in TUNING):
         threading.Thread(target=_watch, args=(cores, threads, until), name="stoker-openmp", daemon=True).start()
 
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
 from stoker.upkeep import doctor
 from tests.simulated_gpu import SimulatedGpus
@@ -33,6 +34,22 @@ def test_cleaning_frees_only_what_is_spare_old_and_ones_own(lab):
     assert [each["step"] for each in lab.client.show(finished)["checkpoints"]] == [30]
     assert [each["version"] for each in lab.client.data_ls()] == [2]
     assert len(lab.client.show(paused)["checkpoints"]) == 2
+
+
+def test_a_last_checkpoint_that_was_cleaned_away_is_not_taken_for_the_best(lab):
+    source = """
+        import stoker
+        with stoker.init() as run:
+            for step, loss in enumerate([1, 2], 1):
+                run.log({"val/loss": loss}, step)
+                with run.checkpoint(step) as folder:
+                    (folder / "state").write_text(str(step))
+    """
+    run = lab.ends(lab.script(source, best="val/loss"))["id"]
+    lab.client.clean(0, delete=True)
+    with pytest.raises(StokerError, match=r"deleted the last checkpoint .* step 2. Use @best, which is from step 1"):
+        lab.client.fork(run)
+    lab.ends(lab.client.fork(f"{run}@best")["id"])
 
 
 def test_the_doctor_names_gpus_that_torch_cannot_use_and_a_damaged_database(new_lab, tmp_path):

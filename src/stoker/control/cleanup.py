@@ -65,7 +65,10 @@ def drop_spare_checkpoints(edit: Edit, run: RunRow) -> list[Path]:
     is_read = edit.session.scalar(select(JobRow.id).where(JobRow.run == run.id, JobRow.ended.is_(None)))
     if spare := [] if is_read else spare_checkpoints(edit.home, run):
         precedence.release_followers(edit, run)
-        run.checkpoint = Checkpoints(edit.home.run(run.id).checkpoints).select("best").path.name
+        checkpoints = Checkpoints(edit.home.run(run.id).checkpoints)
+        if checkpoints.listed()[-1].path in spare:
+            checkpoints.note_last()
+        run.checkpoint = checkpoints.select("best").path.name
     for path in spare:
         edit.discard(path)
     return spare

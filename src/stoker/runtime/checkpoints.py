@@ -31,6 +31,8 @@ KEEP_NEWEST = 2
 INHERITED = 0
 _SCRATCH = ".scratch-"
 _DAMAGED = ".damaged"
+# Before the name of a finished run's newest checkpoint. The file is empty, since the disk may be full.
+_LAST = "last-was-"
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,22 @@ class Checkpoints:
             raise NotFoundError(f"Run {self.path.parent.name} has no checkpoint yet. Wait until it has saved one.")
         by_name = {str(checkpoint.mark.step): checkpoint for checkpoint in listed}
         by_name.update(best=_best(listed) or listed[-1], last=listed[-1])
+        if which == "last" and (last := self._noted_last()) > listed[-1].path.name:
+            raise NotFoundError(
+                f"`stoker clean` has deleted the last checkpoint of run {self.path.parent.name}, from step "
+                f"{step_of(last):,}. Use @best, which is from step {by_name['best'].mark.step:,}."
+            )
         if which not in by_name:
             kept = ", ".join(f"@{name}" for name in by_name)
             raise NotFoundError(f"Run {self.path.parent.name} has no checkpoint @{which}. Use one of {kept}.")
         return by_name[which]
+
+    def note_last(self) -> None:
+        """Call it before deleting the newest, so that `last` never comes to mean an earlier one."""
+        (self.path / f"{_LAST}{self.listed()[-1].path.name}").touch()
+
+    def _noted_last(self) -> str:
+        return max((path.name.removeprefix(_LAST) for path in self.path.glob(f"{_LAST}*")), default="")
 
     def verified(self, which: str = "best") -> Checkpoint:
         checkpoint = self.select(which)

@@ -12,6 +12,7 @@ from PIL import Image
 
 import stoker
 from stoker.datasets.dense.framing import Framing
+from stoker.datasets.dense.packed import DenseDataset
 from stoker.models import onnx_files
 from stoker.models.dense import family, prediction
 from stoker.models.dense.crops import Crops, Cutter, collate
@@ -60,6 +61,16 @@ def test_a_run_keeps_what_evaluating_its_test_gives(studio, learned):
 def test_it_is_scored_on_another_folder(studio, learned, task, tmp_path):
     evaluation = evaluated(studio, learned, data={"path": str(write_scenes(tmp_path, task, 3, seed=9, width=160))})
     assert (evaluation["split"], evaluation["images"]) == ("all", 3) and evaluation[SCORES[task]] > 0.85
+
+
+def test_images_that_it_learnt_from_are_scored_apart(studio, learned, task, tmp_path):
+    own = DenseDataset(studio.home.datasets / learned.run.record.dataset)
+    data = {"path": own.options["path"]}
+    evaluation = evaluated(studio, learned, data=data, learnt_from=own.folder.name)
+    assert evaluation["leaked"] == own.sizes["train"] + own.sizes["val"] and "leak" in evaluation["warnings"][0]
+    assert evaluation["without_leaks"][SCORES[task]] == pytest.approx(evaluated(studio, learned)[SCORES[task]])
+    data = {"path": str(write_scenes(tmp_path, task, 3, seed=9))}
+    assert evaluated(studio, learned, data=data, learnt_from=own.folder.name)["leaked"] == 0
 
 
 def test_a_large_image_is_answered_in_tiles_at_its_own_size(studio, learned, task):

@@ -10,6 +10,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig, BertModel
 
+from stoker.datasets.chats.dataset import ChatDataset
 from stoker.models.generation import family
 from stoker.models.generation.recipes import Load
 from stoker.runtime.errors import StokerError
@@ -173,11 +174,14 @@ def test_a_budget_is_turned_into_steps(workshop, base, colours, monkeypatch):
 
 
 def test_examples_that_were_also_trained_on_are_scored_apart(workshop, brief, tmp_path):
-    write_rows(tmp_path / "train.jsonl", [chat("and sky", "blue"), chat("now snow", "pure white")])
-    write_rows(tmp_path / "test.jsonl", [chat("and sky", "blue"), chat("zebra", "zebra")])
-    evaluation = workshop.evaluate(brief, dataset=workshop.dataset(tmp_path).folder.name)
-    assert evaluation["leaked"] == 1 and "There is a leak" in evaluation["warnings"][0]
-    assert evaluation["without_leaks"]["loss"] > evaluation["loss"]
+    own = ChatDataset(workshop.home.datasets / workshop.home.run(brief).read_record().dataset)
+    asked, answer = (each["content"] for each in next(own.contents("train"))["messages"][-2:])
+    write_rows(tmp_path / "train.jsonl", [chat("zebra", "zebra"), chat("now snow", "pure white")])
+    write_rows(tmp_path / "test.jsonl", [chat(f"{asked} ", answer), chat("zebra", "zebra")])
+    for other in ({"dataset": workshop.dataset(tmp_path).folder.name}, {"data": {"path": str(tmp_path)}}):
+        evaluation = workshop.evaluate(brief, **{"dataset": None} | other)
+        assert evaluation["leaked"] == 1 and "There is a leak" in evaluation["warnings"][0]
+        assert evaluation["without_leaks"]["loss"] > evaluation["loss"]
 
 
 def test_plain_text_has_a_loss_but_no_exact_match(workshop, base, tmp_path):

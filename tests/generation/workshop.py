@@ -51,7 +51,7 @@ class Workshop(Studio):
 
     def evaluate(self, run_id, **request):
         own = self.home.run(run_id).read_record().dataset
-        return self.job("evaluate", run_id, **{"dataset": own, "split": None, **request})[0]
+        return self.job("evaluate", run_id, **{"dataset": own, "learnt_from": own, "split": None, **request})[0]
 
     def predict(self, run_id, *texts, files=()):
         inputs = [{"path": str(path), "name": path.name} for path in files]

@@ -31,6 +31,9 @@ def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str,
     evaluation = family.evaluate(model, run, request, progress)
     if request.get("threshold") is not None and "threshold" not in evaluation:
         raise StokerError(f"threshold: has no effect on a model for {evaluation['task']}. Remove it.")
+    if request.get("learnt_from", True) is None and not evaluation["leaked"]:
+        # What the model learnt from is not here to be searched.
+        evaluation["leaked"] = None
     source = Path(request["model"]["source"])
     # An exported model is a file or a folder of its own.
     is_of_a_run = source.parent.parent == run.attempt.run.home.runs

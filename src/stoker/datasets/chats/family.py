@@ -7,7 +7,7 @@ from itertools import compress
 from pathlib import Path
 
 from stoker.datasets.chats.dataset import ChatDataset
-from stoker.datasets.chats.shapes import Chat
+from stoker.datasets.chats.repeats import asked, digest, identities
 from stoker.datasets.chats.source import Entry, Source, files_of, is_for_generation
 from stoker.datasets.families import Progress, Survey, family_name
 from stoker.datasets.groups import NO_GROUP
@@ -58,7 +58,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         raise StokerError(f"No example in {spec.path} is left to train on. Check its training file.")
     copies = defaultdict(list)
     for entry in entries:
-        copies[_digest(entry.chat)].append(entry.path)
+        copies[digest(entry.chat)].append(entry.path)
     sizes, trained = Counter(splits), {key for key, split in zip(keys, splits, strict=True) if split == "train"}
     leaked = [split != "train" and key in trained for key, split in zip(keys, splits, strict=True)]
     manifest = {
@@ -90,12 +90,12 @@ def _shares(spec: DataSpec, given: set[str | None]) -> dict[str, float]:
 
 def _unit_keys(spec: DataSpec, entries: list[Entry]) -> list[bytes]:
     """The same for entries that belong on one side: those of a group, or else all that ask the same."""
-    keys = [_digest(entry.group or _asked(entry.chat)) for entry in entries]
-    if spec.group in (None, NO_GROUP) and 2 * max(Counter(keys).values()) > len(keys):
-        # Most ask the same, as for a poem, so it is the answers that tell them apart.
-        keys = [_digest(entry.chat) for entry in entries]
+    if spec.group in (None, NO_GROUP):
+        keys = identities([entry.chat for entry in entries])
+    else:
+        keys = [digest(entry.group or asked(entry.chat)) for entry in entries]
     # The seed decides the order in which they are dealt.
-    return [_digest([spec.seed or 0, key.hex()]) for key in keys]
+    return [digest([spec.seed or 0, key.hex()]) for key in keys]
 
 
 def _deal(
@@ -114,7 +114,7 @@ def _deal(
     spare = len(free)
 
     def earlier(key: bytes) -> str | None:
-        return max((before.get(_digest(entries[place].chat), "") for place in units[key]), default="") or None
+        return max((before.get(digest(entries[place].chat), "") for place in units[key]), default="") or None
 
     for key in sorted(units, key=lambda key: (not earlier(key), key)):
         size = len(units[key])
@@ -133,7 +133,7 @@ def _splits_before(spec: DataSpec, folder: Path | None) -> dict[bytes, str]:
     previous = ChatDataset(folder)
     if any(previous.options.get(key) != getattr(spec, key) for key in ("val", "test", "seed", "group")):
         return {}
-    return {_digest(chat): split for split in SPLITS for chat in previous.contents(split)}
+    return {digest(chat): split for split in SPLITS for chat in previous.contents(split)}
 
 
 def _leak_notes(leaked: Counter[str]) -> list[str]:
@@ -142,12 +142,3 @@ def _leak_notes(leaked: Counter[str]) -> list[str]:
         f"{count:,} of the {split} examples also occur{'s' * (count == 1)} in train, which flatters the {split} scores."
         for split, count in leaked.items()
     ]
-
-
-def _asked(chat: Chat) -> list[str]:
-    """All but the last answer, whatever its case and spacing."""
-    return [" ".join(each["content"].casefold().split()) for each in chat["messages"][:-1] or chat["messages"]]
-
-
-def _digest(value: object) -> bytes:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).digest()

@@ -56,6 +56,14 @@ def find_copies(
     return sets
 
 
+def find_repeats(
+    pictures: Iterable[Picture], old: int, new: int, size: int, channels: int, scratch: Path | None = None
+) -> list[int]:
+    """`pictures` are `old` ones and then `new` ones. Returns the places, among the new, of copies of an old one."""
+    sets = find_copies(pictures, np.concatenate([np.arange(old), np.full(new, -1)]), size, channels, scratch)
+    return list(np.flatnonzero(sets[old:] < old).tolist())
+
+
 def _confirmed(thumbnails: Thumbnails, near: Iterator[Pairs], tried: set[int]) -> Iterator[tuple[int, int]]:
     is_large = thumbnails.side >= _LEAST_SIDE_TO_ALIGN
     # Outlines still differ in tone, as after a change of gamma. Small pictures decode too fast to pay for many tries.

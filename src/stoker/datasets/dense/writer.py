@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from stoker.datasets.catalog import Catalog
 from stoker.datasets.copies.marks import mark_copies
-from stoker.datasets.copies.thumbnails import LARGEST_SIDE
 from stoker.datasets.dense.collection import ALL, Collection
+from stoker.datasets.dense.copies import pictures, usual_side
 from stoker.datasets.dense.labels import DenseTarget
-from stoker.datasets.dense.packed import LEVELS, PLACE, DenseSplit, places_file
+from stoker.datasets.dense.packed import PLACE, DenseSplit, places_file
 from stoker.datasets.dense.scaling import Scaling
 from stoker.datasets.names import SPLITS, counted, some
 from stoker.datasets.version import DATASET_FORMAT, MANIFEST
@@ -49,9 +49,7 @@ def mark_near_duplicates(catalog: Catalog, folder: Path, channels: int) -> None:
     # Until the splits are drawn and written, all images are read as train's.
     np.save(places_file(folder, "train"), _places(catalog, "true"))
     images = DenseSplit(folder, "train", channels)
-    levels = np.log2(images.shapes.min(1) / (2 * LARGEST_SIDE)).clip(0, LEVELS - 1).astype(int).tolist()
-    pictures = (images.image(index, level=level) for index, level in enumerate(levels))
-    mark_copies(catalog, pictures, min(4 * LARGEST_SIDE, int(np.median(images.shapes.max(1)))), channels, folder)
+    mark_copies(catalog, pictures(images), usual_side(images), channels, folder)
 
 
 def _places(catalog: Catalog, condition: str) -> NDArray[Any]:

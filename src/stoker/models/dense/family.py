@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from stoker.datasets.dense.copies import seen_before
 from stoker.datasets.dense.family import read_labelled
 from stoker.datasets.dense.labels import DenseTarget
 from stoker.datasets.dense.packed import DenseDataset
@@ -62,7 +63,10 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         for index in range(len(split)):
             comparisons.append(trained.compare(split, index))
             progress(index + 1, len(split))
-        leaked = dataset.leaked(name) if request["dataset"] else []
+        if (own := request.get("learnt_from")) and own != request["dataset"]:
+            leaked = seen_before(DenseDataset(run.attempt.run.home.datasets / own), split, Path(scratch))
+        else:
+            leaked = dataset.leaked(name) if request["dataset"] else []
         report = summarize(
             trained.head, name if dataset.manifest.get("has_splits", True) else "all", comparisons, leaked
         )

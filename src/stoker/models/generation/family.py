@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from stoker.datasets.chats.dataset import SMALL_MODEL, ChatDataset
 from stoker.datasets.chats.family import TASK
+from stoker.datasets.chats.repeats import repeated
 from stoker.datasets.chats.shapes import HEADINGS, Unusable, from_columns, read_row
 from stoker.datasets.chats.source import Source
 from stoker.datasets.families import Progress, open_dataset
@@ -65,6 +67,9 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         entries = [entry for entry in source.entries if split in (entry.split, "all")]
         chats, paths = [entry.chat for entry in entries], [entry.path for entry in entries]
         skipped = [{"path": path, "reason": reason} for path, reason in source.skipped]
+    if (own := request.get("learnt_from")) and own != request["dataset"]:
+        learnt = ChatDataset(run.attempt.run.home.datasets / own)
+        leaked = repeated(chats, chain(learnt.contents("train"), learnt.contents("val")))
     report = evaluation.evaluate(trained, chats, paths, split, leaked, progress)
     return {
         "task": TASK,

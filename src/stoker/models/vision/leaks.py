@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker.datasets.copies.search import find_copies
+from stoker.datasets.copies.search import find_repeats
 from stoker.datasets.packed import PackedDataset
 
 
@@ -21,6 +21,5 @@ def seen_before(
         for split in map(dataset.split, ("train", "val")):
             yield from (split.images[place] for place in range(len(split)))
 
-    known, preparation = np.concatenate([np.arange(learnt), np.full(count, -1)]), dataset.preparation
-    sets = find_copies(chain(stored(), images), known, preparation.size, preparation.channels, scratch)
-    return list(np.flatnonzero(sets[learnt:] < learnt).tolist())
+    preparation = dataset.preparation
+    return find_repeats(chain(stored(), images), learnt, count, preparation.size, preparation.channels, scratch)

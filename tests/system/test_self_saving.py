@@ -67,6 +67,7 @@ def starts(lab, run):
     for step in range(1, 41):
         weight = (weight * 31 + step) % 1009
     assert lines.count(f"weight {weight}") == 1
+    assert lab.client.metrics(run)["loss"]["step"] == list(range(1, 41))
     return [int(line.split()[1]) for line in lines if line.startswith("from ")]
 
 

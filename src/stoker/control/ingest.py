@@ -107,7 +107,7 @@ class Ingest:
                 self.edit.reschedule |= self.run.checkpoint is None
                 self.find_checkpoint()
             elif record["kind"] == "restored":
-                self.attempt.first_step = record["step"]
+                self.attempt.first_step = self.attempt.last_step = record["step"]
             elif record["kind"] == "started":
                 self.run.pids = record["pids"]
                 if self.run.phase in ("setup", "starting"):

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stoker.control import runs
@@ -110,8 +111,8 @@ def _copy_inputs(template: RunFolder, run: RunFolder) -> None:
     shutil.copytree(template.code, run.code, symlinks=True, copy_function=copy_durably)
     link_or_copy(template.submission_file, run.submission_file)
     Submitter.read(template).write(run)
-    if template.lineage_file.exists():
-        link_or_copy(template.lineage_file, run.lineage_file)
+    for file in filter(Path.exists, (template.lineage_file, template.capture_file)):
+        link_or_copy(file, run.path / file.name)
     # The workspace holds only links, to what lies above the submitted folder.
     inputs = (template.inputs, template.warm_start, template.beside, template.snapshot, template.workspace)
     for source in (*inputs, template.start, template.review):

@@ -154,7 +154,7 @@ class Spec(Section):
     checkpoints: Annotated[Text, Field(min_length=1, max_length=1000)] | None = None
     """Where such a command saves: a file, a folder or a pattern such as out/checkpoint-*."""
     stop_signal: StopSignal | None = None
-    """The signal that makes such a command save and exit. Default: SIGTERM, and only once it has a checkpoint."""
+    """The signal that makes such a command save and exit. Default: SIGTERM."""
 
     @property
     def kind(self) -> Kind:

@@ -5,7 +5,8 @@ import json
 from tests.lab import until
 
 TRAINER = """
-import hashlib, os, sys, time, torch
+import os, sys, time, torch
+from contextlib import redirect_stderr, redirect_stdout
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
 class Net(torch.nn.Linear):
@@ -24,7 +25,8 @@ def trainer(out, *callbacks):
     torch.manual_seed(0)
     data = [{"x": torch.randn(4), "labels": torch.randn(1)} for _ in range(40)]
     settings = TrainingArguments(
-        out, max_steps=20, save_steps=5, save_total_limit=2, learning_rate=0.05, per_device_train_batch_size=4,
+        out, max_steps=20, logging_steps=2, save_steps=5, save_total_limit=2, learning_rate=0.05,
+        per_device_train_batch_size=4,
         enable_jit_checkpoint=bool(callbacks), report_to=[], use_cpu=True,
     )
     return Trainer(Net(4, 1), settings, train_dataset=data, callbacks=list(callbacks))
@@ -35,7 +37,8 @@ jit.jit_manager.kill_wait = 0
 own.train(resume_from_checkpoint=len(sys.argv) > 1 or None)
 own.save_model()
 if len(sys.argv) > 1:
-    (plain := trainer("plain")).train()
+    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+        (plain := trainer("plain")).train()
     print("same weights:", torch.equal(plain.model.weight, own.model.weight))
 """
 
@@ -53,3 +56,4 @@ def test_a_transformers_trainer_ends_on_the_weights_of_an_uninterrupted_one(shar
     lab.client.resume(run)
     assert lab.ends(run)["history"][1]["first_step"] == 7
     assert "same weights: True" in lab.client.logs(run)
+    assert lab.client.metrics(run)["loss"]["step"] == list(range(2, 21, 2))

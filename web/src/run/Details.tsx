@@ -8,6 +8,7 @@ import { bytes, count, DASH, duration, energy, moment, number, whole } from "../
 import { useNow } from "../lib/hooks";
 import { save } from "../lib/save";
 import { Notes } from "./Notes";
+import { Provenance } from "./Provenance";
 
 type Of = { run: RunDetail };
 
@@ -18,6 +19,7 @@ export function Details({ run }: Of) {
       <Tiles fit width={420} style={{ alignItems: "start" }}>
         <Stack miw={0}>
           <Notes key={run.id} run={run} />
+          <Provenance run={run} />
           {run.notices.length > 0 && (
             <Panel title="Notices">
               <Stack gap="xs">

@@ -21,6 +21,7 @@ import { Hardware } from "./Hardware";
 import { Images, Samples } from "./Images";
 import { Log } from "./Log";
 import { Media } from "./Media";
+import { RepeatButton } from "./Repeat";
 
 const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
   curves: ({ run }) => (
@@ -77,6 +78,8 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
               Clone
             </Button>
           )}
+          {may("rerun") && <RepeatButton run={run} how="rerun" />}
+          {may("fork") && <RepeatButton run={run} how="fork" />}
           <RunActions runs={[run]} onDeleted={() => void navigate("/runs")} />
           {may("evaluate") && run.state === "finished" && shown !== "results" && (
             <Button component={Link} to={tabAddress("results")}>

@@ -9,6 +9,7 @@ import { Swatch } from "../charts/Legend";
 import { count, metric } from "../lib/format";
 import { useAddress } from "../lib/hooks";
 import { headlines, setting, settings, specKeys } from "../lib/runs";
+import { CodeDifferences } from "./CodeDifferences";
 import { GroupTable, Overlay } from "./Groups";
 import { MOST_COMPARED } from "./Selection";
 
@@ -47,6 +48,7 @@ function Comparison({ ids }: { ids: string[] }) {
             <Overlay runs={runs} id={ids} onRemove={(run) => change({ run: ids.filter((id) => id !== run.id) })} />
             <GroupTable id={ids} />
             <Differences runs={runs} />
+            <CodeDifferences runs={runs} />
           </>
         );
       }}

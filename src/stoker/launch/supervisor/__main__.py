@@ -130,7 +130,8 @@ class Supervisor:
         self.sampler.start(phase, list(ranks))
         roll = Roll(ranks, elastic=self.plan.elastic and has_ranks, size=self.plan.ranks)
         while True:
-            roll.note(children.collect(_POLL_SECONDS if self.kill_at or self._is_signalled else _WATCH_SECONDS))
+            is_urgent = self.kill_at or self._is_signalled or (self.script and not self.script.can_stop)
+            roll.note(children.collect(_POLL_SECONDS if is_urgent else _WATCH_SECONDS))
             self._note_oom_kills()
             if self._is_deleted():
                 children.end_all()

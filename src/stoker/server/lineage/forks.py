@@ -1,17 +1,15 @@
 """Where a fork begins, and what it may change."""
 
-import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from stoker.launch.workspace.view import is_under
 from stoker.runtime.checkpoints import Checkpoint, Checkpoints
+from stoker.runtime.errors import NotFoundError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.provenance import Lineage
-from stoker.server.runs.snapshots import submission_of
+from stoker.server.runs.shared_saves import saves_in_place
 from stoker.spec.base import SpecError
 from stoker.spec.changes import SPACE
-from stoker.spec.command import filled_in, placeholder_texts
 from stoker.spec.repeats import SAME_RESULT
 from stoker.spec.run import Spec
 from stoker.spec.sweep import member_spec, sample_points
@@ -27,6 +25,11 @@ def starting_point(
 ) -> tuple[list[Checkpoint], Lineage]:
     """The checkpoint, after the run's best if that came before it. `earlier` is the run's own lineage."""
     checkpoints = Checkpoints(folder.checkpoints)
+    if run.kind == "command" and not checkpoints.listed():
+        raise NotFoundError(
+            f"Run {run.id} has no checkpoint. A command has them from run.checkpoint, or once `checkpoints` says "
+            "where it saves by itself."
+        )
     chosen, best = checkpoints.verified(which), checkpoints.best()
     start = [best, chosen] if best and best.path < chosen.path else [chosen]
     if lineage.has_changed("best.metric", "best.goal"):
@@ -48,7 +51,7 @@ def require_possible(
 ) -> None:
     """Refuse a change that the checkpoint cannot take, or that comes too late. `before` is the parent's settings."""
     if spec.command:
-        if (place := _place_outside(folder, spec)) and place == _place_outside(folder, before):
+        if (place := saves_in_place(folder, spec)) and place == saves_in_place(folder, before):
             raise SpecError.at(
                 "checkpoints",
                 f"run {run.id} saves in {place}, where a fork would replace its files. "
@@ -88,14 +91,3 @@ def _misfits(spec: Spec, before: Spec, keys: list[str]) -> Iterator[tuple[str, s
         yield "parallel.strategy", "deepspeed and easgd save their state in a form of their own"
     if then == "easgd" and "batch_size" in keys:
         yield "batch_size", "easgd counts its place in batches, so a fork must keep their size"
-
-
-def _place_outside(folder: RunFolder, spec: Spec) -> str | None:
-    """Where a command saves by itself, if that is not in the run's own copy."""
-    pattern = spec.checkpoints and filled_in(spec.checkpoints, placeholder_texts(spec.dump(), {}))
-    root = (submission_of(folder)["code"] or {}).get("root", "")
-    if not (pattern or spec.resume_args) or (pattern or "").startswith(("$STOKER_OUTPUT", "${STOKER_OUTPUT}")):
-        return None
-    path = pattern if pattern and pattern.startswith(("/", "~", "$")) else os.path.normpath(f"{root}/{pattern or ''}")
-    is_copied = is_under(path, [root]) or not (pattern or "").startswith(("/", "~", "$"))
-    return None if is_copied and not is_under(path, spec.share or ()) else path

@@ -41,6 +41,12 @@ class Inheritance:
             for file in parent.review.glob("label-errors.*") if self.checkpoints else ():
                 folder.review.mkdir(exist_ok=True)
                 link_or_copy(file, folder.review / file.name)
+            # Where its printed steps had got to, for a script that counts them within each epoch.
+            is_from_the_end = (
+                self.checkpoints and self.checkpoints[-1:] == Checkpoints(parent.checkpoints).listed()[-1:]
+            )
+            if is_from_the_end and parent.capture_file.exists():
+                shutil.copyfile(parent.capture_file, folder.capture_file)
         except FileNotFoundError:
             raise ConflictError(
                 f"Run {parent.id} has just replaced that checkpoint, or was removed. Try again."

@@ -16,6 +16,7 @@ from stoker.server.runs.inheritance import Inheritance
 from stoker.server.runs.inputs import staged_folder
 from stoker.server.runs.intake import default_name, keep_secrets, stage, with_resources
 from stoker.server.runs.key_use import require_received
+from stoker.server.runs.shared_saves import require_saved_apart
 from stoker.server.sweeps.precision import common_precision
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
@@ -98,6 +99,8 @@ def _stage_templates(
             control, person, template, member_spec(base, points[0] | inputs), submission, folder.id, inheritance
         )
         require_received(member, template.code, search.space)
+        if member.checkpoints:
+            require_saved_apart(template, (member_spec(base, point) for point in points))
         staged[template_key(inputs)] = (
             member,
             Source.look_at(control.home, person, member.data) if member.data else None,

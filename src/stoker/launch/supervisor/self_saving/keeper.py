@@ -10,12 +10,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from stoker.launch.supervisor.saves import open_files
 from stoker.launch.supervisor.self_saving import wholeness
 from stoker.launch.supervisor.self_saving.formats import has_its_end, step_in
-from stoker.launch.supervisor.self_saving.place import WEIGHTS, Place, Save, Stamp, numbered
+from stoker.launch.supervisor.self_saving.place import NAMED_STEP, WEIGHTS, Place, Save, Stamp, numbered
 from stoker.launch.workspace import links
 from stoker.runtime import disk
 from stoker.runtime.checkpoints import COPY_RECORD, KEEP_NEWEST, Checkpoint, Checkpoints, Mark
@@ -63,15 +64,15 @@ class Keeper:
             self._set_aside(path, "was not written to its end")
         if self.newest and self.save:
             self._put_back(self.newest, self.save)
-            for path in self._higher_numbered(self.save.entry, arguments):
-                self._set_aside(path, "is not from this run")
+            for path in self._higher_numbered(self._place.entry(self.save), arguments):
+                self._set_aside(path, "has a higher number than the newest whole checkpoint of this run")
             self._journal.event("restored", **vars(self.newest.mark))
 
     @property
     def entry(self) -> Path | None:
         """What `{checkpoint}` stands for."""
         if self.save:
-            return self._place.root / self.save.entry
+            return self._place.root / self._place.entry(self.save)
         return self.newest.path if self.newest else None
 
     def paths(self) -> list[Path]:
@@ -121,7 +122,7 @@ class Keeper:
         for later, found in enumerate(saves[:2]):
             if not (save := self._closed_part(found, has_ended=has_ended)):
                 continue
-            if self.save and (save == self.save or (later and self.save.number in (saves[0].number, save.number))):
+            if self.save and (save == self.save or (later and save.time <= self.save.time)):
                 return
             is_left = is_clean or is_quiet or (later and all(map(numbered, save.regular)))
             is_usual = (is_steady or has_ended or wholeness.is_like(save, self.save)) and not wholeness.lacks_something(
@@ -160,8 +161,8 @@ class Keeper:
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
                 if self.newest and self.save and self.save.files.get(name) == stamp:
                     _share(self.newest.path / self._stored(name), scratch / name)
-                elif numbered(name) or disk.free(scratch) < 3 * stamp[0]:
-                    # A numbered file is not written over, so a second name keeps it.
+                elif _names_its_step(name) or disk.free(scratch) < 3 * stamp[0]:
+                    # Such a file is not written over, so a second name keeps it.
                     _share((root / name).resolve(), scratch / name)
                 else:
                     links.copy_file(root / name, scratch / name)
@@ -180,7 +181,8 @@ class Keeper:
     def _step_of(self, save: Save, copy: Path) -> int:
         """Where neither a name nor a file tells, saves are counted."""
         newest_first = sorted(save.regular, key=lambda name: -save.files[name][1])
-        told = (save.number,) if save.number is not None else (step_in(copy / name) for name in newest_first[:8])
+        in_files = () if any(map(_names_its_step, save.files)) else (step_in(copy / name) for name in newest_first[:8])
+        told = chain(in_files, [save.number])
         return next((step for step in told if step is not None), 1 + (self.newest.mark.step if self.newest else 0))
 
     def _note(self, checkpoint: Checkpoint | None) -> None:
@@ -214,7 +216,8 @@ class Keeper:
         if not own or not path.resolve().is_relative_to(self._attempt.run.path):
             return []
         shape = re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", path.name))))
-        alike = (each for each in path.parent.iterdir() if shape.fullmatch(each.name))
+        own_files = (each for each in path.parent.iterdir() if links.is_borrowed(each) or not each.is_symlink())
+        alike = (each for each in own_files if shape.fullmatch(each.name))
         return [
             each
             for each in alike
@@ -225,6 +228,10 @@ class Keeper:
         for name, stamp in save.files.items():
             if _stamp(path := self._place.root / name) != stamp or any(map(links.is_borrowed, path.parents)):
                 self._own(path)
+                if path.exists() and not (
+                    links.is_borrowed(path) or path.resolve().is_relative_to(self._attempt.run.path)
+                ):
+                    self._set_aside(path, "is in the place of this run's checkpoint")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 aside = path.with_name(f".{path.name}.stoker")
                 links.copy_file(checkpoint.path / self._stored(name), aside)
@@ -245,6 +252,10 @@ class Keeper:
         message = f"{name} {why}. `stoker get` has it as {target.relative_to(run.path)}."
         print(f"stoker: {message}", flush=True)
         self._journal.event("notice", message=message)
+
+
+def _names_its_step(name: str) -> bool:
+    return bool(NAMED_STEP.search(name.partition("/")[2]))
 
 
 def _under(top: str, name: str) -> str:

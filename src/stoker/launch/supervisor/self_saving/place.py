@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
 
@@ -27,9 +28,13 @@ _NO_CHECKPOINT = re.compile(
 )
 _TEMPORARY = re.compile(r"(^|/)(\.|te?mp[-_.])|[-_.](te?mp|part|partial)([-_.][^/]*)?(/|$)")
 _SOUNDS_SAVED = re.compile(r"ckpt|checkpoint|snapshot|state|last|latest|resume|\.pth?$|\.safetensors$", re.IGNORECASE)
-_NUMBERED = (
-    re.compile(r"(?:.*step|.*iter(?:ation)?|checkpoint|ckpt|chkpt|snapshot|epoch)s?[-_=.]?(\d{1,15})", re.IGNORECASE),
-    re.compile(r"^(?!.*(?:version|rank|shard|seed|fold|run|of)[-_=]?\d)(?:.*[-_])?(\d{1,15})(?:\.[a-z.]+)?$"),
+_SETTINGS = re.compile(r"(^|/)((training_)?args|config|hparams|vocab|tokenizer)\.\w+$")
+NAMED_STEP = re.compile(
+    r"(?:.*step|.*iter(?:ation)?|checkpoint|ckpt|chkpt|snapshot|epoch)s?[-_=.]?(\d{1,15})", re.IGNORECASE
+)
+# As `500` or `net_500.pt`. The number may also be a seed's or a fold's.
+_BARE_NUMBER = re.compile(
+    r"^(?!.*(?:rank|shard|seed|fold|of)[-_=]?\d)(?:.*[-_](?=\d+\.[a-z]))?(\d{1,15})(?:\.[a-z.]+)?$"
 )
 
 
@@ -55,23 +60,11 @@ class Save:
     def number(self) -> int | None:
         return next((found[1] for found in map(numbered, self.files) if found), None)
 
-    @property
-    def entry(self) -> str:
-        """The file or folder to resume from."""
-        names = [name for name in self.regular if not is_by_product(name)] or list(self.regular)
-        if folder := next((found[0] for name in names if (found := numbered(name)) and found[0] != name), None):
-            return folder
-        names = [name for name in names if WEIGHTS.search(name)] or names
-        names = [name for name in names if re.search("last|latest", _inner(name))] or names
-        if self.number is None and len(names) > 1:
-            return os.path.commonpath(names)
-        return max(names, key=lambda name: self.files[name][::-1])
-
 
 def numbered(name: str) -> tuple[str, int] | None:
     """The part of a path that is a numbered checkpoint, as `out/checkpoint-500` is, and its number."""
     top, *parts = name.split("/")
-    for pattern in _NUMBERED:
+    for pattern in (NAMED_STEP, _BARE_NUMBER):
         for at, part in enumerate(parts):
             if found := pattern.search(part):
                 return "/".join([top, *parts[: at + 1]]), int(found[1])
@@ -79,7 +72,7 @@ def numbered(name: str) -> tuple[str, int] | None:
 
 
 def is_by_product(name: str) -> bool:
-    return not WEIGHTS.search(name) and bool(_NO_CHECKPOINT.search(_inner(name)))
+    return bool((_SETTINGS if WEIGHTS.search(name) else _NO_CHECKPOINT).search(_inner(name)))
 
 
 def _inner(name: str) -> str:
@@ -123,6 +116,20 @@ class Place:
         plain = groups.pop(None, {})
         ordered = sorted(counted & groups.keys(), key=lambda number: (Save(groups[number]).time, number), reverse=True)
         return [Save(groups[number] | plain) for number in ordered] or ([Save(plain)] if plain else [])
+
+    def entry(self, save: Save) -> str:
+        """The file or folder of a save to resume from."""
+        names = [name for name in save.regular if not is_by_product(name)] or list(save.regular)
+        last = self._glob.rpartition("/")[2]
+        if named := [name for name in names if "." in last and fnmatchcase(Path(name).name, last)]:
+            return max(named, key=lambda name: save.files[name][::-1])
+        if folder := next((found[0] for name in names if (found := numbered(name)) and found[0] != name), None):
+            return folder
+        names = [name for name in names if WEIGHTS.search(name)] or names
+        likeliest = [name for name in names if re.search("last|latest|ckpt|checkpoint", Path(name).name)]
+        newest = max(likeliest or names, key=lambda name: save.files[name][::-1])
+        beside = [name for name in names if Path(name).parent == Path(newest).parent]
+        return newest if likeliest or save.number is not None or len(beside) == 1 else str(Path(newest).parent)
 
     def _counts(self, name: str) -> bool:
         return not is_by_product(name) and (not self._is_guess or bool(_SOUNDS_SAVED.search(_inner(name))))

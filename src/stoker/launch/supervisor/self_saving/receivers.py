@@ -33,13 +33,19 @@ def handlers_of(number: int) -> list[psutil.Process]:
         for process in children.get(pid, ()):
             with suppress(psutil.Error, OSError):
                 words = process.cmdline()
-                is_launcher = not _LAUNCHERS.isdisjoint(_programs(words))
-                if (words == parents_words and not is_launcher) or _HELPERS.search(" ".join(words[:4])):
+                launches = is_launcher(process)
+                if (words == parents_words and not launches) or _HELPERS.search(" ".join(words[:4])):
                     continue
                 own = [process] if _handles(process.pid, number) else []
-                yield from own if own and not is_launcher else list(below(process.pid, words)) or own
+                yield from own if own and not launches else list(below(process.pid, words)) or own
 
     return list(below(psutil.Process().pid, []))
+
+
+def is_launcher(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return not _LAUNCHERS.isdisjoint(_programs(process.cmdline()))
+    return False
 
 
 def shells_above(processes: list[psutil.Process]) -> set[psutil.Process]:

@@ -13,7 +13,7 @@ from stoker.launch.supervisor import children
 from stoker.launch.supervisor.saves import SaveWatch
 from stoker.launch.supervisor.self_saving.keeper import Keeper
 from stoker.launch.supervisor.self_saving.place import Place
-from stoker.launch.supervisor.self_saving.receivers import handlers_of, shells_above
+from stoker.launch.supervisor.self_saving.receivers import handlers_of, is_launcher, shells_above
 from stoker.launch.workspace.workspace import Workspace
 from stoker.runtime.exits import Cause
 from stoker.runtime.folders import AttemptFolder, Flag
@@ -23,10 +23,11 @@ from stoker.spec.extra_arguments import CHECKPOINT, with_resume_args
 # A save that nothing has written to for this long does not hold the signal back.
 _STALLED_SECONDS = 2.0
 _LONGEST_SECONDS = 3600
+_SELDOM_SECONDS = 5.0
 
 
 class SelfSavingScript:
-    """It can be stopped once it has saved or handles its `stop_signal`. Before that, a stop would lose its work."""
+    """It can be stopped once it has saved or handles its signal. Before that, a stop would lose its work."""
 
     def __init__(
         self, attempt: AttemptFolder, plan: Plan, workspace: Workspace, journal: Journal, variables: Mapping[str, str]
@@ -43,6 +44,7 @@ class SelfSavingScript:
         self._kill_at = self._give_up_at = math.inf
         self._handlers: set[processes.Process] = set()
         self._is_overdue = False
+        self._began = self._looked_at = time.monotonic()
 
     def prepare(self) -> list[str]:
         """Put its checkpoint in place, and return the arguments that it starts with."""
@@ -72,7 +74,7 @@ class SelfSavingScript:
         if not self.can_stop:
             if keeper and self._attempt.part:
                 keeper.read()
-            if self._has_saved or (self._plan.stop_signal and handlers_of(self._signal)):
+            if self._has_saved or self._has_handler(is_urgent=is_asked_to_stop):
                 self.can_stop = True
                 with suppress(OSError):
                     self._attempt.flag(Flag.LISTENING).touch()
@@ -127,6 +129,14 @@ class SelfSavingScript:
     @property
     def _has_saved(self) -> bool:
         return bool(self._keeper and self._keeper.save)
+
+    def _has_handler(self, *, is_urgent: bool) -> bool:
+        """Looking reads every process of the machine, so it is done ever less often. Any launcher handles SIGTERM."""
+        now = time.monotonic()
+        if now - self._looked_at < min(_SELDOM_SECONDS, (now - self._began) / 50) and not is_urgent:
+            return False
+        self._looked_at = now
+        return any(self._plan.stop_signal or not is_launcher(each) for each in handlers_of(self._signal))
 
     def _send(self) -> None:
         self.is_signalled, handlers = True, handlers_of(self._signal)

@@ -120,13 +120,14 @@ def test_neither_a_log_nor_an_earlier_runs_checkpoint_is_resumed_from(shared_lab
     assert theirs.read_text() == "of another run"
 
 
-def test_a_time_limit_pauses_it_and_a_higher_priority_preempts_it(lab):
-    run = submit(lab, "--handle save", stop_signal="SIGUSR1", time_limit="2 seconds")
-    assert "time_limit" in lab.ends(run, "paused")["reason"]
+def test_a_higher_priority_preempts_it_and_a_time_limit_pauses_it(shared_lab):
+    lab = shared_lab
     everything = {"cpus": lab.client.top()["machines"][0]["cores"]}
     run = submit(lab, resources=everything)
     at_its_wait(lab, run)
-    lab.ends(lab.submit(command="true", priority=5, resources=everything))
+    # A fork has a checkpoint from its start, however slow that is.
+    limited = lab.client.fork(run, priority=5, time_limit="0.5 seconds")["id"]
+    assert "time_limit" in lab.ends(limited, "paused")["reason"]
     assert starts(lab, run) == [0, 20]
     assert "Preempted" in lab.client.show(run)["history"][0]["outcome"]
 

@@ -33,9 +33,12 @@ def read_repository(folder: Path, used: Iterable[Path]) -> dict[str, Any] | None
             return None
         status = _git(top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no").split("\0")[:-1]
         changed = [Path(top, line[3:]) for line in status]
-        code = {path.parent.resolve() / path.name for path in used if path.suffix in _CODE}
+        own = {path.parent.resolve() / path.name for path in used}
+        code = {path for path in own if path.suffix in _CODE}
         new = sorted(path for path in code - tracked if Path(top) in path.parents and not _in_submodule(path, tracked))
-        shown = [path for path in [*changed, *new][:_MOST_FILES] if _may_be_shown(path, top)]
+        # Data that is no part of the run stays on its owner's machine.
+        shown = [path for path in [*changed, *new][:_MOST_FILES] if path in own or path.suffix in _CODE]
+        shown = [path for path in shown if _may_be_shown(path, top)]
         named = [str(path) for path in shown if path not in new]
         patches = [_git(top, "diff-index", "--patch", "HEAD", "--", *named)] if named else []
         patches += [_as_new_file(path, top) for path in shown if path in new]

@@ -35,7 +35,9 @@ def compare(home: Home, session: Session, first: RunRow, second: RunRow) -> RunD
     no_packages = [run.id for run, each in zip(runs, (one, other), strict=True) if not each["python"]]
     notes = [f"Run {run} has no copy of its code, so code is not compared." for run in no_code]
     notes += [f"Run {run} has recorded no Python, so packages are not compared." for run in no_packages]
-    notes += [f"Run {each.id} changed its own copy of {lost[0]}." for each in folders if (lost := lost_files(each))]
+    notes += [
+        f"Run {each.id} changed or deleted its own copy of {lost[0]}." for each in folders if (lost := lost_files(each))
+    ]
     facts = ("commit", "dirty", *(() if no_packages else ("python", "driver", "gpus")))
     return {
         "runs": [first.id, second.id],

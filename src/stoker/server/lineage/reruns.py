@@ -89,6 +89,8 @@ def derive(
     left_out = [] if is_own else [*asked.get("env", ()), *Submitter.read(folder).secrets]
     if lacking := [name for name in left_out if name not in {**(spec.env or {}), **submission["secrets"]}]:
         lineage.notes.append(f"{run.user}'s variables are not passed on: {', '.join(lacking)}. Give yours with -e.")
+    if lost := lost_files(folder):
+        lineage.notes.append(f"Run {run.id} no longer has its copy of {', '.join(lost[:6])}.")
     data = None if lineage.has_changed("data") else Spec.parse(asked).data
     cpus = None if lineage.has_changed("resources", "parallel") else run.cpus
     return submission, Inheritance(folder, lineage, start, data, cpus)
@@ -157,7 +159,7 @@ def _with_inputs(home: Home, person: Person, run: RunRow, spec: Spec, request: R
 
 
 def _require_same_code(folder: RunFolder, spec: Spec, root: str) -> None:
-    if lost := lost_files(folder):
+    if lost := sorted(submitted_files(folder).keys() & lost_files(folder)):
         raise ConflictError(
             f"Run {folder.id} changed its own copy of {lost[0]}, and there is no other. Submit it anew."
         )

@@ -125,9 +125,8 @@ class Keeper:
             if self.save and (save == self.save or (later and save.time <= self.save.time)):
                 return
             is_left = is_clean or is_quiet or (later and all(map(numbered, save.regular)))
-            is_usual = (is_steady or has_ended or wholeness.is_like(save, self.save)) and not wholeness.lacks_something(
-                save, self.save, self._place.root
-            )
+            is_still = is_steady or has_ended or wholeness.is_like(save, self.save) or wholeness.is_at_rest(save)
+            is_usual = is_still and not wholeness.lacks_something(save, self.save, self._place.root)
             if (is_left or is_usual) and not wholeness.is_broken(save, self._place.root):
                 self._copy(save)
                 return

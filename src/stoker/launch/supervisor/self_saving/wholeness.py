@@ -1,6 +1,7 @@
 """Whether a command has finished writing a save. Nothing marks that, so its files and the save before must tell."""
 
 import re
+import time
 from pathlib import Path
 
 from stoker.launch.supervisor.self_saving.formats import has_its_end
@@ -40,10 +41,14 @@ def lacks_something(save: Save, before: Save | None, root: Path) -> bool:
 
 
 def is_like(save: Save, before: Save | None) -> bool:
-    """It has the same files as the save before it. A first save may go on to more, unless it is a plain file."""
-    if before is None:
-        return len(save.files) == 1 and not _in_its_folder(save)
-    return _sizes(save).keys() == _sizes(before).keys()
+    """It has the same files as the save before it."""
+    return before is not None and _sizes(save).keys() == _sizes(before).keys()
+
+
+def is_at_rest(save: Save) -> bool:
+    """More time has passed since its last file than between its first and its last."""
+    times = [modified for _, modified in save.regular.values()]
+    return time.time_ns() - max(times) > max(times) - min(times)
 
 
 def _in_its_folder(save: Save) -> set[str]:

@@ -70,6 +70,12 @@ class StokerHook(tf.train.SessionRunHook):
             self._model_saver.restore(session, str(self.run.restored / _MODEL))
             if self._input_saver and (self.run.restored / f"{_INPUT}.index").exists():
                 self._input_saver.restore(session, str(self.run.restored / _INPUT))
+            elif self._link.saved and not self._link.saved["done"]:
+                self._link.resumed_inexactly("the input starts again")
+            if any(
+                op.type.startswith("Random") and "Initializer" not in op.name for op in session.graph.get_operations()
+            ):
+                self._link.resumed_inexactly("the graph's random operations, such as dropout, start again")
         self.run.step = int(session.run(self._global_step))
 
     def before_run(self, run_context: Any) -> Any:

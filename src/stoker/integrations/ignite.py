@@ -215,6 +215,7 @@ class _Resume:
             # This epoch's first handlers have now run a second time, and may have stepped a scheduler.
             self._load_objects()
             self._position.rewind(self._link.saved["position"])
+            self._link.check_workers([self._trainer.state.dataloader])
             self._is_behind = True
 
     def _before_next_pass(self) -> None:

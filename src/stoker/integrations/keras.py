@@ -9,6 +9,7 @@ from typing import Any
 
 import keras
 
+from stoker.integrations.keras_passes import Leg, Passes
 from stoker.integrations.link import Link, curve_name
 from stoker.integrations.position import Position
 
@@ -25,13 +26,13 @@ class StokerCallback(keras.callbacks.Callback):
     Args:
         save_every_steps: Steps between checkpoints. By default, one every 5 minutes. Backends other than torch save at
             every epoch.
-        keep: The callbacks whose patience and best value must outlast a pause. Keras saves nothing of them.
+        keep: Callbacks whose patience and best value must outlast a pause, beside those that `fit` was given.
 
     Attributes:
         run: The `Run`.
 
     Example:
-        >>> model.fit(x, y, callbacks=[early_stopping, StokerCallback(keep=[early_stopping])])
+        >>> model.fit(x, y, callbacks=[early_stopping, StokerCallback()])
     """
 
     def __init__(self, save_every_steps: int | None = None, keep: Sequence[Any] = ()) -> None:
@@ -51,6 +52,9 @@ class StokerCallback(keras.callbacks.Callback):
         self._link.trainings += 1
         saved, fit = self._link.saved, self._link.trainings
         self._is_fitting = True
+        fitting = _locals_of_fit()
+        self._batches, self._passes = fitting["epoch_iterator"], Passes(fitting["epoch_iterator"])
+        self._kept = [*self._keep, *fitting["callbacks"].callbacks]
         self._to_load = saved if saved and saved["fit"] == fit else None
         self._was_done = saved is not None and (saved["fit"] > fit or (saved["fit"] == fit and saved["done"]))
         # As BackupAndRestore does, since a callback has no other way to choose the first epoch.
@@ -61,8 +65,13 @@ class StokerCallback(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
-        self._position.begin_pass()
-        adapter = _data_adapter()
+        self._position.begin_pass(self._passes.loaders)
+        # It seeds each shuffle with its own count of epochs, which ignores `initial_epoch`.
+        adapter = self._batches.data_adapter
+        if self._to_load:
+            self._passes.replay(legs := [Leg(*each) for each in self._to_load.get("legs", ())])
+            self._report_inexact(is_in_pass=bool(legs))
+        self._passes.begin_epoch()
         self._shuffles = adapter._epoch = self._to_load["shuffles"] if self._to_load else getattr(adapter, "_epoch", 0)
         if saved := self._to_load:
             self._position.rewind(saved["position"])
@@ -115,6 +124,17 @@ class StokerCallback(keras.callbacks.Callback):
             self._position.rewind(self._to_load["position"])
             self._load(self._to_load)
 
+    def _report_inexact(self, *, is_in_pass: bool) -> None:
+        adapter = self._batches.data_adapter
+        dataset = getattr(adapter, "py_dataset", None)
+        self._link.check_workers(self._passes.loaders)
+        if self._epoch and self._batches.steps_per_epoch and not is_in_pass:
+            self._link.resumed_inexactly("with steps_per_epoch, this data starts again from its beginning")
+        elif self._epoch and dataset and type(dataset).on_epoch_end is not keras.utils.PyDataset.on_epoch_end:
+            self._link.resumed_inexactly("what the PyDataset did at the end of earlier epochs is lost")
+        elif self._epoch and type(adapter).__name__ == "TFDatasetAdapter":
+            self._link.resumed_inexactly("a tf.data dataset that shuffles starts with its first order")
+
     def _save(self, *, done: bool) -> None:
         state = {
             "fit": self._link.trainings,
@@ -122,9 +142,10 @@ class StokerCallback(keras.callbacks.Callback):
             "epoch": self._epoch,
             "shuffles": self._shuffles,
             "position": self._position.state(),
+            "legs": [tuple(leg) for leg in self._passes.before],
             "logs": self._logs,
             "variables": [variable.numpy() for variable in self._unsaved_variables()],
-            "kept": [{key: getattr(each, key) for key in _MEMORY if hasattr(each, key)} for each in self._keep],
+            "kept": [{key: getattr(each, key) for key in _MEMORY if hasattr(each, key)} for each in self._kept],
         }
         with self._link.checkpoint(state, (weight.numpy() for weight in self.model.trainable_weights)) as folder:
             self.model.save_weights(folder / _FILE)
@@ -136,8 +157,8 @@ class StokerCallback(keras.callbacks.Callback):
         self.model.load_weights(self.run.restored / _FILE)
         for index, variable in enumerate(self._unsaved_variables()):
             variable.assign(saved["variables"][index])
-        for index, each in enumerate(self._keep):
-            vars(each).update(saved["kept"][index])
+        for each, memory in zip(self._kept, saved["kept"]):
+            vars(each).update(memory)
         self._position.catch_up()
         self._to_load, self._logs = None, saved["logs"]
 
@@ -147,7 +168,7 @@ class StokerCallback(keras.callbacks.Callback):
         return [each for each in (*self.model.variables, *self.model.metrics_variables) if id(each) not in weights]
 
 
-def _data_adapter() -> Any:
-    """It seeds each shuffle with its own count of epochs, which ignores `initial_epoch`. Only `fit` holds it."""
+def _locals_of_fit() -> dict[str, Any]:
+    """A callback is shown neither the data nor the other callbacks."""
     fit = next(frame for frame, _ in traceback.walk_stack(None) if "epoch_iterator" in frame.f_code.co_varnames)
-    return fit.f_locals["epoch_iterator"].data_adapter
+    return dict(fit.f_locals)

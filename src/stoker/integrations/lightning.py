@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from stoker.integrations import ranks
 from stoker.integrations.link import Link, curve_name
 from stoker.integrations.position import Position
 
@@ -75,6 +76,8 @@ class StokerCallback(pl.Callback):
         self._position = Position()
         self._has_begun = False
         self._has_stepped = False
+        # Of values that the paused epoch logged, and that have not been logged again since.
+        self._logged_sums: dict[str, dict[str, Any]] = {}
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         if stage != "fit":
@@ -103,6 +106,7 @@ class StokerCallback(pl.Callback):
 
     def on_train_epoch_end(self, *_: Any) -> None:
         self._link.end("epoch")
+        self._logged_sums.clear()
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         if not trainer.sanity_checking:
@@ -135,6 +139,9 @@ class StokerCallback(pl.Callback):
         self._has_begun = True
         if saved := self._link.saved:
             self._position.rewind(saved["position"])
+            self._link.check_workers(loaders)
+            if "sums" in saved:
+                self._restore_sums(trainer, saved["sums"][ranks.rank()])
             # Else Lightning would go on making up for the restart, and skip a plateau scheduler's step.
             for loop in (trainer.fit_loop, trainer.fit_loop.epoch_loop, trainer.fit_loop.epoch_loop.val_loop):
                 loop.on_iteration_done()
@@ -153,7 +160,33 @@ class StokerCallback(pl.Callback):
         advance(fetcher)
         self._has_stepped = not trainer.fit_loop._should_accumulate()
 
+    def _sums(self, trainer: Any) -> Any:
+        """The epoch's metrics so far, which Lightning's checkpoint lacks: the logged values', and torchmetrics'."""
+        results = trainer.fit_loop.epoch_loop._results.items()
+        logged = {key: _state_of(each) for key, each in results if each.is_tensor and not each.has_reset}
+        modules = trainer.lightning_module.named_modules()
+        metrics = {name: _state_of(each) for name, each in modules if hasattr(each, "metric_state")}
+        return pl.utilities.move_data_to_device((self._logged_sums | logged, metrics), "cpu")
+
+    def _restore_sums(self, trainer: Any, sums: Any) -> None:
+        self._logged_sums, metrics = pl.utilities.move_data_to_device(sums, trainer.lightning_module.device)
+        for name, state in metrics.items():
+            vars(trainer.lightning_module.get_submodule(name)).update(state)
+        results = trainer.fit_loop.epoch_loop._results
+        update = results.update_metrics
+
+        def go_on(key: str, *args: Any) -> None:
+            # A value's sums only come to be when it is first logged.
+            vars(results[key]).update(self._logged_sums.pop(key, {}))
+            update(key, *args)
+
+        results.update_metrics = go_on
+
     def _save(self, trainer: Any, *, done: bool) -> None:
-        state = {"position": self._position.state(), "done": done}
+        state = {"position": self._position.state(), "sums": ranks.gather(self._sums(trainer)), "done": done}
         with self._link.checkpoint(state, trainer.lightning_module.parameters()) as folder:
             trainer.save_checkpoint(folder / _FILE, weights_only=False)
+
+
+def _state_of(metric: Any) -> dict[str, Any]:
+    return {**metric.metric_state, "_update_count": metric._update_count}

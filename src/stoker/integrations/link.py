@@ -140,6 +140,16 @@ class Link:
             ranks.leave()
             raise SystemExit(0)
 
+    def resumed_inexactly(self, because: str) -> None:
+        """Only this is ever reported, since a script may hold state that nobody saved."""
+        self.run.event("resumed", exact=False, because=because)
+        self.run.notice(f"This resume may not end on the weights of an unbroken run: {because}.")
+
+    def check_workers(self, loaders: Iterable[Any]) -> None:
+        """Call it at a resume."""
+        if any(getattr(loader, "persistent_workers", False) for loader in loaders):
+            self.resumed_inexactly("persistent loader workers start with new random generators")
+
     def diverged(self, what: str) -> StokerError:
         return StokerError(
             f"Found NaN or infinity in the {what} at step {self.run.step}, so training stopped and nothing more was "

@@ -27,24 +27,24 @@ class Position:
         generators = (getattr(holder, "generator", None) for holder in holders)
         self._own_generators: list[Any] = [each for each in generators if hasattr(each, "get_state")]
         self.batches = 0
-        self._at_start = self._at_checkpoint = self._generator_states()
+        self._at_start = self._at_checkpoint = self.generators()
 
     def state(self) -> list[Any]:
         """Every rank must ask."""
-        return ranks.gather((self.batches, self._at_start, self._generator_states()))
+        return ranks.gather((self.batches, self._at_start, self.generators()))
 
     def rewind(self, state: list[Any]) -> None:
         """Go back to the start of the saved pass. Then make the iterator, drop `batches` of it, and `catch_up`."""
         if len(state) != (now := len(ranks.gather(None))):
             raise StokerError(f"The checkpoint was made by {len(state)} processes, but {now} are running. Use as many.")
         self.batches, self._at_start, self._at_checkpoint = state[ranks.rank()]
-        self._set_generators(self._at_start)
+        self.set_generators(self._at_start)
 
     def catch_up(self) -> None:
         if self.batches:
-            self._set_generators(self._at_checkpoint)
+            self.set_generators(self._at_checkpoint)
 
-    def _generator_states(self) -> dict[str, Any]:
+    def generators(self) -> dict[str, Any]:
         states = {"python": random.getstate(), "numpy": np.random.get_state()}
         if torch := sys.modules.get("torch"):
             states["torch"] = [each.get_state().numpy() for each in (torch.default_generator, *self._own_generators)]
@@ -52,7 +52,7 @@ class Position:
                 states["cuda"] = torch.cuda.get_rng_state().numpy()
         return states
 
-    def _set_generators(self, states: dict[str, Any]) -> None:
+    def set_generators(self, states: dict[str, Any]) -> None:
         random.setstate(states["python"])
         np.random.set_state(states["numpy"])
         if torch := sys.modules.get("torch"):

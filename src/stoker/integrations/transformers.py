@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from transformers import TrainerCallback
 
 from stoker.integrations import ranks
 from stoker.integrations.link import Link, curve_name
+from stoker.integrations.position import Position
 from stoker.runtime.run import Run
 
 
@@ -24,8 +27,11 @@ def attach(trainer: Any, save_every_steps: int | None = None) -> Run:
         The `Run`.
     """
     link = Link.open(save_every_steps)
-    trainer.add_callback(_StokerCallback(link))
+    trainer.add_callback(_StokerCallback(link, _Batches(trainer, link)))
     train = trainer.train
+    if link.run.restored:
+        # Such as early stopping's patience.
+        trainer.args.restore_callback_states_from_checkpoint = True
 
     def train_on(resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         return train(str(link.run.restored) if link.run.restored else resume_from_checkpoint, *args, **kwargs)
@@ -34,11 +40,77 @@ def attach(trainer: Any, save_every_steps: int | None = None) -> Run:
     return link.run
 
 
+class _Batches:
+    """Gives a resumed Trainer the batches that it would have had, where loading them draws random numbers.
+
+    Its loader is one batch ahead, so the step before the checkpoint is loaded again, with the generators as they were.
+    Workers have generators of their own, so with them the whole epoch so far is.
+    """
+
+    def __init__(self, trainer: Any, link: Link) -> None:
+        self._trainer, self._link, self._saved = trainer, link, link.saved or {}
+        self._pass, self._step = Position(), Position()
+        self._iterator: Any = None
+        self.are_over = False
+        # How many batches of the resumed epoch were passed over without loading them.
+        self._skipped: int | None = None
+        self._after_fetch: dict[str, Any] | None = None
+        # An older Trainer lacks these, and resumes in its own way.
+        if fetch := getattr(trainer, "get_batch_samples", None):
+            trainer.get_batch_samples = partial(self._fetch, fetch)
+        if skip := getattr(trainer, "get_resumed_dataloader", None):
+            trainer.get_resumed_dataloader = partial(self._skip, skip)
+
+    def state(self) -> dict[str, Any]:
+        return {"pass": self._pass.state(), "step": self._step.state()}
+
+    def begin_step(self) -> None:
+        """The Trainer sets the generators back to the checkpoint's after it has fetched the first batches."""
+        if self._after_fetch:
+            self._step.set_generators(self._after_fetch)
+            self._after_fetch = None
+
+    def _skip(self, skip: Callable[[Any, int], Any], loader: Any, count: int) -> Any:
+        passes, arguments = self._saved.get("pass", ()), self._trainer.args
+        if len(passes) != arguments.world_size or passes[0][0] != count:
+            self._link.resumed_inexactly("random numbers that loading draws start from another place")
+            return skip(loader, count)
+        self._skipped = 0 if arguments.dataloader_num_workers else max(0, count - self._saved["step"][0][0] - 1)
+        return skip(loader, self._skipped) if self._skipped else loader
+
+    def _fetch(self, fetch: Callable[..., Any], iterator: Any, count: int, *args: Any, **kwargs: Any) -> Any:
+        if self.are_over:
+            return fetch(iter(()), count, *args, **kwargs)
+        if iterator is not self._iterator:
+            self._iterator = iterator
+            self._pass.begin_pass()
+        if is_resuming := self._skipped is not None:
+            self._catch_up(iterator)
+        self._step.begin_pass()
+        fetched = fetch(iterator, count, *args, **kwargs)
+        self._step.batches = len(fetched[0])
+        self._pass.batches += self._step.batches
+        if is_resuming:
+            self._after_fetch = self._step.generators()
+        return fetched
+
+    def _catch_up(self, iterator: Any) -> None:
+        last = self._saved["step"][0][0]
+        self._pass.rewind(self._saved["pass"])
+        for _ in range(self._pass.batches - last - (self._skipped or 0)):
+            next(iterator)
+        self._step.rewind(self._saved["step"])
+        for _ in range(last):
+            next(iterator)
+        self._step.catch_up()
+        self._skipped = None
+
+
 class _StokerCallback(TrainerCallback):
     """Each checkpoint that the Trainer writes becomes the run's. It asks for more when Stoker needs one."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, batches: _Batches) -> None:
+        self._link, self._batches = link, batches
         self._is_training = self._has_asked = False
         self._wanted_there: Path | None = None
 
@@ -46,8 +118,15 @@ class _StokerCallback(TrainerCallback):
         self._link.begin_only_training()
         self._is_training = True
         self._link.plan(state.max_steps)
+        # Left alone, the Trainer would go on after an early stop, or make one more step after `max_steps`.
+        if (self._link.saved or {}).get("ended_plan") == state.max_steps:
+            control.should_training_stop = self._batches.are_over = True
+        elif self._link.saved is not None:
+            loader = kwargs["train_dataloader"]
+            self._link.check_workers([getattr(loader, "base_dataloader", loader)])
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._batches.begin_step()
         self._link.begin("epoch", int(state.epoch or 0) + 1)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -58,7 +137,9 @@ class _StokerCallback(TrainerCallback):
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._link.end("epoch")
-        if control.should_training_stop:
+        if self._batches.are_over:
+            control.should_log = control.should_evaluate = control.should_save = False
+        elif control.should_training_stop:
             self._ask(control)
         else:
             self._ask_if_due(control)
@@ -88,7 +169,8 @@ class _StokerCallback(TrainerCallback):
         is_wanted_there = source == self._wanted_there
         self._has_asked = False
         ranks.wait_for_all()
-        with self._link.checkpoint({}, kwargs["model"].parameters()) as folder:
+        own = {**self._batches.state(), "ended_plan": state.max_steps if control.should_training_stop else None}
+        with self._link.checkpoint(own, kwargs["model"].parameters()) as folder:
             if ranks.rank() == 0:
                 # No hard links, since the Trainer may write over its files.
                 transfer = shutil.copy if is_wanted_there else shutil.move

@@ -6,9 +6,7 @@ from tests.integrations.frameworks import (
     pausing,
     test_estimator,
     test_ignite,
-    test_keras,
     test_lightning,
-    test_transformers,
 )
 from tests.lab import REPOSITORY
 
@@ -29,20 +27,14 @@ def measure(name, train):
                 worker.terminate()
                 worker.join()
 
-    report(name, pausing.undisturbed(attempt)[0], pausing.paused_at_every_step(attempt)[0])
+    weights, run = pausing.paused_at_every_step(attempt)
+    assert "persistent" in pausing.why_inexact(run)
+    report(name, pausing.undisturbed(attempt)[0], weights)
 
 
 def test_persistent_workers():
     measure("Ignite, persistent workers", lambda: test_ignite.train(workers=1, persistent=True))
     measure("Lightning, persistent workers", lambda: test_lightning.train(workers=1, persistent=True))
-
-
-def test_keras_with_a_pass_that_spans_epochs():
-    measure("Keras, steps_per_epoch", lambda: test_keras.train(steps_per_epoch=2))
-
-
-def test_transformers_with_random_draws_in_the_dataset():
-    measure("Transformers, random masking", lambda: test_transformers.train(masks=True))
 
 
 def test_estimator_with_dropout(lab):

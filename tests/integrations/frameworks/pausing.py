@@ -103,6 +103,11 @@ def points(run, name):
     return list(zip(flat[::3], flat[2::3], strict=True))
 
 
+def why_inexact(run):
+    """What its last attempt reported."""
+    return "".join(each["because"] for each, _ in read_journal(run.attempt.journal) if each["kind"] == "resumed")
+
+
 class Jittered(torch.utils.data.Dataset):
     """Draws random numbers as it loads, as augmentation does."""
 

@@ -1,3 +1,5 @@
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -27,19 +29,33 @@ def train(fits=1, loader=False, steps_per_epoch=None):
     data |= {"validation_data": (points, labels), "shuffle": not loader, "steps_per_epoch": steps_per_epoch}
     for _ in range(fits):
         model.compile(keras.optimizers.Adam(0.1), "sparse_categorical_crossentropy")
-        model.fit(**data, epochs=3, verbose=0, callbacks=[plateau, callback := StokerCallback(keep=[plateau])])
+        model.fit(**data, epochs=3, verbose=0, callbacks=[plateau, callback := StokerCallback()])
     model.evaluate(points, labels, verbose=0, callbacks=[callback])
     return model.get_weights()
 
 
-@pytest.mark.parametrize("options", [{"fits": 2}, {"loader": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"fits": 2}, {"loader": True}, {"steps_per_epoch": 2}, {"steps_per_epoch": 2, "loader": True}], ids=str
+)
 def test_a_pause_at_any_step_changes_nothing(options):
     expected, alone = pausing.undisturbed(lambda: train(**options))
     weights, run = pausing.paused_at_every_step(lambda: train(**options))
-    assert run.attempt.number > run.step == alone.step == 12 * options.get("fits", 1)
+    assert run.attempt.number > run.step == alone.step == 3 * options.get("steps_per_epoch", 4) * options.get("fits", 1)
     assert pausing.largest_difference(weights, expected) == 0
+    assert not pausing.why_inexact(run)
     for name in ("train/loss", "val/loss", "test/loss"):
         assert pausing.points(run, name) == pausing.points(alone, name) != []
+
+
+def test_an_endless_generator_that_starts_again_is_reported():
+    def fit():
+        model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        endless = ((np.full((4, 2), number / 10), np.ones(4)) for number in itertools.count())
+        model.fit(endless, epochs=2, steps_per_epoch=2, shuffle=False, verbose=0, callbacks=[StokerCallback()])
+
+    _, run = pausing.paused_at_every_step(fit)
+    assert "starts again from its beginning" in pausing.why_inexact(run)
 
 
 def test_a_finished_run_does_not_train_again():

@@ -1,6 +1,7 @@
 import lightning
 import pytest
 import torch
+import torchmetrics
 
 import stoker
 from stoker.integrations.lightning import StokerCallback, StokerLogger
@@ -21,9 +22,12 @@ class Module(lightning.LightningModule):
     def __init__(self, rate):
         super().__init__()
         self.layers, self.rate = pausing.small_network(), rate
+        self.accuracy = torchmetrics.Accuracy("multiclass", num_classes=2)
 
     def training_step(self, batch):
-        self.log("train_loss", loss := torch.nn.functional.cross_entropy(self.layers(batch[0]), batch[1]))
+        self.log("train_loss", loss := torch.nn.functional.cross_entropy(scores := self.layers(batch[0]), batch[1]))
+        self.accuracy.update(scores, batch[1])
+        self.log_dict({"train_mean": loss, "train_accuracy": self.accuracy}, on_step=False, on_epoch=True)
         return loss
 
     def validation_step(self, batch):
@@ -59,7 +63,8 @@ def test_a_pause_at_any_step_changes_nothing(options):
     weights, run = pausing.paused_at_every_step(lambda: train(**options))
     assert run.attempt.number == run.step == alone.step
     assert pausing.largest_difference(weights, expected) == 0
-    for name in ("train/loss", "val/loss"):
+    assert not pausing.why_inexact(run)
+    for name in ("train/loss", "train/mean", "train/accuracy", "val/loss"):
         assert pausing.points(run, name) == pausing.points(alone, name) != []
 
 

@@ -184,6 +184,17 @@ def test_examples_that_were_also_trained_on_are_scored_apart(workshop, brief, tm
         assert evaluation["without_leaks"]["loss"] > evaluation["loss"]
 
 
+def test_a_run_and_an_evaluation_both_match_a_conversation_by_its_last_answer(workshop, base, colours, tmp_path):
+    rows = [json.loads(line)["messages"] for line in colours.read_text().splitlines()][:24]
+    # Nothing could foretell the first answers of the test.
+    for split, first in (("train", "blue"), ("test", "zebra")):
+        write_rows(
+            tmp_path / f"{split}.jsonl", [chat(row[1]["content"], first, "now snow", "pure white") for row in rows]
+        )
+    loop = workshop.train(tmp_path, model=base(), **LEARNS | {"steps": 60, "batch_size": 4})
+    assert loop.scores["test/exact_match"] == workshop.evaluate(loop.run.id)["exact_match"] == 1
+
+
 def test_plain_text_has_a_loss_but_no_exact_match(workshop, base, tmp_path):
     (book := tmp_path / "book.txt").write_text(
         "".join(f"{n}: the sky is blue and the grass is green.\n\n" for n in range(300))

@@ -1,7 +1,7 @@
 """What a validation reports beside the loss. Ranks add up the states that `summed` names."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class _Mean:
@@ -16,19 +16,20 @@ class _Mean:
 
 
 class ExactMatch(_Mean):
-    """The share of examples in which every target is the likeliest token, so that greedy decoding would write them."""
+    """The share of last answers whose every token is the likeliest, so that greedy decoding would write them."""
 
-    def update(self, outcome: tuple[Tensor, Tensor], ends: Tensor) -> None:
-        misses = (~outcome[0]).cumsum(0).index_select(0, ends - 1)
-        self.total += (misses.diff(prepend=misses.new_zeros(1)) == 0).sum()
-        self.count += len(ends)
+    def update(self, outcome: tuple[Tensor, Tensor], answers: Tensor) -> None:
+        """Each row of `answers` says where one starts and ends among the targets."""
+        misses = nn.functional.pad((~outcome[0]).cumsum(0), (1, 0))
+        self.total += (misses.index_select(0, answers.flatten()).view(-1, 2).diff() == 0).sum()
+        self.count += len(answers)
 
     def compute(self) -> Tensor:
         return self.total / self.count
 
 
 class Perplexity(_Mean):
-    def update(self, outcome: tuple[Tensor, Tensor], ends: Tensor) -> None:
+    def update(self, outcome: tuple[Tensor, Tensor], answers: Tensor) -> None:
         hits, loss = outcome
         self.total += loss
         self.count += len(hits)

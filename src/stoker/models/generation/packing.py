@@ -42,6 +42,8 @@ class Batch(NamedTuple):
     targets: Tensor
     ends: Tensor
     """For each example, how many targets there are up to its end."""
+    last_answers: Tensor
+    """For each example, how many targets there are before its last answer."""
     positions: Tensor | None = None
     rows: tuple[Tensor, ...] = ()
     """For attention: the places of each example's tokens, in groups of like length."""
@@ -101,13 +103,15 @@ def _rows(places: list[NDArray[Any]]) -> list[NDArray[Any]]:
     return groups
 
 
-def _targets(examples: Sequence[Example], places: list[NDArray[Any]]) -> tuple[Tensor, Tensor, Tensor]:
+def _targets(examples: Sequence[Example], places: list[NDArray[Any]]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Tokens are chosen by position, never by id: the padding token is often the one that ends an answer."""
     chosen = [np.flatnonzero(each.learnt[1:]) for each in examples]
+    ends = np.cumsum([len(own) for own in chosen])
     return (
         _tensor(np.concatenate([where[own] for where, own in zip(places, chosen, strict=True)])),
         _tensor(np.concatenate([each.tokens[own + 1] for each, own in zip(examples, chosen, strict=True)])),
-        _tensor(np.cumsum([len(own) for own in chosen])),
+        _tensor(ends),
+        _tensor(ends - [each.learnt[::-1].argmin() for each in examples]),
     )
 
 

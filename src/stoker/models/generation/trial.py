@@ -92,7 +92,8 @@ class GenerationTrial(Trial):
         values = {"loss": loss / count, "weight": count}
         if torch.is_grad_enabled():
             return values
-        return {**values, "preds": (likeliest == batch.targets, loss), "target": batch.ends}
+        answers = torch.stack([batch.last_answers, batch.ends], 1)
+        return {**values, "preds": (likeliest == batch.targets, loss), "target": answers}
 
     def reduce_memory(self) -> None:
         if self._checkpointing is None and not self.network.recomputes:

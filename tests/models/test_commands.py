@@ -69,6 +69,7 @@ def test_an_exported_bundle_predicts_and_trains(shared_lab, learned, shapes):
     image = shapes / "stripes" / "003.png"
     assert shared_lab.json("predict", "shapes.safetensors", image) == shared_lab.json("predict", learned["id"], image)
     assert "Name some" in shared_lab.cli("evaluate", "shapes.safetensors", status=2).stderr
+    assert shared_lab.client.evaluate(shared_lab.work / "shapes.safetensors", shapes)["leaked"] is None
     run = shared_lab.json("train", shapes, "model=shapes.safetensors", "steps=1")
     assert run["summary"]["test/accuracy"] == 1
 

@@ -18,6 +18,8 @@ from stoker.models.vision.export import export_bundle
 from stoker.models.vision.prediction import predict
 from stoker.models.vision.trained import Trained
 from stoker.tasks.classification.head import Head
+from tests.datasets.samples import write
+from tests.datasets.test_near_duplicates import photo
 from tests.tasks.discs import write_discs
 from tests.training.helpers import records
 from tests.vision.test_classifier import same
@@ -79,6 +81,15 @@ def test_a_grey_image_saved_as_colour_gets_the_same_answer(studio, digits, tmp_p
     Image.open(grey).convert("RGB").save(colour := tmp_path / "colour.png")
     first, second = (next(predict(studio.trained(loop.run.id), [("", file)])) for file in (grey, colour))
     assert first == second and first["unfamiliar"] is False
+
+
+def test_a_convolutional_network_vouches_for_no_photo(studio, tmp_path):
+    for number in range(24):
+        write(tmp_path / f"photos/{number % 2}/{number}.png", np.asarray(photo(number, (72, 72))))
+    write(tmp_path / "noise.png", np.random.default_rng(0).integers(256, size=(72, 72, 3), dtype=np.uint8))
+    loop = studio.train(tmp_path / "photos", model="lenet", steps=2)
+    known = tmp_path / "photos" / loop.trial.dataset.split("train").paths[0]
+    assert marks(studio.trained(loop.run.id), [known, tmp_path / "noise.png"]) == [None, True]
 
 
 @pytest.mark.parametrize(("count", "copies"), [(60, 1), (600, 1), (60, 5)])

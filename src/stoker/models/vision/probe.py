@@ -47,8 +47,12 @@ def infer(network: nn.Module, inputs: Tensor, pixels: Tensor, *, frozen: bool) -
 
 def _frozen_views(network: nn.Module, features: Tensor) -> list[Tensor]:
     """They need no more than the features, which are cached."""
-    is_convolutional = sum(isinstance(each, nn.Conv2d) for each in network.modules()) > 1
-    return [normalize(features), *([_roots(features)] if is_convolutional else [])]
+    return [normalize(features), *([_roots(features)] if is_convolutional(network) else [])]
+
+
+def is_convolutional(network: nn.Module) -> bool:
+    """A vision transformer has one convolution, which cuts its patches."""
+    return sum(isinstance(each, nn.Conv2d) for each in network.modules()) > 1
 
 
 def _roots(features: Tensor) -> Tensor:

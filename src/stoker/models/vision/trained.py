@@ -1,6 +1,6 @@
 """A trained model, ready to answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -21,13 +21,15 @@ from stoker.models.trained import TrainedModel, Uninitialized, finite
 from stoker.models.vision import networks
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
-from stoker.models.vision.probe import ImageProbe, infer
+from stoker.models.vision.probe import ImageProbe, infer, is_convolutional
 from stoker.models.vision.samples import Samples
 from stoker.models.vision.saved import Saved, read_checkpoint, read_file
 from stoker.training import devices
 
 # The mean gap between a pixel's channels, of 255, that compression or a scanner may give a grey image.
 _MOST_TINT = 8
+# Larger images in colour may be photos.
+_LARGEST_ICON = 64
 _PIXELS_AT_ONCE = 16 * 224**2
 
 
@@ -82,7 +84,10 @@ class Trained(TrainedOnImages):
         known, stored = self.familiarity, torch.tensor(np.stack([preparation.finish(each) for each in pixels]))
         with self._quickly():
             outputs, _, views = infer(self.model, self._inputs(stored), stored, frozen=not known or known.frozen)
-        marks = known.unfamiliar(views) if known else [None] * len(pixels)
+        marks: Sequence[bool | None] = known.unfamiliar(views) if known else [None] * len(pixels)
+        if preparation.channels == 3 and preparation.size > _LARGEST_ICON and is_convolutional(self.model):
+            # Such a network passes most photos of other things, so it can tell a stranger but cannot rule one out.
+            marks = [mark or None for mark in marks]
         # A model takes grey only if all its dataset was. Made grey and padded, a small photo can pass for anything.
         has_colour = (
             np.ptp(pixels, axis=3).mean((1, 2)) > _MOST_TINT if preparation.channels == 1 else [False] * len(pixels)

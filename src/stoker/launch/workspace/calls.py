@@ -62,7 +62,9 @@ SHAPES = {
 
 # A plain open for reading and a plain stat are most of what a data loader does, and they never wait.
 _ONLY_WITH: dict[Action, int] = {"open": WRITING | os.O_NOFOLLOW | os.O_DIRECTORY, "stat": AT_SYMLINK_NOFOLLOW}
+# No program counts on these to end a wait, as it may on SIGALRM or SIGINT.
+_NEVER_INTERRUPTING = (signal.SIGCHLD, signal.SIGPROF, signal.SIGVTALRM)
 WATCHED = {
-    name: Test(shape.flags, _ONLY_WITH[shape.action]) if shape.flags and shape.action in _ONLY_WITH else None
+    name: Test(shape.flags, (_ONLY_WITH[shape.action],)) if shape.flags and shape.action in _ONLY_WITH else None
     for name, shape in SHAPES.items()
-} | {"rt_sigaction": Test(0, signal.SIGCHLD, is_exact=True)}
+} | {"rt_sigaction": Test(0, _NEVER_INTERRUPTING, is_exact=True)}

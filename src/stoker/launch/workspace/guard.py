@@ -336,7 +336,7 @@ class Guard:
 
 
 def _restart_calls(call: Call) -> int | None:
-    """A handler of SIGCHLD, such as a DataLoader's, would make a waiting `mkdir` fail whenever a child ends."""
+    """A DataLoader's handler of SIGCHLD, or a profiler's of its timer, would make a waiting `mkdir` fail."""
     with suppress(OSError, struct.error):
         handler, flags = struct.unpack("QQ", call.read(1, 16))
         call.fill(1, struct.pack("QQ", handler, flags | _SA_RESTART))

@@ -54,10 +54,10 @@ _AF_UNIX = struct.pack("H", 1)
 
 
 class Test(NamedTuple):
-    """Whether an argument has one of the bits of `value`, or with `is_exact`, equals it."""
+    """Whether an argument has a bit of one of the `values`, or with `is_exact`, equals one."""
 
     argument: int
-    value: int
+    values: tuple[int, ...]
     is_exact: bool = False
 
 
@@ -86,7 +86,8 @@ def listen(calls: Mapping[str, Test | None]) -> int:
             body = [notify]
             if test:
                 jump = _IF_EQUAL if test.is_exact else _IF_ANY_BIT
-                body = [(_LOAD, 0, 0, 16 + 8 * test.argument), (jump, 0, 1, test.value), notify, allow]
+                jumps = [(jump, len(test.values) - at, 0, value) for at, value in enumerate(test.values)]
+                body = [(_LOAD, 0, 0, 16 + 8 * test.argument), *jumps, allow, notify]
             program += [(_IF_EQUAL, 0, len(body), NUMBERS[name]), *body]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in (*program, allow)))
     header = struct.pack("HP", len(program) + 1, ctypes.addressof(code))

@@ -139,6 +139,17 @@ def test_an_archive_shows_its_task_and_takes_a_table_from_beside_it(source, tmp_
     assert survey(DataSpec(path=shutil.make_archive(tmp_path / "train", format, source))).task == "multilabel"
 
 
+def test_an_archive_too_large_to_look_into_is_not_taken_for_classes(source, tmp_path, imported, refusal, monkeypatch):
+    monkeypatch.setattr("stoker.datasets.sources.kinds.GIB", 0)
+    expected = lay_out(source, "{n}.png")
+    table(source / "labels.csv", "{n}.png")
+    assert labels_of(imported(shutil.make_archive(tmp_path / "classes", "gztar", source))) == expected
+    table(source / "labels.csv", "{n}.png", label=lambda n: [n + 0.25])
+    archive = shutil.make_archive(tmp_path / "values", "gztar", source)
+    assert survey(DataSpec(path=archive)).is_guess and "Give task=regression" in refusal(archive)
+    assert imported(archive, task="regression").target.task == "regression"
+
+
 def test_a_names_file_in_an_archive(source, tmp_path, imported):
     expected = lay_out(source, "{n}.png")
     table(source / "train.txt", "{n}.png", header=(), label=lambda n: [n % 3], delimiter=" ")

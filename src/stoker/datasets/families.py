@@ -33,6 +33,8 @@ class Survey:
     """Unknown for an archive."""
     task: str
     input: Input = "image"
+    is_guess: bool = False
+    """Whether only the import can confirm the task."""
 
 
 class Family(Protocol):

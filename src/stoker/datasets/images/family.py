@@ -17,10 +17,11 @@ from stoker.datasets.names import counted
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.previous import Previous
 from stoker.datasets.sources.entries import Shelf, Source
-from stoker.datasets.sources.kinds import find_archive, open_source, tables_in_archive
+from stoker.datasets.sources.kinds import find_archive, is_slow_to_list, open_source, tables_in_archive
 from stoker.datasets.splits import assign_splits, shares_for
 from stoker.datasets.version import DATASET_FORMAT
 from stoker.datasets.writer import mark_near_duplicates, pack
+from stoker.runtime.errors import StokerError
 from stoker.spec.data import DataSpec
 from stoker.tasks.registry import DEFAULT_TASK
 
@@ -44,7 +45,7 @@ def survey(spec: DataSpec) -> Survey:
             fingerprint.update(archive.stamp.encode())
             return _surveyed(spec, tables, fingerprint)
     fingerprint.update(f"{archive.stamp}{'' if task == DEFAULT_TASK else task}".encode())
-    return Survey(fingerprint.hexdigest(), None, task)
+    return Survey(fingerprint.hexdigest(), None, task, is_guess=not spec.task and is_slow_to_list(archive))
 
 
 def _surveyed(spec: DataSpec, source: Source, fingerprint: hashlib.blake2b) -> Survey:
@@ -65,6 +66,7 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         source = open_source(spec, scratch)
         catalog = cleanup.enter_context(closing(Catalog(scratch / "catalog.sqlite", spec)))
         catalog.fill(source)
+        _require_guess(spec, catalog.labels.target.task)
         _leave_out_masks(catalog, source)
         previous = Previous.open(previous_folder, catalog, cleanup)
         if previous:
@@ -87,6 +89,15 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         folder.mkdir()
         pack(folder, catalog, decoder, previous)
     return folder
+
+
+def _require_guess(spec: DataSpec, task: str) -> None:
+    """The survey took a large archive for classes, and a run may have been queued as such."""
+    if not spec.task and task != DEFAULT_TASK and (archive := find_archive(spec)) and is_slow_to_list(archive):
+        raise StokerError(
+            f"The labels in {spec.path} are for {task}, which could not be told before so large an archive was read. "
+            f"Give task={task}. In `stoker train`, the key is data.task."
+        )
 
 
 def _leave_out_masks(catalog: Catalog, source: Source) -> None:

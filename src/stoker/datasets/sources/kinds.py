@@ -48,14 +48,12 @@ def open_source(spec: DataSpec, scratch: Path, columns: Sequence[str] = (), *, p
     archive = Archive(store, file._replace(path=spec.path), scratch, keeps, spec.encoding)
     source = read_folder(spec, archive, columns)
     source.notes += archive.notes
-    if isinstance(source, Lists) and _is_slow_to_list(file):
-        source.notes.append("The archive is too large to tell its task from. Unless it holds classes, name the task.")
     return _checked(spec, source)
 
 
 def tables_in_archive(spec: DataSpec, archive: File, scratch: Path) -> Lists | None:
     """A quick look, which unpacks no image. None if the archive has class folders, or only an import can tell."""
-    if _is_slow_to_list(archive):
+    if is_slow_to_list(archive):
         return None
     with suppress(ArchiveError):
         source = open_source(spec, scratch, pixels=False)
@@ -78,7 +76,7 @@ def files_of(spec: DataSpec) -> list[str]:
     return [*texts, *(entry.file.location for entry in entries if entry.file.location)]
 
 
-def _is_slow_to_list(archive: File) -> bool:
+def is_slow_to_list(archive: File) -> bool:
     """A compressed tar must be read through."""
     return archive.size > GIB and not archive.path.lower().endswith((".zip", ".tar"))
 

@@ -51,7 +51,7 @@ class Source:
             upload = UploadFolder.holding(edit.home, self.spec.path)
             source = upload.origin(self.spec.path) if upload else self.spec.path
             user, bounds = self.person.name, self.person.bounds(edit.home)
-            spec = self.spec.model_copy(update={"task": self.found.task})
+            spec = self.spec.model_copy(update={"task": None if self.found.is_guess else self.found.task})
             content = _content(edit.home, self.found)
             return datasets.add(edit, spec, content, name=name, source=source, user=user, bounds=bounds)
         row = find_dataset(edit.session, self.spec.path)

@@ -27,6 +27,7 @@ def test_every_key_of_the_spec_is_a_field_with_an_explanation():
     assert [key for key, field in fields.items() if not field["description"]] == []
     assert (fields["class_weights"]["group"], fields["class_weights"]["tasks"]) == ("For this task", ["classification"])
     assert fields["optimizer.momentum"]["only_for"] == ["sgd", "nesterov", "rmsprop"]
+    assert (fields["schedule.min_lr"]["only_for"], fields["parallel.alpha"]["only_for"]) == (None, ["easgd"])
     assert (fields["epochs"]["kinds"], fields["trial"]["kinds"]) == (["data", "trial"], ["trial"])
 
 
@@ -159,6 +160,10 @@ def test_numbers_stay_as_they_were_typed():
     written = draft({"yaml": draft({"fields": fields})["yaml"]})
     assert {key: text for key, text in written["fields"].items() if text} == fields
     assert written["spellings"]["params.v"] == {"1.1": "1.10"}
+
+
+def test_a_flat_spec_has_a_line_for_each_key():
+    assert draft({"fields": {"command": "a", "seed": "1"}})["yaml"] == "command: a\nseed: 1\n"
 
 
 def test_a_guest_is_told_before_submitting():

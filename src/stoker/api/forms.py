@@ -71,6 +71,8 @@ class Draft(TypedDict):
     schedule: SchedulePreview | None
     # Names for `model.name` that suit the dataset, by heading.
     networks: dict[str, list[str]]
+    # Keys that the dataset's models have no use for.
+    idle: list[str]
 
 
 class AugmentRequest(TypedDict):

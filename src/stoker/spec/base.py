@@ -1,11 +1,10 @@
 """What all parts of a spec share: unknown keys are refused, and every problem is told in a user's words."""
 
-import ast
 import inspect
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -13,6 +12,9 @@ from pydantic_core import ErrorDetails
 
 from stoker.runtime.errors import StokerError, did_you_mean
 from stoker.spec.limits import MAX_SPEC_BYTES, MAX_SPEC_DEPTH, MAX_SPEC_VALUES
+
+# A key of a class, whose type may take several lines, and the text under it.
+_DESCRIBED = re.compile(r'\n {4}(\w+): .*(?:\n {4}[ )\]].*)*\n {4}r?"""((?s:.*?))"""')
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -81,13 +83,12 @@ class Section(BaseModel):
     @classmethod
     def descriptions(cls) -> dict[str, str]:
         """The text under each key. pydantic can collect these too, but then every start pays for reading the source."""
-        sources = [inspect.getsource(each) for each in cls.__mro__[: -len(Section.__mro__)] if each.__annotations__]
-        body = [line for source in sources for line in ast.parse(source).body[0].body]  # type: ignore[attr-defined]
-        return {
-            ast.unparse(key.target): " ".join(ast.literal_eval(text.value).split())
-            for key, text in pairwise(body)
-            if isinstance(key, ast.AnnAssign) and isinstance(text, ast.Expr)
-        }
+        texts = {}
+        for each in (each for each in cls.__mro__[: -len(Section.__mro__)] if each.__annotations__):
+            # Not with `ast`, which in Python 3.11 fails now and then beside other threads.
+            body = inspect.getsource(sys.modules[each.__module__]).partition(f"\nclass {each.__name__}(")[2]
+            texts |= {key: " ".join(text.split()) for key, text in _DESCRIBED.findall(re.split(r"\n\S", body)[0])}
+        return texts
 
     @classmethod
     def parse(cls, value: Any) -> Self:

@@ -15,6 +15,9 @@ _KEYS: dict[Input, set[str]] = {
     "text": {"data.text_column", "model.revision", "model.trust_remote_code", "model.max_length"},
 }
 
+# Of the keys of its input, those that a family of datasets has no use for.
+IDLE_KEYS = {"generation": ("ema", "compile", "model.freeze"), "dense": ("augment.mixup",)}
+
 
 def input_of(key: str) -> Input | None:
     """None for a dotted key that both take."""

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from stoker.spec import deepspeed
 from stoker.spec.base import Count, KeyProblem, Positive, Section, Whole
 
-_ONLY_FOR = {"sync_every": "easgd", "alpha": "easgd", "config": "deepspeed"}
+ONLY_FOR = {"sync_every": "easgd", "alpha": "easgd", "config": "deepspeed"}
 
 
 class ParallelSpec(Section):
@@ -28,7 +28,7 @@ class ParallelSpec(Section):
 
     @model_validator(mode="after")
     def _keys_have_effect(self) -> Self:
-        for key, strategy in _ONLY_FOR.items():
+        for key, strategy in ONLY_FOR.items():
             if getattr(self, key) is not None and self.strategy != strategy:
                 raise KeyProblem(key, f"has an effect only when parallel.strategy is {strategy}")
         deepspeed.check(self.config or {})

@@ -161,7 +161,8 @@ def _yaml() -> YAML:
 def to_yaml(values: Mapping[str, Any]) -> str:
     text, yaml = io.StringIO(), _yaml()
     # Only the innermost collections go on one line, and never the whole file.
-    yaml.default_flow_style = None if any(isinstance(each, dict | list) for each in values.values()) else False
+    is_nested = any(isinstance(each, dict | list) for each in values.values())
+    yaml.representer.default_flow_style = None if is_nested else False
     yaml.dump(dict(values), text)
     return text.getvalue()
 

@@ -39,16 +39,16 @@ function Items({ block, source }: Parameters<typeof Gallery>[0]) {
   return <Stored source={source} items={items} caption={caption} />;
 }
 
-const SideBySide = ({ title, columns, items }: Schemas["GalleryBlock"]) => (
-  <div role="region" aria-label={title} tabIndex={0} style={{ maxHeight: 560, overflow: "auto" }}>
-    <Table
-      layout="fixed"
-      miw={560}
-      styles={{ td: { whiteSpace: "pre-wrap", overflowWrap: "anywhere", verticalAlign: "top" } }}
-      data={{ head: ["text", ...columns], body: items.map(({ text, cells }) => [text, ...cells]) }}
-    />
-  </div>
-);
+/** On a phone the cells of a row stand under each other, each after its column's name. */
+const SideBySide = ({ title, columns, items }: Schemas["GalleryBlock"]) => {
+  const head = ["text", ...columns];
+  const cell = (text: string | undefined, place: number) => <div data-column={head[place]}>{text}</div>;
+  return (
+    <div className="side-by-side" role="region" aria-label={title} tabIndex={0}>
+      <Table layout="fixed" data={{ head, body: items.map(({ text, cells }) => [text, ...cells].map(cell)) }} />
+    </div>
+  );
+};
 
 const Texts = ({ items, caption }: Captioned) => (
   <TextList

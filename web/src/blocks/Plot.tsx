@@ -7,7 +7,8 @@ import { Captions, ImagesDialog, type Source } from "../datasets/images";
 import { count } from "../lib/format";
 
 const LARGEST = 520;
-const MARGIN = { left: 72, bottom: 44, other: 12 };
+const MARGIN = { bottom: 44, other: 12 };
+const DIGIT_WIDTH = 7;
 // How near to a point, in pixels, a click chooses it.
 const REACH = 8;
 
@@ -19,10 +20,13 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
   const [least, most] = [Math.min(...x, ...y), Math.max(...x, ...y)];
   const room = (most - least || Math.abs(most) || 1) / 25;
   const [low, high] = [least - room, most + room];
-  const side = Math.max(100, Math.min(LARGEST, width) - MARGIN.left - MARGIN.other);
+  const { ticks, text } = ticksOf(low, high);
+  const tickWidth = DIGIT_WIDTH * (1 + Math.max(...ticks.map((tick) => text(tick).length)));
+  const indent = tickWidth + 20;
+  const side = Math.max(100, Math.min(LARGEST, width) - indent - MARGIN.other);
   const across = (value: number) => (side * (value - low)) / (high - low);
   const down = (value: number) => side - across(value);
-  const { ticks, text } = ticksOf(low, high);
+  const labelEvery = Math.ceil((ticks.length * tickWidth) / side);
   const values = (place: number) => [y, x].map((axis) => text(axis[place] ?? NaN));
   const points = x.map((value, place) => ({ place, cx: across(value), cy: down(y[place] ?? NaN) }));
 
@@ -30,7 +34,7 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
   const choose = ({ clientX, clientY, currentTarget }: MouseEvent) => {
     const { left, top } = currentTarget.getBoundingClientRect();
     const distance = ({ cx, cy }: (typeof points)[number]) =>
-      Math.hypot(cx + MARGIN.left + left - clientX, cy + MARGIN.other + top - clientY);
+      Math.hypot(cx + indent + left - clientX, cy + MARGIN.other + top - clientY);
     const near = points.filter((point) => distance(point) <= REACH).sort((a, b) => distance(a) - distance(b));
     setChosen(near.map(({ place }) => place));
   };
@@ -42,16 +46,16 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
           className="plot"
           role="img"
           aria-label={title}
-          width={MARGIN.left + side + MARGIN.other}
+          width={indent + side + MARGIN.other}
           height={MARGIN.other + side + MARGIN.bottom}
           onClick={choose}
         >
-          <g transform={`translate(${MARGIN.left} ${MARGIN.other})`} textAnchor="middle">
-            {ticks.map((tick) => (
+          <g transform={`translate(${indent} ${MARGIN.other})`} textAnchor="middle">
+            {ticks.map((tick, place) => (
               <g key={tick}>
                 <path d={`M0 ${down(tick)}h${side}M${across(tick)} 0v${side}`} stroke="var(--line)" />
                 <text x={across(tick)} y={side + 16}>
-                  {text(tick)}
+                  {place % labelEvery === 0 && text(tick)}
                 </text>
                 <text x={-6} y={down(tick) + 4} textAnchor="end">
                   {text(tick)}
@@ -61,7 +65,7 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
             <text x={side / 2} y={side + 36}>
               {x_label}
             </text>
-            <text transform={`translate(${12 - MARGIN.left} ${side / 2}) rotate(-90)`}>{y_label}</text>
+            <text transform={`translate(${12 - indent} ${side / 2}) rotate(-90)`}>{y_label}</text>
             <path d={`M0 ${side}L${side} 0`} stroke="currentColor" strokeDasharray="4 4" />
             {points.map(({ place, ...centre }) => (
               <circle key={place} {...centre} r={points.length > 500 ? 2.5 : 4}>

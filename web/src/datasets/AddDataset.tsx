@@ -1,6 +1,6 @@
 import { Button, Modal, Stack, TextInput } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
-import { useMutation } from "@tanstack/react-query";
+import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { FileArchive, Folder, Server, SlidersHorizontal } from "lucide-react";
 import { useState } from "react";
 import { answer, api, type Dataset, Refusal } from "../api/client";
@@ -20,6 +20,7 @@ import { folderOf, send, type Source } from "./source";
 const inData = (key: string) => key.replace("data.", "");
 
 export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void }) {
+  const queries = useQueryClient();
   const [isBrowsing, browser] = useDisclosure();
   const [showsOptions, { toggle }] = useDisclosure();
   const [options, setOptions] = useState<Record<string, string>>({});
@@ -58,6 +59,8 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
       }
       const dataset = await answer(api.POST("/api/datasets", { body: { data, name: nameFor(found) } }));
       setSource(null);
+      // Whoever is told of it looks for it in the list.
+      await queries.invalidateQueries({ queryKey: ["datasets"] });
       onAdded(dataset);
     },
   });

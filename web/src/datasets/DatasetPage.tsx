@@ -108,13 +108,13 @@ function Contents({ dataset }: Of) {
   const isText = dataset.input === "text";
   const table = (title: string, columns: string[], rows: string[][]): Block[] =>
     rows.length ? [{ kind: "table", title, about: "", columns, rows }] : [];
+  const left = table(
+    isText ? "Skipped texts" : "Skipped files",
+    [isText ? "text" : "file", "why"],
+    skipped.map(({ path, reason }) => [path, reason]),
+  );
   const blocks = [
     ...dataset.blocks,
-    ...table(
-      isText ? "Skipped texts" : "Skipped files",
-      [isText ? "text" : "file", "why"],
-      skipped.map(({ path, reason }) => [path, reason]),
-    ),
     ...table(
       "Duplicates",
       isText ? ["text", "is repeated at"] : ["file", "has the same pixels as"],
@@ -142,6 +142,7 @@ function Contents({ dataset }: Of) {
         />
       </Panel>
       {dataset.notes.length > 0 && <Note tone="paused">{dataset.notes.join("\n")}</Note>}
+      {left.length > 0 && <Blocks of={left} />}
       {dataset.templated && <Tokens dataset={dataset} />}
       <Gallery dataset={dataset} />
       <Blocks of={blocks} source={{ dataset: dataset.id, split: "train" }} />

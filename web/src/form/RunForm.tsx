@@ -42,7 +42,7 @@ export function RunForm({ context, start }: { context: Context; start: Start }) 
     ...fields,
     draft: draft.data,
     dataset: findDataset(context.datasets, typed["data.path"]),
-    fields: shownFields(fields, context),
+    fields: shownFields(fields, context).filter(({ key }) => key in typed || !draft.data?.idle.includes(key)),
     set: writing.set,
     problem: (key) => problemAt(problems, key),
   };

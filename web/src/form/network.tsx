@@ -11,6 +11,9 @@ import { useRights } from "../people/rights";
 import type { Form } from "./draft";
 import { SpecField } from "./Field";
 
+// Your own code builds its network.
+const FIRST_WEIGHTS = { label: "First weights", placeholder: "none", description: "A run to start from, as run:ID." };
+
 export function NetworkField({ form }: { form: Form }) {
   const runs =
     useRuns({ filter: `kind=${form.kind}`, state: ["finished"], limit: 20 }).data?.runs.filter(
@@ -24,8 +27,10 @@ export function NetworkField({ form }: { form: Form }) {
     const name = `val/${run.score}`;
     return `${run.name} (${name in run.summary ? `${run.score} ${metric(name, run.summary[name])}` : run.id})`;
   };
+  const field = form.fields.find(({ key }) => key === "model.name");
   return (
     <SpecField
+      {...(field && form.kind !== "data" && { field: { ...field, ...FIRST_WEIGHTS } })}
       form={form}
       name="model.name"
       options={Object.entries(groups).flatMap(([group, items]) => (items.length ? { group, items } : []))}

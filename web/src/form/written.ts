@@ -53,13 +53,14 @@ export const isImportOption = ({ key }: FormField) => /^data\.(?!path$|folds?$)/
 function applies(field: FormField, { kind, typed }: Omit<Fields, "aside">, { datasets }: Context) {
   const { key, kinds, only_for } = field;
   const dataset = findDataset(datasets, typed["data.path"]);
-  const names = (typed[`${sectionOf(key)}.name`] ?? "").split(",").map((name) => name.trim());
+  const names = (typed[`${sectionOf(key)}.name`] ?? typed[`${sectionOf(key)}.strategy`] ?? "")
+    .split(",")
+    .map((name) => name.trim());
   return (
     kinds.includes(kind) &&
     isFor(field, dataset?.task ?? typed["data.task"], dataset?.task ? dataset.input : undefined) &&
     (!only_for || names.every((name) => only_for.includes(name))) &&
-    (!isImportOption(field) || isSource(typed["data.path"])) &&
-    (kind === "data" || sectionOf(key) !== "model" || key === "model.name")
+    (!isImportOption(field) || isSource(typed["data.path"]))
   );
 }
 

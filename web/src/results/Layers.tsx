@@ -23,7 +23,7 @@ export function Layers({ layers }: { layers: Schemas["LayerView"][] }) {
         />
       }
     >
-      <Tiles width={190}>
+      <Tiles width={150}>
         {layers.map((layer, place) => {
           const tensor = layer[side];
           return (

@@ -3,7 +3,7 @@ import { Copy } from "lucide-react";
 import type { ComponentType } from "react";
 import { Link, Navigate, useLocation, useNavigate, useParams } from "react-router";
 import type { RunDetail } from "../api/client";
-import { useRun } from "../api/queries";
+import { useDatasets, useRun } from "../api/queries";
 import { Curves } from "../charts/Curves";
 import { Figures, Loaded, Note, Page, Panel } from "../components/layout";
 import { Ago, Labels, RunProgress, StateBadge, Unused } from "../components/run";
@@ -124,12 +124,13 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
 }
 
 function Origin({ run }: { run: RunDetail }) {
+  const datasets = useDatasets().data;
   return (
     <Group gap="4px 12px">
       <span>
         {run.id} · by {run.user} · <Ago time={run.created} />
       </span>
-      {run.dataset && (
+      {datasets?.some(({ id }) => id === run.dataset) && (
         <Anchor component={Link} to={`/datasets/${run.dataset}`}>
           Dataset
         </Anchor>

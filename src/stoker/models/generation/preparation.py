@@ -19,12 +19,12 @@ from stoker.runtime.errors import StokerError
 from stoker.runtime.files import sync
 from stoker.runtime.run import Run
 from stoker.spec.base import SpecError
+from stoker.spec.input_keys import IDLE_KEYS
 from stoker.spec.model import ModelSpec
 from stoker.spec.run import Spec
 
 _FOLDER = "tokens"
 _ARRAYS = ("tokens", "learnt", "lengths")
-_IDLE_KEYS = ("augment", "ema", "compile")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def discard_tokens(run: Run) -> None:
 def choose_base(spec: Spec, warm_start: Path | None, default_model: str) -> tuple[Pinned, int]:
     """And the adapter's rank. It refuses the keys that would have no effect."""
     asked, given = spec.model or ModelSpec(), spec.dump()
-    idle = [key for key in _IDLE_KEYS if given.get(key)]
+    idle = [key for key in ("augment", *IDLE_KEYS["generation"]) if given.get(key)]
     idle += [f"model.{key}" for key in ("size", "freeze") if getattr(asked, key) is not None]
     if asked.weight_files or asked.code_reference or asked.weights == "none":
         idle.append("model.weights" if asked.weights else "model.name")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from stoker.server.people import permissions
 from stoker.server.people.person import Person
 from stoker.spec.base import Problem, SpecError, require_small
 from stoker.spec.defaults import DATA_RUN_CHOOSES, DATA_RUN_SCHEDULES, with_defaults
-from stoker.spec.input_keys import dotted, require_suited
+from stoker.spec.input_keys import IDLE_KEYS, dotted, require_suited
 from stoker.spec.run import Spec
 from stoker.spec.sweep import settle
 from stoker.spec.task_keys import require_taken
@@ -57,6 +58,7 @@ def draft(
         "defaults": {},
         "schedule": None,
         "networks": networks.suggested(family),
+        "idle": list(IDLE_KEYS.get(family, ())),
     }
     try:
         _foresee(spec := Spec.parse(values), family, answer)
@@ -105,6 +107,9 @@ def _require_suited(spec: Spec, folder: Path, family: str) -> None:
     dataset, searched = open_dataset(folder), spec.search.space if spec.search else {}
     require_taken({*spec.dump(), *searched}, "RunKeys", dataset.target.task)
     require_suited([*dotted(spec.dump()), *searched], dataset.input)
+    for key in set(dotted(spec.dump())).intersection(IDLE_KEYS.get(family, ())):
+        if attrgetter(key)(spec):
+            raise SpecError.at(key, f"does not suit {dataset.target.task}. Remove it.")
     swept = searched.get("model.name", searched.get("model"))
     for name in swept if isinstance(swept, list) else [spec.model and spec.model.name]:
         if isinstance(name, str):

@@ -9,7 +9,9 @@ from stoker.api.runs import Kind
 from stoker.server.forms.layout import group_of, label_of, place_of, placeholder_of
 from stoker.spec.data import DataSpec
 from stoker.spec.input_keys import input_of
+from stoker.spec.model import ModelSpec
 from stoker.spec.optimizer import OptimizerSpec
+from stoker.spec.parallel import ONLY_FOR
 from stoker.spec.run import Spec
 from stoker.spec.schedule import ScheduleSpec
 from stoker.spec.task_keys import takers
@@ -17,6 +19,14 @@ from stoker.spec.task_keys import takers
 _NAMED: dict[str, type[OptimizerSpec | ScheduleSpec]] = {"optimizer": OptimizerSpec, "schedule": ScheduleSpec}
 _TASK_KEYS = takers("RunKeys") | {f"data.{key}": tasks for key, tasks in takers("DataKeys").items()}
 _PATH_KEYS = {f"data.{key}" for key in DataSpec.PATH_KEYS}
+
+# Narrower than `Spec.takes`, since the spec refuses these by checks of their own.
+_KINDS: dict[str, list[Kind]] = {
+    **{f"model.{key}": ["data"] for key in ModelSpec.model_fields if key != "name"},
+    "budget": ["data"],
+    "best.patience": ["data", "trial"],
+    **{f"parallel.{key}": ["data", "trial"] for key in ONLY_FOR},
+}
 
 
 @cache
@@ -51,7 +61,7 @@ def _field(key: str, text: str, described: dict[str, Any], kinds: list[Kind], on
         "placeholder": placeholder_of(key),
         "options": [*options, "none"] if key == "augment.flip" else options,
         "shape": _shape(key, types),
-        "kinds": kinds,
+        "kinds": _KINDS.get(key, kinds),
         "tasks": _TASK_KEYS.get(key),
         "input": input_of(key),
         "only_for": only_for,
@@ -69,8 +79,11 @@ def _options(described: dict[str, Any]) -> list[str]:
 
 
 def _takers(key: str, inner: str) -> list[str] | None:
+    if key == "parallel" and inner in ONLY_FOR:
+        return [ONLY_FOR[inner]]
     if not (section := _NAMED.get(key)):
         return None
     names = _options(section.model_json_schema()["properties"]["name"])
     takers = [name for name in names if inner in section.parse(name).completed().dump()]
-    return None if takers == names else takers
+    # One that has no default is for all.
+    return None if takers in (names, []) else takers

@@ -47,6 +47,9 @@ _LABELS = {
     "ema": "Moving average",
     "env": "Environment",
     "share": "Shared paths",
+    "schedule.warmup": "Warm-up",
+    "resume_args": "Arguments to resume",
+    "tensorboard": "TensorBoard folder",
     "metrics": "Patterns for curves",
 }
 # Keys whose absence turns something off, where for others it leaves the choice to Stoker.

@@ -49,3 +49,16 @@ def test_an_interrupted_upload_goes_on_where_it_stopped(page, shared_lab, compla
     assert sent == ["0", "1", "1", "2", "3", "3"]
     assert [path.read_bytes() == raw for path in shared_lab.home.uploads.rglob("raw.bin")] == [True]
     assert "ERR_FAILED" in complaints.pop()
+
+
+def test_a_file_that_the_browser_cannot_read_is_skipped_and_named(page, shared_lab):
+    folder = shared_lab.images("shrinking")
+
+    def remove_one(route):
+        (folder / "light/0.png").unlink(missing_ok=True)
+        route.continue_()
+
+    page.route("**/api/uploads", remove_one)
+    page.goto("/datasets")
+    choose(page, "Choose a folder", folder)
+    expect(page.get_by_role("table", name="Skipped files")).to_contain_text("light/0.png")

@@ -11,12 +11,22 @@ const WAITS_MS = [500, 1500, 3000, 5000];
 // No answer at all, or only a proxy's.
 const NO_SERVER = [0, 502, 503, 504];
 
+type Chunk = { header: TarEntry["header"]; body: Blob };
+
 /** An upload that was cut short. Sending the same files again goes on from there. */
 export class Interrupted extends Refusal {}
 
 /** Stores files on the server, in small tar archives as the terminal does, and answers with their folder there. */
 export async function upload(picked: Picked[], onProgress?: (share: number) => void) {
-  const files = await readable(picked.toSorted((a, b) => (a.path < b.path ? -1 : 1)));
+  const files = picked.toSorted((a, b) => (a.path < b.path ? -1 : 1));
+  // Opening every file beforehand would take half as long again, so that waits until one has failed.
+  const folder = (await send(files, onProgress)) ?? (await send(await inBatches(files, orEmpty), onProgress));
+  if (!folder) throw new Refusal(422, "Files changed or vanished while they were being sent. Choose them again.");
+  return folder;
+}
+
+/** Null if a file cannot be read. */
+async function send(files: Picked[], onProgress?: (share: number) => void) {
   const parts = inParts(files);
   const sizes = { parts: parts.length, files: files.length, bytes: sum(files.map(({ file }) => file.size)) };
   const body = { key: fingerprint(files), machine: "browser", ...sizes };
@@ -24,34 +34,34 @@ export async function upload(picked: Picked[], onProgress?: (share: number) => v
   while (state.received < parts.length) {
     onProgress?.(state.received / parts.length);
     const params = { path: { upload: state.id, part: state.received } };
-    const archive = await packTar(parts[state.received] ?? []).catch(() => {
-      throw new Refusal(422, "A file changed or vanished while it was being sent. Choose the files again.");
-    });
-    state = await patiently(() =>
-      answer(api.PUT("/api/uploads/{upload}/{part}", { params, ...asBytes(new Blob([archive])) })),
-    );
+    const entries = await inBatches(parts[state.received] ?? [], read).catch(() => null);
+    if (!entries) return null;
+    const archive = new Blob([await packTar(entries)]);
+    state = await patiently(() => answer(api.PUT("/api/uploads/{upload}/{part}", { params, ...asBytes(archive) })));
   }
   return state.path;
 }
 
+const read = async ({ header, body }: Chunk) => ({ header, body: new Uint8Array(await body.arrayBuffer()) });
+
 /** A file that cannot be opened is sent empty, and an import then names it among the skipped. */
-async function readable(picked: Picked[]) {
-  const open = (each: Picked) =>
-    each.file
-      .slice(0, 1)
-      .arrayBuffer()
-      .then(
-        () => each,
-        () => ({ ...each, file: new File([], each.file.name, { lastModified: 0 }) }),
-      );
-  const found: Picked[] = [];
-  for (let start = 0; start < picked.length; start += OPENED_AT_ONCE)
-    found.push(...(await Promise.all(picked.slice(start, start + OPENED_AT_ONCE).map(open))));
-  return found;
+async function orEmpty({ path, file }: Picked): Promise<Picked> {
+  const start = await file
+    .slice(0, 1)
+    .arrayBuffer()
+    .catch(() => null);
+  return { path, file: start ? file : new File([], file.name, { lastModified: 0 }) };
+}
+
+async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>) {
+  const done: R[] = [];
+  for (let start = 0; start < items.length; start += OPENED_AT_ONCE)
+    done.push(...(await Promise.all(items.slice(start, start + OPENED_AT_ONCE).map(work))));
+  return done;
 }
 
 function inParts(files: Picked[]) {
-  const parts: TarEntry[][] = [];
+  const parts: Chunk[][] = [];
   let room = 0;
   for (const { path, file } of files) {
     for (let offset = 0; offset < (file.size || 1); offset += PART_BYTES) {

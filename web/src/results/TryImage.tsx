@@ -25,7 +25,7 @@ export function TryImage({
 }) {
   const pick = ([first]: Picked[]) => first && onChoose({ name: first.path, file: first.file, id: Date.now() });
   const top = useRef<HTMLDivElement>(null);
-  useDidUpdate(() => top.current?.scrollIntoView(), [subject]);
+  useDidUpdate(() => void top.current?.scrollIntoView(), [subject]);
   return (
     <Stack ref={top} style={{ scrollMarginTop: 72 }} mih={subject ? "80vh" : undefined}>
       <DropZone title="Drop an image to try the model" about="See its answer. The image is not stored." onPick={pick}>

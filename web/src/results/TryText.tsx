@@ -21,7 +21,7 @@ export function TryText({ model, offers, asked, onAsk }: Props) {
   const texts = offers.fields.map((_, place) => typed.texts[place] ?? "");
   const isWhole = texts.every((text) => text.trim());
   const top = useRef<HTMLDivElement>(null);
-  useDidUpdate(() => top.current?.scrollIntoView({ block: "center" }), [asked]);
+  useDidUpdate(() => void top.current?.scrollIntoView({ block: "center" }), [asked]);
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
     event.preventDefault();

@@ -1,7 +1,7 @@
 """What someone would write instead of `stoker predict` and `stoker export`, for `benchmarks.inference`.
 
-    python benchmarks/plain_timm.py BUNDLE.safetensors predict ANSWERS.json IMAGE_OR_FOLDER
-    python benchmarks/plain_timm.py BUNDLE.safetensors export MODEL.onnx
+python benchmarks/plain_timm.py BUNDLE.safetensors predict ANSWERS.json IMAGE_OR_FOLDER
+python benchmarks/plain_timm.py BUNDLE.safetensors export MODEL.onnx
 """
 
 import json

@@ -38,9 +38,13 @@ def evaluate(
 ) -> None:
     """Show how good a model is: its scores beside a baseline, where it errs, and its worst answers."""
     from stoker.cli.progress import job_bar
-    from stoker.spec.text import parse_data_options
 
-    options, client = parse_data_options(settings), Client()
+    options, client = {}, Client()
+    if settings:
+        # It takes longer to load than an existing result takes to fetch.
+        from stoker.spec.text import parse_data_options
+
+        options = parse_data_options(settings)
     with job_bar("evaluating") as bar:
         evaluation = client.evaluate(model, data, split=split, threshold=threshold, **bar, **options)
     if as_json:

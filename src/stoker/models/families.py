@@ -77,9 +77,13 @@ def family_of_model(source: Path, which: str) -> Family:
     return _family(name)
 
 
+def input_of(family: Family) -> str:
+    """Image or text. A family that names no `INPUT` takes images."""
+    return getattr(family, "INPUT", "image")
+
+
 def require_input(family: Family, given: str) -> None:
-    """`given` is image or text. A family that names no `INPUT` takes images."""
-    if (taken := getattr(family, "INPUT", "image")) != given:
+    if (taken := input_of(family)) != given:
         cure = "Give --text, a table, or a JSONL or .txt file" if taken == "text" else "Give image files or folders"
         raise StokerError(f"This model takes {taken}s, not {given}s. {cure} to `stoker predict`.")
 

@@ -1,5 +1,6 @@
 """Quicker float32 inference on a CPU. Results change only by the order in which sums are rounded."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -22,6 +23,12 @@ def quick_kernels(device: torch.device) -> AbstractContextManager[Any]:
     """
     has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
     return _OneDnn() if has_avx512 and not devices.is_accelerator(device) else nullcontext()
+
+
+def expect_many_shapes() -> None:
+    """For texts, before the first kernel. oneDNN would keep those of 1,024 shapes, at nearly a megabyte each."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "256")
 
 
 class _OneDnn(TorchFunctionMode):

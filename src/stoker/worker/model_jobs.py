@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from stoker.datasets.families import Progress
-from stoker.models.families import Family, family_of_model, family_of_run, require_export, require_input
+from stoker.models.families import Family, family_of_model, family_of_run, input_of, require_export, require_input
+from stoker.models.kernels import expect_many_shapes
 from stoker.models.review import with_label_errors
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
@@ -62,4 +63,6 @@ def _open(run: Run, request: dict[str, Any]) -> tuple[Family, Any]:
         keep_freed_memory()
     with uncollected():
         family = family_of_model(source, which)
+        if input_of(family) == "text":
+            expect_many_shapes()
         return family, family.open_model(source, which, device)

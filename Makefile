@@ -45,6 +45,7 @@ bench: .venv-peers/installed | $(FASHION)
 	-$(BENCH).own_trial --fashion $(FASHION)
 	-$(BENCH).busy_machine
 	-$(if $(FLOWERS),$(BENCH).second_run $(FLOWERS))
+	-$(if $(FLOWERS),$(BENCH).inference --flowers $(FLOWERS))
 	-$(BENCH).generation
 	-$(BENCH).dense
 	-$(BENCH).checkpoint_pause

@@ -44,8 +44,7 @@ def share(what: str, ours: Callable[[], float], plain: Callable[[], float], roun
 
 
 def first_prediction(lab: UserLab, run: str, photo: str) -> float:
-    lab.command("shutdown")
-    lab.command("ls")
+    lab.restart()
     return command(lab, "predict", run, photo)
 
 

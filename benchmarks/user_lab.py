@@ -42,6 +42,12 @@ class UserLab:
         server = find_server(self.home)
         return Client(server.url, server.token)
 
+    def restart(self) -> None:
+        self.command("shutdown")
+        # The new server has another port.
+        del self.client
+        self.client.ls()
+
     @property
     def server_pid(self) -> int:
         return int(json.loads(self.home.server_file.read_text())["pid"])

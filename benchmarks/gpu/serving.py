@@ -10,6 +10,7 @@ from benchmarks.gpu.checks import Check
 from benchmarks.gpu.images import CLASSES, draw_images
 from stoker.hardware.gpus import GpuReader
 from stoker.hardware.samples import GpuReading
+from stoker.launch.plan import Plan
 
 _ENDLESS = 10**7
 _SHARE = 0.4
@@ -46,6 +47,15 @@ def queue(bench: Bench) -> None:
         answers = bench.client.predict(first, draw_images(bench.folder / "new", 5 * CLASSES, (32, 32), seed=1))
         right = sum(answer["label"] == Path(answer["path"]).parent.name for answer in answers)
         check.expect(right >= 4 * CLASSES, f"{right} of {5 * CLASSES} are right")
+    with bench.check("A large folder is predicted on the GPU, as on the CPU") as check:
+        many, jobs = draw_images(bench.folder / "many", 120, (32, 32), seed=2), set()
+        answers = bench.client.predict(first, many, on_progress=lambda job: jobs.add(job["id"]))
+        job = bench.lab.home.job(*jobs)
+        held = [len(Plan.read(job.attempt(number)).gpus) for number in job.attempt_numbers()]
+        check.expect(held == [bench.on_gpu], f"its attempts held {held} GPUs")
+        (alone,) = bench.client.predict(first, answers[0]["path"])
+        gap = max(abs(chance - answers[0]["probabilities"][name]) for name, chance in alone["probabilities"].items())
+        check.expect(gap < 1e-4, f"a probability is {gap:.1e} from the CPU's")
 
 
 def sharing(bench: Bench) -> None:

@@ -8,24 +8,38 @@ import pytest
 import torch
 from torch import nn
 
-from stoker.models.kernels import quick_kernels
+from stoker.models.kernels import OneDnn
 from stoker.models.vision.evaluation import evaluate_dataset
 from stoker.runtime.files import read_json
-from stoker.training.devices import CPU
+
+needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="This build has no oneDNN.")
 
 
+@needs_onednn
 @pytest.mark.parametrize("bias", [True, False])
 def test_quick_kernels_give_the_usual_results_and_gradients(bias):
     layer, inputs = nn.Linear(256, 128, bias), torch.randn(3, 50, 512)
     for given in (inputs[..., ::2], inputs[..., :256].transpose(0, 1), inputs[0, 0, :256], inputs[:0, :, :256]):
-        with torch.no_grad(), quick_kernels(CPU):
+        with torch.no_grad(), OneDnn():
             quick = layer(given)
         torch.testing.assert_close(quick, layer(given))
-    with quick_kernels(CPU):
+    with OneDnn():
         layer(inputs[..., :256]).sum().backward()
         with torch.no_grad(), torch.autocast("cpu"):
             assert layer(inputs[..., :256]).dtype == torch.bfloat16
     assert layer.weight.grad.any()
+
+
+@needs_onednn
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"attn_mask": None, "dropout_p": 0.0}, {"is_causal": True}, {"scale": 0.5}, {"attn_mask": torch.eye(130) > 0}],
+)
+def test_quick_attention_gives_the_usual_results(options):
+    given = torch.randn(5, 130, 3, 2, 8).permute(2, 0, 3, 1, 4).unbind()
+    with torch.no_grad(), OneDnn():
+        quick = nn.functional.scaled_dot_product_attention(*given, **options)
+    torch.testing.assert_close(quick, nn.functional.scaled_dot_product_attention(*given, **options))
 
 
 def test_a_transformer_answers_as_timms_own_in_any_batch(studio, shapes):

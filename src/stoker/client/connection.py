@@ -144,6 +144,7 @@ class Connection:
 
         :meta private:
         """
+        began = time.monotonic()
         while True:
             job: JobView = self.call("GET", f"/jobs/{job_id}")
             if on_progress:
@@ -152,7 +153,9 @@ class Connection:
                 return job["result"]
             if job["state"] == "failed":
                 raise StokerError(self._in_own_paths(job["reason"] or ""))
-            time.sleep(POLL_SECONDS / 2)
+            # Seldom while the end is far, since each question takes time from a job that uses every core.
+            left = (time.monotonic() - began) * ((job["total"] or 0) / job["done"] - 1) if job["done"] else 0
+            time.sleep(min(max(POLL_SECONDS / 2, left / 4), 5 * POLL_SECONDS / 2))
 
     def _send(
         self,

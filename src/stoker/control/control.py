@@ -30,7 +30,7 @@ from stoker.store.tables import SweepRow
 
 # Often enough for a curve to look live. A request or an attempt's end brings the next tick forward.
 _TICK_SECONDS = 0.5
-_JOB_TICK_SECONDS = 0.1
+_JOB_TICK_SECONDS = 0.25
 _TIDY_SECONDS = 3600.0
 
 log = logging.getLogger(__name__)

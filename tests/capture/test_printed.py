@@ -40,6 +40,7 @@ from tests.capture.printing import curves_of
         ("[{n}/9] Loss_D: {v} D(G(z)): {v} Acc@1 {v} top-5 {v}", ["loss_d", "d(g(z))", "acc@1", "top-5"]),
         ("step {n} | spread {v} | workers 4 | width 64", ["spread"]),
         ("val loss {v} | loss {v} | step {n}", ["val/loss", "loss"]),
+        ("step {n} size_loss {v} size {v}", ["size_loss"]),
         ("Step {n}\nloss: {v}", ["loss"]),
         ("epoch {n} val_loss {v}\nSaved the best model with val_loss={v}\nval_loss: {v}", ["val/loss"]),
         ("[rank1]: step {n} loss 9.{n}\n[rank0]: step {n} loss {v}", ["loss"]),
@@ -107,6 +108,11 @@ def test_steps_go_on_through_epochs_and_attempts(form, counts, steps):
     if "{e}" in form:
         for reached in (2, 3, 4):
             assert curves_of("\n".join(lines[:reached]), "\n".join(lines[2:])) == expected
+
+
+def test_a_count_of_what_is_left_goes_on_from_the_checkpoint():
+    attempts = "1/9 loss 0.1\n2/9 loss 0.2\n3/9 loss 0.9", "1/7 loss 0.3\n2/7 loss 0.4"
+    assert curves_of(*attempts) == {"loss": {1: 0.1, 2: 0.2, 3: 0.3, 4: 0.4}}
 
 
 def test_an_evaluations_batches_are_no_steps():
@@ -199,3 +205,8 @@ def test_a_flood_loses_its_oldest_lines_and_no_half_of_one():
     backlog.append(b"5\n")
     assert list(backlog.lines()) == ["loss 0.5"] * 7
     assert backlog.has_skipped and backlog.time >= began
+    backlog.append(b"first\n" + b"x\n" * 2**16 + b"last\n")
+    next(backlog.lines())
+    backlog.skip_to_end()
+    rest = list(backlog.lines())
+    assert len(rest) < 2**13 and rest[-1] == "last"

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stoker.cli.output import STATE_STYLES, ago, count, duration, metric, out, plain, result, size, table
+from stoker.runtime.metric_names import meaning
 from stoker.runtime.redaction import HIDDEN
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def progress(run: RunView) -> str:
 def headline(run: RunView, most: int) -> str:
     own = [name for name in run["summary"] if not name.startswith(("cpu/", "gpu/", "speed/", "train/lr"))]
     usual = ("train/loss", "val/loss", f"val/{run['score']}", f"test/{run['score']}")
-    names = [name for name in dict.fromkeys(usual) if name in own][-most:] or own[:most]
+    spelled = {meaning(name): name for name in own} | {meaning(name): name for name in usual if name in own}
+    names = [spelled[each] for each in dict.fromkeys(map(meaning, usual)) if each in spelled][-most:] or own[:most]
     return "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in names)
 
 

@@ -20,8 +20,8 @@ from typing import Any, Callable
 from stoker.runtime import reports
 from stoker.runtime.errors import StokerError
 from stoker.runtime.limits import MAX_TEXT_LENGTH
-from stoker.runtime.media import encode_table, rebinned
-from stoker.runtime.redaction import HIDDEN
+from stoker.runtime.media import MAX_ROWS, encode_table, rebinned
+from stoker.runtime.redaction import HIDDEN, masked
 from stoker.runtime.reports import report
 from stoker.runtime.values import to_number
 from stoker.runtime.variables import is_secret_name
@@ -84,7 +84,7 @@ def _rank() -> int:
     distributed: Any = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return int(distributed.get_rank())
-    return int(rank) if (rank := os.environ.get("RANK", "")).isdecimal() else 0
+    return int(sys.modules["stoker_capture"].rank())
 
 
 class _Wandb:
@@ -136,7 +136,7 @@ class _Wandb:
             params = _settings({key: value for key, value in self._first.items() if not str(key).startswith("_")})
             if params and (text := json.dumps(params)) != self._config:
                 self._config = text
-                report("config", params=params)
+                report("config", params=masked(params))
 
     def _report_config_at_exit(self) -> None:
         with suppress(Exception):
@@ -159,7 +159,7 @@ class _Wandb:
             for key, inner in value.items():
                 self._add(found, f"{name}/{key}", inner)
         elif isinstance(value, str):
-            media.append(("text", name, {"text": value[:MAX_TEXT_LENGTH]}))
+            media.append(("text", name, {"text": masked(value)[:MAX_TEXT_LENGTH]}))
         elif isinstance(value, wandb.Image):
             if value._path and reports.FILE:
                 copy = shutil.copyfile(value._path, Path(reports.FILE).with_name(os.urandom(8).hex()))
@@ -171,7 +171,7 @@ class _Wandb:
         elif isinstance(value, wandb.Histogram):
             media.append(("histogram", name, rebinned([*map(float, value.bins)], [*map(float, value.histogram)])))
         elif isinstance(value, wandb.Table):
-            rows = [[_cell(cell) for cell in row] for row in value.data[:1000]]
+            rows = [[masked(_cell(cell)) for cell in row] for row in value.data[:MAX_ROWS]]
             media.append(("table", name, encode_table(rows, value.columns) | {"total": len(value.data)}))
         elif all(size == 1 for size in getattr(value, "shape", ())):
             # wandb takes much else, such as sounds and plots.

@@ -13,7 +13,8 @@ export const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 /** Every metric of these runs, the usual headlines first. */
 export function metricNames(runs: Run[]) {
-  const first = ["train/loss", "val/loss", ...runs.flatMap(({ score }) => [`val/${score}`, `test/${score}`])];
+  const losses = ["train/loss", "train_loss", "loss", "val/loss", "val_loss", "eval/loss"];
+  const first = [...losses, ...runs.flatMap(({ score }) => [`val/${score}`, `test/${score}`])];
   const rank = (name: string) =>
     first.includes(name) ? first.indexOf(name) : first.length + Number(/^(speed|cpu|gpu)\//.test(name));
   const names = new Set(runs.flatMap((run) => Object.keys(run.summary)));

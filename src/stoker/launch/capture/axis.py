@@ -24,6 +24,9 @@ class Axis:
     def at_count(self, epoch: int | None, count: int, total: int | None) -> int:
         if self.count is None:
             self.base = self.stride = 0
+        elif self.is_lost and epoch is None and total and self.total and not self.stride:
+            # A bar over `range(start, end)` counts only the steps that are left.
+            self.base = max(0, self.base + self.total - total)
         elif self.is_lost and not self._is_later(epoch):
             self._go_back_to(epoch)
         elif count < self.count or (epoch != self.epoch and (count == self.count or self.stride)):

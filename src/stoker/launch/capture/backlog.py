@@ -38,7 +38,7 @@ class Backlog:
     def lines(self) -> Iterator[str]:
         """Those that are whole. It may be left at any point, and asked again."""
         while self._lines or self._split_next():
-            if self._lines and len(line := self._lines.popleft()) <= _LONGEST_LINE:
+            if self._lines and 0 < len(line := self._lines.popleft()) <= _LONGEST_LINE:
                 yield line.decode(errors="replace")
 
     def close(self) -> None:
@@ -46,12 +46,13 @@ class Backlog:
         with self._lock:
             self._chunks, self._lines, self._is_closed = deque(), deque(), True
 
-    def skip_to_end(self, count: int) -> None:
-        """Leave only the last lines."""
-        self._lines = deque(self._lines, count)
-        while self._split_next():
-            pass
-        self.has_skipped = True
+    def skip_to_end(self) -> None:
+        """Leave only the last few lines, which hold the final figures."""
+        with self._lock:
+            rest = b"\n".join([*self._lines, self._unfinished]) + b"".join(data for data, _ in self._chunks)
+            self._chunks, self._lines = deque([(rest[-_LONGEST_LINE:], time.time())]), deque()
+            self._has_gap = self.has_skipped = len(rest) > _LONGEST_LINE
+            self._unfinished = b""
 
     def _split_next(self) -> bool:
         with self._lock:

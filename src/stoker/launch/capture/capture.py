@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stoker.launch.capture.axis import Axis
 from stoker.launch.capture.backlog import Backlog
 from stoker.launch.capture.curves import Curves, Source
 from stoker.launch.capture.patterns import Patterns
-from stoker.launch.capture.printed import PrintedCurves
 from stoker.launch.capture.wandb_runs import WandbRuns
 from stoker.launch.plan import Plan
 from stoker.launch.site.stoker_capture import PIPES
@@ -21,14 +21,16 @@ from stoker.launch.sparse import free_start
 from stoker.launch.tensorboard.follower import EventFollower
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.files import read_json, remove_tree
-from stoker.runtime.folders import AttemptFolder
+from stoker.runtime.folders import AttemptFolder, Flag
 from stoker.runtime.journal import Journal
 from stoker.runtime.params import merged
 from stoker.runtime.reports import REPORTS_VARIABLE
 
+if TYPE_CHECKING:
+    from stoker.launch.capture.printed import PrintedCurves
+
 # For printed lines: at each turn of the supervisor, which is half a second, and when the program has ended.
-_TURN_SECONDS, _LAST_SECONDS = 0.05, 10.0
-_LAST_LINES = 100
+_TURN_SECONDS, _SHORT_SECONDS, _LAST_SECONDS = 0.05, 0.25, 20.0
 _FLOOD = "The program printed faster than its lines are read, so its curves lack some points. The log has them."
 
 
@@ -57,11 +59,17 @@ class Capture:
         if self._state:
             self._axis.begin_attempt(goes_on=goes_on)
         self._patterns = Patterns(self._spec["metrics"], self._curves.notice) if "metrics" in self._spec else None
-        source = self._source = Source.PATTERNS if self._patterns else Source.PRINTED
-        self._printed = PrintedCurves(
-            lambda name, step, value: self._curves.add(source, name, step, value, self.output.time),
+        self._source = Source.PATTERNS if self._patterns else Source.PRINTED
+
+    @cached_property
+    def _printed(self) -> "PrintedCurves":
+        # Its expressions take a while to compile, which the program's start need not wait for.
+        from stoker.launch.capture.printed import PrintedCurves
+
+        return PrintedCurves(
+            lambda name, step, value: self._curves.add(self._source, name, step, value, self.output.time),
             self._axis,
-            [*self._curves.names(source), *filter(None, [self._spec.get("best", {}).get("metric")])],
+            [*self._curves.names(self._source), *filter(None, [self._spec.get("best", {}).get("metric")])],
             self._patterns,
         )
 
@@ -133,11 +141,14 @@ class Capture:
 
     def _finish_lines(self) -> None:
         self.output.append(b"\n")
-        # The next run may be waiting for the GPU, so a program that prints no figures gets little time.
-        if not self._read_lines(1) and not (self._curves.names(self._source) and self._read_lines(_LAST_SECONDS)):
-            self.output.skip_to_end(_LAST_LINES)
-            self._read_lines(1)
-        self._printed.finish()
+        # The next run may be waiting for the GPU, so much time is given only to curves that someone wants.
+        if not self._read_lines(_SHORT_SECONDS):
+            is_wanted = self._curves.names(self._source) and not self._attempt.has(Flag.CANCEL)
+            if not (is_wanted and self._read_lines(_LAST_SECONDS)):
+                self.output.skip_to_end()
+                self._read_lines(_SHORT_SECONDS)
+        if "_printed" in vars(self):
+            self._printed.finish()
 
     def _tell_of_absences(self) -> None:
         if self.output.has_skipped and self._reads_lines and self._curves.names(self._source):

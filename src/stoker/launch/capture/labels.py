@@ -25,13 +25,17 @@ _FILLERS = {
 }
 _MEANS = {"avg", "average", "mean"}
 _SETTINGS = {"weight", "scale", "coef", "lambda", "factor", "threshold"}
-# Numbers that change but say nothing of the model, and repeats of those that do.
+# Numbers that change but say nothing of the model, unless they name a loss, as in `size_loss`.
 _NO_METRICS = {
     *("time", "eta", "elapsed", "remaining", "left", "runtime", "duration", "took", "seconds", "date", "timestamp"),
     *("version", "seed", "pid", "port", "rank", "cuda", "device", "gpu", "workers", "id", "idx", "index", "line"),
     *("params", "parameters", "flos", "size", "batchsize", "fold", "patience", "counter", "progress", "num", "file"),
-    *("best", "record", "saved", "saving", "loaded", "loading", "downloaded", "processed", "checkpoint"),
-    *("improved", "improve", "decreased", "increased", "reached", "previous"),
+    *("downloaded", "processed"),
+}
+# Such a number has been printed before.
+_REPEATS = {
+    *("best", "record", "previous", "saved", "saving", "loaded", "loading", "checkpoint"),
+    *("improved", "improve", "decreased", "increased", "reached"),
 }
 _MOST_WORDS = 3
 
@@ -63,7 +67,9 @@ def label_of(before: str) -> Label:
     last = phrase.split()[-1]
     is_prose = last in _FILLERS - {"is", "was"} or last.endswith("ing")
     is_sentence = len(words) > _MOST_WORDS or (is_prose and not found["sign"] and last not in SPLITS)
-    name = "" if is_sentence or _NO_METRICS.intersection(_parts(phrase)) else "_".join(words)
+    parts = _parts(phrase)
+    is_other = _REPEATS.intersection(parts) or (_NO_METRICS.intersection(parts) and parts[-1] != "loss")
+    name = "" if is_sentence or is_other else "_".join(words)
     return Label(name, split, onward, bool(found["sign"]))
 
 

@@ -32,7 +32,7 @@ _COUNTER = re.compile(
     r"(?<![\w/])(?P<aside>(?:per|best|max|total|num|start|warmup|last|every|save|log) )?"
     r"(?:(?:at|after|in|on|for|of) )?(?:train(?:er)?/)?"
     r"(?P<word>epoch|episode|global[_ ]?step|step|iteration|iter|itr|it|update|round|batch)(?P<plural>s)?(?:_idx?)?"
-    rf"(?:\((?P<split>\w+)\))?[\"']?[\s:=#]*(?P<opening>[\[(\"']?) *(?P<count>{_WHOLE})(?P<decimals>\.\d+(?:e-\d+)?)?"
+    rf"(?:\((?P<split>\w+)\))?[\"']?[\s:=#]*+(?P<opening>[\[(\"']?) *(?P<count>{_WHOLE})(?P<decimals>\.\d+(?:e-\d+)?)?"
     rf"(?![\w%]|\.\d)(?: *(?:/|of) *(?P<total>{_WHOLE}))?[\])\"']?(?=(?P<joins> *(?:[:=]|is) *(?:[-.\d]++(?!/)|nan))?)",
     re.I,
 )

@@ -20,6 +20,7 @@ class _Run:
     goes_on: bool = False
     # Of the open row. None until it has logged.
     step: int | None = None
+    last_row: int = 0
     # From `define_metric`: a name, which may end in a star, and the key that is its axis.
     axes: dict[str, str] = field(default_factory=dict)
     latest: dict[str, float] = field(default_factory=dict)
@@ -47,7 +48,7 @@ class WandbRuns:
         elif report["kind"] == "summary":
             logged = {meaning(name) for name in run.latest}
             report["values"] = {name: each for name, each in report["values"].items() if meaning(name) not in logged}
-            self._write(run, report, max(0, (run.step or 0) - 1))
+            self._write(run, report, run.last_row)
         else:
             self._log(run, report)
 
@@ -63,6 +64,7 @@ class WandbRuns:
             self._commit(run)
             run.step = given
         run.latest |= report["values"]
+        run.last_row = run.step
         run.uncommitted.append(report)
         if run.number == 1:
             self._remember_row(run.step, report["values"])

@@ -14,9 +14,15 @@ _WRITERS = ("tensorboard.summary.writer.event_file_writer", "tensorboardX.event_
 
 
 def start() -> "dict[str, Any]":
-    if os.environ.get("RANK", "0") != "0":
+    if rank() and os.environ.get(PIPES):
         _quietly(_print_aside)
     return {"wandb": _load_wandb, **dict.fromkeys(_WRITERS, _load_writer)}
+
+
+def rank() -> int:
+    """Lightning gives the processes that it starts only the second."""
+    given = os.environ.get("RANK") or os.environ.get("LOCAL_RANK", "")
+    return int(given) if given.isdecimal() else 0
 
 
 def _print_aside() -> None:

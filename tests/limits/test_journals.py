@@ -42,6 +42,11 @@ SOUND = [
     {"kind": "notice", "message": "Mind this."},
     {"kind": "span", "name": "epoch", "number": 1, "step": 2, "began": 1.0},
     {"kind": "image", "name": "any", "step": 1, "file": "a.png"},
+    {"kind": "table", "name": "any", "step": 1, "columns": ["a"], "rows": [[1.5]], "total": 1},
+    {"kind": "histogram", "name": "any", "step": 1, "edges": [0, 1], "counts": [2]},
+    {"kind": "withdrawn", "names": ["board"]},
+    {"kind": "redone", "of": "image", "name": "any", "step": 1},
+    {"kind": "config", "params": {"lr": 0.1}},
 ]
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(exclude_categories=()), max_size=8),

@@ -159,7 +159,7 @@ class Ingest:
             self._store(series.UNCUT, 0)
             self.has_cut = True
         for name, step in cuts.items():
-            if name in record["first_steps"]:
+            if name in record["first_steps"] and self.attempt.number > 1:
                 redone.keep(self.session, self.run.id, step, self.attempt.number, name)
             series.cut_curve(self.session, self.run.id, name, step)
         self._on_points(record)

@@ -66,7 +66,7 @@ def write_onnx(
         with warnings.catch_warnings(action="ignore"):
             if not branches_alike:
                 # It says that the trace holds only for inputs like the example.
-                warnings.simplefilter("error", torch.jit.TracerWarning)
+                warnings.simplefilter("error", torch.jit.TracerWarning)  # type: ignore[attr-defined]
             export(network.eval(), target, example, varying, outputs)
         with target.open("ab") as file:
             # Protobuf merges messages that follow each other, which spares reading the weights again.

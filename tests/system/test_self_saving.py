@@ -132,6 +132,21 @@ def test_a_higher_priority_preempts_it_and_a_time_limit_pauses_it(shared_lab):
     assert "Preempted" in lab.client.show(run)["history"][0]["outcome"]
 
 
+def test_a_script_that_asks_whether_to_stop_gets_no_signal(shared_lab):
+    lab = shared_lab
+    source = TRAIN.replace(
+        "args = parser", "import stoker\nrun = stoker.init()\nassert not run.restored\nargs = parser"
+    )
+    lab.write("train.py", source.replace("not asked:", "not asked:\n        asked += [1] * run.should_stop()"))
+    run = lab.submit(command="python train.py --handle save", **KEYS)
+    at_its_wait(lab, run)
+    until(lambda: lab.home.run(run).attempt(1).flag("heartbeat").exists())
+    lab.client.pause(run)
+    lab.ends(run, "paused")
+    lab.client.resume(run)
+    assert starts(lab, run) == [0, 25]
+
+
 def test_a_pause_waits_for_the_first_save(shared_lab):
     source = """
         import os, time

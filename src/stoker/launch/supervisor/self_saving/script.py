@@ -1,6 +1,7 @@
 """What a supervisor does for a command that has `resume_args`, `checkpoints` or `stop_signal`."""
 
 import math
+import os
 import signal
 import time
 from collections.abc import Mapping
@@ -69,15 +70,18 @@ class SelfSavingScript:
         return with_resume_args(plan.arguments, extra)
 
     def tend(self, *, is_asked_to_stop: bool) -> bool:
-        """Call it often. A stop can be taken back until the signal is sent. False while it cannot be stopped."""
+        """Call it often. A stop can be taken back until the signal is sent. False if no signal is to stop it."""
         keeper, now, grace = self._keeper, time.monotonic(), self._plan.stop_grace or math.inf
+        if is_asked_to_stop and not (self._plan.stop_signal or self.is_signalled) and self._calls_should_stop():
+            return False
         if not self.can_stop:
             if keeper and self._attempt.part:
                 keeper.read()
             if self._has_saved or self._has_handler(is_urgent=is_asked_to_stop):
                 self.can_stop = True
                 with suppress(OSError):
-                    self._attempt.flag(Flag.LISTENING).touch()
+                    (flag := self._attempt.flag(Flag.LISTENING)).touch(exist_ok=False)
+                    os.utime(flag, (0, 0))
         if self.is_signalled:
             if now > self._kill_at:
                 is_saving = now < self._give_up_at and self._is_saving(grace)
@@ -129,6 +133,12 @@ class SelfSavingScript:
     @property
     def _has_saved(self) -> bool:
         return bool(self._keeper and self._keeper.save)
+
+    def _calls_should_stop(self) -> bool:
+        """Such a program needs no signal. Its call gives the flag a time, which this class leaves at 0."""
+        with suppress(OSError):
+            return bool(self._attempt.flag(Flag.LISTENING).stat().st_mtime)
+        return False
 
     def _has_handler(self, *, is_urgent: bool) -> bool:
         """Looking reads every process of the machine, so it is done ever less often. Any launcher handles SIGTERM."""

@@ -38,3 +38,23 @@ def test_a_sweep_hands_them_to_its_runs_and_edits_outlive_the_database(lab):
     lab.start()
     assert labels(project="paper") == [("paper", ["x"]), ("paper", ["x"]), ("paper", ["x", "own"])]
     assert lab.client.show(sweep["id"])["project"] == "paper"
+
+
+def test_a_script_gives_its_own_under_those_of_its_spec(shared_lab):
+    def labels(run):
+        return run["project"], run["tags"]
+
+    lab = shared_lab
+    script = """
+        import stoker
+        for fold in (1, 2):
+            with stoker.init(params={"fold": fold}, project="script's", tags={f"fold{fold}"}) as run:
+                run.log({"score": fold})
+    """
+    first = lab.until(lab.script(script, tags="given"), lambda run: run["children"] and run["state"] == "finished")
+    assert labels(first) == ("script's", ["given", "fold1"])
+    assert labels(lab.ends(first["children"][0])) == ("script's", ["given", "fold2"])
+    both = lab.script("import stoker; stoker.init(project='own', tags='a, b')", project="spec's")
+    assert labels(lab.ends(both)) == ("spec's", ["a", "b"])
+    wrong = lab.ends(lab.script("import stoker; stoker.init(tags=['x' * 101])"))
+    assert labels(wrong) == (None, []) and "100 characters" in wrong["notices"][0]["message"]

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import func, insert, select
 
 from stoker.control.edit import Edit
-from stoker.control.records import checked, malformed
+from stoker.control.records import checked, malformed, notice
 from stoker.launch.submitter import Submitter
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.folders import AttemptFolder
@@ -19,6 +19,7 @@ from stoker.runtime.journal import Record, read_journal
 from stoker.runtime.limits import MAX_METRICS, TOO_MANY_METRICS
 from stoker.runtime.params import merged, unread
 from stoker.spec.base import SpecError
+from stoker.spec.limits import MAX_TAGS
 from stoker.spec.run import Spec
 from stoker.store import redone, series
 from stoker.store.tables import AttemptRow, EventRow, RunRow
@@ -215,6 +216,19 @@ class Ingest:
             self._on_notice(malformed("settings"))
         else:
             self.run.spec = self.run.spec | settings
+
+    def _on_labels(self, record: Record) -> None:
+        """The script's project and tags, under those that its user gave."""
+        # A further training began with its parent's, among which are those of the script's first training.
+        parent = self.session.get(RunRow, self.run.parent or "")
+        given: dict[str, Any] = parent.spec if parent else {"project": self.run.project, "tags": self.run.tags}
+        try:
+            own = Spec.parse({"command": "any", "project": record["project"], "tags": record["tags"]})
+        except SpecError as error:
+            self._on_notice(notice(f"The script's project and tags were left out. {error}"))
+        else:
+            tags = list(dict.fromkeys([*given.get("tags", ()), *(own.tags or ())]))
+            self.run.take_labels({"project": given.get("project") or own.project, "tags": tags[:MAX_TAGS]})
 
     def _on_unused(self, record: Record) -> None:
         self.run.unused = sorted({*self.run.unused, *record["keys"]})

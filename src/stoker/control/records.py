@@ -52,6 +52,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "rewound": {"step": Whole},
     "settings": {"spec": Annotated[dict[str, Any], AfterValidator(_is_storable)]},
     "plan": {"total_steps": Whole, "steps_per_epoch": NotRequired[Whole | None], "device": NotRequired[Text | None]},
+    "labels": {"project": Text | None, "tags": Text | list[Text]},
     "unused": {"keys": Annotated[list[Text], Field(max_length=MAX_SPEC_VALUES)]},
     "accumulate": {"pieces": Whole},
     "phase": {"name": Name},
@@ -92,4 +93,8 @@ def checked(record: Record) -> Record | None:
 
 
 def malformed(kind: str) -> Record:
-    return {"kind": "notice", "time": time.time(), "message": f"A malformed record ({kind}) was left out."}
+    return notice(f"A malformed record ({kind}) was left out.")
+
+
+def notice(message: str) -> Record:
+    return {"kind": "notice", "time": time.time(), "message": message}

@@ -6,7 +6,7 @@ import atexit
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
@@ -41,6 +41,8 @@ def init(
     params: Mapping[str, Any] | None = None,
     total_steps: int | None = None,
     resume: str | None = None,
+    project: str | None = None,
+    tags: Iterable[str] | str = (),
 ) -> Run:
     """Start recording. Each training of a program, such as a fold or a Hydra job, calls this and is a run of its own.
 
@@ -51,6 +53,8 @@ def init(
         params: Defaults, which the spec's params override key by key, at any depth.
         total_steps: Gives the run a progress bar and an estimate of the time left.
         resume: Outside the queue, the id of an earlier run to go on with. The queue resumes by itself.
+        project: The run's project, unless it was queued with one.
+        tags: Are added to the run's tags.
 
     Returns:
         The `Run`. A `with` block closes it, or else the end of the program.
@@ -81,6 +85,9 @@ def init(
         run.event("settings", spec={**run.record.spec, "params": plain(used)})
     if total_steps is not None:
         run.event("plan", total_steps=int(total_steps))
+    if project or tags:
+        tags = tags if isinstance(tags, str) else list(map(str, tags or ()))
+        run.event("labels", project=str(project) if project else None, tags=tags)
     return run
 
 

@@ -148,6 +148,8 @@ def describe_problem(error: ErrorDetails) -> Problem:
         )
     elif error["type"] in ("model_type", "dict_type"):
         message = f"expected keys with values, but found {found!r:.80}"
+    elif error["type"] == "too_long" and isinstance(found, str):
+        message = f"expected up to {error['ctx']['max_length']} characters, but found {len(found):,}"
     else:
         rule = error["msg"].split(", unable to")[0].replace("Input should be", "expected")
         message = f"{rule[0].lower()}{rule[1:]}, but found {found!r:.80}"

@@ -134,6 +134,8 @@ def test_runs_that_differ_in_a_setting_share_a_row_only_when_asked(shared_lab):
         (("optimizer.name", "sgd"), ("ema", None), 2),
     ]
     assert [row["runs"] for row in client.table(project, by="optimizer")] == [2, 2]
+    first = client.whole_table(project, by=["ema", "optimizer"])["groups"][0]
+    assert first["label"] == "optimizer=adam, ema=\N{EN DASH}"
     for wrong, message in [
         ({"by": "momentom"}, "mean 'momentum'"),
         ({"metrics": "b"}, "has 'b'"),
@@ -143,6 +145,22 @@ def test_runs_that_differ_in_a_setting_share_a_row_only_when_asked(shared_lab):
             client.table(project, **wrong)
     with pytest.raises(StokerError, match="no run, sweep, project or tag"):
         client.table(project, "absent")
+
+
+def test_where_a_command_writes_is_no_setting_and_a_shell_is_no_row(shared_lab):
+    places = ["--output_dir out/1", "--out-dir='a b' hydra.run.dir=2", "--run_name=c", "--ckpt_dir d"]
+    runs = [({"command": f"go {place} --seed {seed}"}, {"a": 1.0}) for seed, place in enumerate(places)]
+    project = filled(shared_lab, "places", [*runs, ({"command": "bash"}, {}, {"shell": True})])
+    found = [(row["settings"]["command"], row["runs"]) for row in shared_lab.client.table(project)]
+    assert found == [("go --ckpt_dir d --seed {seed}", 1), ("go --seed {seed}", 3)]
+
+
+def test_an_edit_between_two_settings_is_told(shared_lab):
+    runs = [({"params": {"lr": lr}}, {}, {"program": code}) for lr, code in [(1, "old"), (2, "new"), (3, "new")]]
+    project = filled(shared_lab, "edited", runs)
+    for terms, is_told in [("", True), ("params.lr>1", False)]:
+        notes = shared_lab.client.whole_table(project, filter=terms)["notes"]
+        assert ("differ in their code" in notes[-1]) == is_told
 
 
 def test_a_run_that_was_made_twice_is_told(shared_lab):
@@ -172,6 +190,7 @@ def test_names_stay_text():
     assert (head, first[0], last) == (["'@key", "runs", "'-m_ mean", "'-m_ std"], "'=1+1", ["-1", "1", "-0.5", ""])
     escaped = r"{[}50\%] \textbackslash{}input\{x\} \& \$\_\textasciicircum{}\textasciitilde{}\# -{}-flag & "
     assert escaped in latex and r"$-0.5000$ \\" in latex
+    assert r"$\beta$-VAE $\lambda$$\leq$$\Delta$" in formats.written("latex", ["β-VAE λ≤Δ"], [], [])
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,8 +17,18 @@ _MOST_DIGITS = 6
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 # An underscore within a word has no meaning.
 _MARKDOWN = re.compile(r"[\\|*`\[\]<>~&$]|(?<![^\W_])_|_(?![^\W_])")
+# By Unicode's names. pdfLaTeX reads these only as commands, and has those capitals that Latin lacks.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lamda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lamda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_SYMBOLS = {
+    unicodedata.lookup(f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name}"): name.replace("amda", "ambda")
+    for name in _GREEK.split()
+} | {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty"}
 _LATEX = str.maketrans(
     {
+        **{sign: f"$\\{name}$" for sign, name in _SYMBOLS.items()},
         **{sign: f"\\{sign}" for sign in "&%$#_{}"},
         # After the row before, these would be read as its options.
         **{sign: f"{{{sign}}}" for sign in "[*"},

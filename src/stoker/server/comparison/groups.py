@@ -23,6 +23,11 @@ _LOGISTICS = {
 _BOOKKEEPING = re.compile(
     r"params\.(.*[._])?((out|output|log|logging|save|checkpoint|ckpt|root|work|run)_?dir|(run|exp)_(name|id)|timestamp)"
 )
+# Fewer on a command line, since nothing else would tell apart two `--ckpt_dir` that are read.
+_DESTINATION = re.compile(
+    r" (?:(?P<dash>--?)|\+*)(?:[\w.]*\.)?(?:(?:out|output|log|logging|save|work|run)[._-]?dir|run[_-]name)"
+    r"(?(dash)[ =]|=)(?:'[^']*'|[^\s'-][^\s']*)(?![^\s'])"
+)
 Settings = dict[str, Any]
 
 
@@ -96,7 +101,7 @@ def _settings(entry: Entry, draw: Settings, idle: set[str], is_one_sweep: bool) 
     for key in (*(settings.keys() & idle), *draw):
         settings.pop(key, None)
     if "command" in settings:
-        settings["command"] = without_seeds(settings["command"])
+        settings["command"] = _experiment(settings["command"])
         # Only in Stoker's loop do these choose the weights that are tested.
         settings.pop("best.metric", None)
         settings.pop("best.goal", None)
@@ -109,6 +114,11 @@ def _settings(entry: Entry, draw: Settings, idle: set[str], is_one_sweep: bool) 
         settings = {"dataset": entry.fields["dataset"], **settings}
         settings.pop("data.path", None)
     return settings
+
+
+def _experiment(command: str) -> str:
+    """The command as all its repeats have it."""
+    return _DESTINATION.sub("", without_seeds(command))
 
 
 def _share_within_sweeps(entries: Sequence[Entry], settings: dict[str, Settings]) -> None:
@@ -188,7 +198,7 @@ def _key_for(word: str, entries: Sequence[Entry]) -> str:
 
 def _look_up(entry: Entry, key: str) -> Any:
     if key == "command" and key in entry.spec:
-        return without_seeds(entry.spec[key])
+        return _experiment(entry.spec[key])
     for values in (entry.fields, entry.point or {}, entry.spec):
         if key in values:
             return values[key]

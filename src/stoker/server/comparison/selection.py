@@ -82,13 +82,13 @@ def _by_prefix(session: Session, word: str) -> list[str]:
 
 
 def read_entries(session: Session, person: Person, condition: ColumnElement[bool]) -> list[Entry]:
-    """Oldest first."""
+    """Oldest first. A shell has no results, so it is none of them."""
     datasets = {row.id: f"{row.name}@{row.version}" for row in session.scalars(select(DatasetRow))}
     columns: list[Any] = [*(RunRow.__table__.c[key] for key in _FIELDS), *(cast(each, String) for each in _DOCUMENTS)]
     parent = aliased(RunRow)
     columns += (func.coalesce(RunRow.program, parent.program), cast(parent.spec, String))
     query = select(RunRow.stopped_early, RunRow.ended, *columns).outerjoin(MemberRow, MemberRow.run == RunRow.id)
-    query = query.outerjoin(parent, parent.id == RunRow.parent)
+    query = query.outerjoin(parent, parent.id == RunRow.parent).where(~RunRow.shell)
     entries, masks = [], _Masks(person)
     for row in session.connection().execute(query.where(condition).order_by(RunRow.created, MemberRow.number)):
         stopped_early, ended, *own, spec, summary, tags, point, code, inherited = row

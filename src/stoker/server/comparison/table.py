@@ -67,10 +67,7 @@ def make_table(
             {
                 "row": row,
                 "cells": line,
-                "label": ", ".join(
-                    f"{key.removeprefix('params.')}={text}" for key, text in zip(grouping.keys, line, strict=False)
-                )
-                or "all",
+                "label": _label(each, line),
                 "counted": [entry.id for entry in each.counted] if row["runs"] <= MOST_RUNS else [],
                 "terms": _terms(each) if by else None,
             }
@@ -116,6 +113,12 @@ def _row(group: Group, names: Sequence[str]) -> TableRow:
     return row
 
 
+def _label(group: Group, cells: Sequence[str]) -> str:
+    """A legend has little room, so the keys that are not set go last."""
+    pairs = sorted(zip(group.settings, cells, strict=False), key=lambda pair: group.settings[pair[0]] is None)
+    return ", ".join(f"{key.removeprefix('params.')}={text}" for key, text in pairs) or "all"
+
+
 def _terms(group: Group) -> str | None:
     is_exact = all(
         (key in FIELDS or key.partition(".")[0] in Spec.model_fields.keys() - _NO_TERMS)
@@ -132,6 +135,9 @@ def _notes(grouping: Grouping, rows: Sequence[TableRow], taken: str, shown: Sequ
         notes.append(f"Left out: {formats.left_out(left_out)}.")
     if short := [name for name in shown if any("runs" in row["metrics"].get(name, {}) for row in rows)]:
         notes.append(f"Some runs have no finite {_some(short)}. Where a mean is of fewer runs, n says how many.")
+    codes = {entry.fields["code"] for each in grouping.groups for entry in each.counted} - {None}
+    if len(codes) > 1 and "code" not in (*grouping.keys, *grouping.pooled):
+        notes.append("The rows also differ in their code. `stoker diff` shows how, for any two runs.")
     if grouping.duplicates:
         notes.append(f"Runs with the settings and seed of another: {grouping.duplicates:,}. They narrow the spread.")
     return notes

@@ -13,7 +13,7 @@ _RANK = re.compile(r"(\[[a-z]+\d+\]: ?|\[\d+,\d+\]<std...>:)*")
 # The margin of an exception group.
 _MARGIN = re.compile(r" +[|+] ")
 # The second ends a traceback that Rich has drawn.
-_FRAME = re.compile(r' +File ".*", line \d+|╰─+╯')
+_FRAME = re.compile(r' +File "(?:.*/)?(?P<file>.*)", line (?P<number>\d+)|╰─+╯')
 _EXCEPTION = re.compile(r"(?:[\w<>]+\.)*(_*[A-Z]\w*|error|gaierror|timeout)(?::|$)")
 _NOT_FATAL = ("Exception ignored", "Exception in thread")
 # These only say that another process has failed.
@@ -62,17 +62,21 @@ def _printed(lines: Sequence[str]) -> list[str]:
 
 
 def _exceptions(lines: Sequence[str]) -> Iterator[_Raised]:
-    in_traceback: set[str] = set()
+    # By rank, the innermost frame so far.
+    in_traceback: dict[str, re.Match[str]] = {}
     is_fatal = True
     for place, whole in enumerate(lines):
         rank, line = _split(whole)
         if "Traceback (most recent call last)" in line:
             is_fatal = not (place and _split(lines[place - 1])[1].startswith(_NOT_FATAL))
-        elif _FRAME.match(line):
-            in_traceback.add(rank)
+        elif frame := _FRAME.match(line):
+            in_traceback[rank] = frame
         elif rank in in_traceback and (exception := _EXCEPTION.match(line)):
-            in_traceback.remove(rank)
-            if line.endswith(":") and place + 1 < len(lines):
+            frame = in_traceback.pop(rank)
+            if line == exception[0] and not line.endswith(":") and frame["file"]:
+                # As from a plain `assert`, whose name alone says nothing.
+                line = f"{line} at {frame['file']}:{frame['number']}"
+            elif line.endswith(":") and place + 1 < len(lines):
                 line = f"{line} {_split(lines[place + 1])[1].strip()}"
             if is_fatal:
                 yield _Raised(rank, exception[1], line, place)

@@ -58,6 +58,8 @@ def test_runs_come_from_a_server_that_is_there_and_none_is_started(lab, monkeypa
     monkeypatch.setenv("STOKER_HOME", str(lab.home.path))
     twins = [run["id"] for run in lab.client.ls(filter="twin")]
     assert sorted(offered("cancel flowers ")) == sorted(["flowers", ODD, *twins])
+    lab.client.change("flowers", project="thesis", tags=["paper", "old"])
+    assert (offered("ls --project th"), offered("run tags=old,p")) == (["thesis"], ["tags=old,paper"])
     assert offered("run after=flo") == ["after=flowers"]
     assert offered(f"logs {twins[0][:6]}") == twins[:1]
 

@@ -14,6 +14,7 @@ from stoker.client.glance import runs_and_sweeps
 Found = dict[str, str]
 
 _SPACE = "search.space."
+_LABEL_OPTIONS = {"--project": "project", "--tag": "tags", "--untag": "tags"}
 
 
 def candidates(root: click.Command, before: Sequence[str], typed: str) -> Found | None:
@@ -32,6 +33,8 @@ def candidates(root: click.Command, before: Sequence[str], typed: str) -> Found 
             command, path = command.commands[word], [*path, word]
         else:
             words.append(word)
+    if option and option.opts[0] in _LABEL_OPTIONS:
+        return _labels(_LABEL_OPTIONS[option.opts[0]], typed)
     if option:
         return _choices(option) or (_keys(path, "", end="") if option.metavar == "KEY" else None)
     if typed.startswith("-"):
@@ -75,6 +78,12 @@ def _runs(typed: str) -> Found:
     return found
 
 
+def _labels(key: str, typed: str) -> Found:
+    """The projects or the tags that are in use."""
+    used = (each["tags"] if key == "tags" else [each["project"]] for each in runs_and_sweeps(typed))
+    return {label: "" for labels in used for label in labels if label}
+
+
 def _settings(path: list[str], typed: str) -> Found:
     key, equals, value = typed.partition("=")
     if not equals:
@@ -84,6 +93,8 @@ def _settings(path: list[str], typed: str) -> Found:
         return {start + word: meaning for word, meaning in _runs(typed.removeprefix(start)).items()}
     # A sweep's comma list goes on after its last comma.
     start = typed[: max(typed.rfind(","), len(key)) + 1]
+    if key in ("project", "tags"):
+        return {start + each: "" for each in _labels(key, typed.removeprefix(start))}
     return dict.fromkeys((start + each for each in _values(_types(path).get(key.removeprefix(_SPACE)))), "")
 
 

@@ -3,6 +3,8 @@ import math
 import pytest
 
 from stoker.spec.base import SpecError
+from stoker.spec.defaults import with_defaults
+from stoker.spec.run import Spec
 from stoker.spec.schedule import ScheduleSpec
 
 
@@ -71,3 +73,10 @@ def test_a_warm_up_in_steps_needs_no_length():
 def test_a_schedule_that_cannot_be_followed_is_refused(schedule, message):
     with pytest.raises(SpecError, match=message):
         ScheduleSpec.parse(schedule).curve(200, 0.5)
+
+
+def test_errors_name_the_whole_key():
+    with pytest.raises(SpecError, match=r"^schedule\.min_lr: has no effect"):
+        with_defaults(Spec.parse({"trial": "a.py:B", "schedule": {"min_lr": 1e-5}}))
+    with pytest.raises(SpecError, match=r"schedule\.warmup='500 steps'"):
+        Spec.parse({"trial": "a.py:B", "warmup_steps": 500})

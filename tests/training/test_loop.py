@@ -50,6 +50,12 @@ def test_the_loop_trains_what_a_plain_loop_does(name):
     assert curves(fitted.id)["train/lr"][4] == 0.025
 
 
+def test_a_warm_up_that_outlasts_the_run_is_told():
+    fitted = stoker.fit(Line, steps=2, optimizer={"lr": 0.5}, schedule={"warmup": "4 steps"})
+    assert curves(fitted.id)["train/lr"] == {1: 0.125, 2: 0.25}
+    assert "4 steps, but the run has only 2" in records(fitted.id, "notice")[0]["message"]
+
+
 @pytest.mark.parametrize(
     "weights",
     [lambda: torch.ones(4, 8)[:, ::2], lambda: torch.ones(4, 4, dtype=torch.complex64)],

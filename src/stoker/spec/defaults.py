@@ -66,6 +66,8 @@ def with_defaults(spec: Spec, *suggestions: Mapping[str, Any]) -> Spec:
                     values[key] = {**value, **given}
             elif key == "params":
                 values[key] = merged(value, given)
+    # Whether min_lr has an effect is known only now, and as part of a spec its error has the whole key.
+    Spec.parse(values | {"schedule": {"name": "fixed", **values.get("schedule", {})}})
     values["optimizer"] = OptimizerSpec.parse(values.get("optimizer", {})).completed().dump()
     values["schedule"] = ScheduleSpec.parse(values.get("schedule", {})).completed().dump()
     return Spec.parse(values)

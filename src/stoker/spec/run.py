@@ -192,6 +192,8 @@ class Spec(Section):
         nested = [f"{name}.{inner}" for name, section in sections.items() for inner in section.model_fields]
         if same := [each for each in nested if each.endswith(f".{'lr' if key == 'learning_rate' else key}")]:
             return f" Did you mean {' or '.join(map(repr, same))}?"
+        if key.startswith("warmup_"):
+            return ScheduleSpec.hint("warmup_steps")
         return did_you_mean(key, [*cls.model_fields, *nested]) or " Your own values go under params."
 
     @field_validator("trial")

@@ -90,6 +90,11 @@ class ScheduleSpec(Section):
     def needs_length(self) -> bool:
         return bool(isinstance(self.warmup, float) and self.warmup) or self.name not in (None, "fixed", "halving")
 
+    @property
+    def warmup_steps(self) -> int | None:
+        """If it was given in steps."""
+        return int(self.warmup.split()[0]) if isinstance(self.warmup, str) else None
+
     def floor(self, base_rate: float) -> float:
         """`min_lr` as a factor on the rate."""
         if self.min_lr and self.min_lr > base_rate:
@@ -107,7 +112,7 @@ class ScheduleSpec(Section):
             (keys["at"],) = keys["at"]
         shape, floor = _SCHEDULES[name][1], self.floor(base_rate)
         # In hundredths of a step.
-        climb = 100 * int(warmup.split()[0]) if isinstance(warmup, str) else warmup * (total_steps or 0)
+        climb = warmup * (total_steps or 0) if self.warmup_steps is None else 100 * self.warmup_steps
 
         def factor(step: int, epoch: int) -> float:
             fall = shape(100 * (step - 1) / total_steps if total_steps else 0, epoch, **keys)

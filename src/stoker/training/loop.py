@@ -31,7 +31,13 @@ class Loop:
         self.recorder = Recorder(process_group)
         self.saver = Saver(run, self.trial.strategy, self.trial.stored_once)
         self.judge = Judge(spec.best or BestSpec(), required=asked.best is not None)
-        self.rate_factor = (spec.schedule or ScheduleSpec()).curve(self.total_steps, self.trial.strategy.base_rate)
+        schedule = spec.schedule or ScheduleSpec()
+        self.rate_factor = schedule.curve(self.total_steps, self.trial.strategy.base_rate)
+        if self.total_steps and (schedule.warmup_steps or 0) > self.total_steps:
+            run.notice(
+                f"schedule.warmup is {schedule.warmup}, but the run has only {self.total_steps:,}, "
+                "so the rate never reaches optimizer.lr."
+            )
         self.validations = Cadence(
             spec.validate_every if self.data.validation or asked.best else None, process_group.clock
         )

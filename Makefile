@@ -51,6 +51,7 @@ bench: .venv-peers/installed | $(FASHION)
 	-$(BENCH).checkpoint_pause
 	-$(BENCH).first_step
 	-$(BENCH).metrics
+	-$(BENCH).capture
 	-$(BENCH).server_costs
 	-$(BENCH).scaling
 	-$(BENCH).text_classifier

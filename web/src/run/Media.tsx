@@ -9,7 +9,7 @@ import { Sequences } from "./Sequences";
 
 type Entry = Schemas["MediaEntry"];
 
-const WIDTHS = { histogram: 300, text: 340, table: 640 };
+const WIDTHS = { histogram: 300, text: 340, table: 1000 };
 const PLOT = { width: 300, height: 110 };
 
 export function Media({ run }: { run: RunDetail }) {

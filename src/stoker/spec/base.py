@@ -83,7 +83,7 @@ class Section(BaseModel):
     @classmethod
     def descriptions(cls) -> dict[str, str]:
         """The text under each key. pydantic can collect these too, but then every start pays for reading the source."""
-        texts = {}
+        texts: dict[str, str] = {}
         for each in (each for each in cls.__mro__[: -len(Section.__mro__)] if each.__annotations__):
             # Not with `ast`, which in Python 3.11 fails now and then beside other threads.
             body = inspect.getsource(sys.modules[each.__module__]).partition(f"\nclass {each.__name__}(")[2]

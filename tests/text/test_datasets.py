@@ -214,3 +214,15 @@ def test_keys_for_images_are_refused_and_the_extra_is_named(desk, topics, monkey
     monkeypatch.setattr(extra, "find_spec", lambda name: None)
     with pytest.raises(StokerError, match=r"pip install 'stoker\[text\]'"):
         desk.dataset(topics)
+
+
+def test_a_large_table_is_known_again_until_it_changes(tmp_path):
+    lines = "".join(f"the words of text number {number:060},{'ab'[number % 2]}\n" for number in range(4000))
+    (table := tmp_path / "large.csv").write_text(f"text,label\n{lines}")
+    spec = DataSpec.parse(str(table))
+    first = families.survey(spec)
+    assert families.survey(spec) == first != families.survey(spec.model_copy(update={"seed": 1}))
+    table.write_text(f"text,label\n{lines.replace('words', 'works', 1)}")
+    assert families.survey(spec).id != first.id
+    table.write_text(f"text,label\n{lines}")
+    assert families.survey(spec) == first

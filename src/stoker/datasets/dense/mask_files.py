@@ -141,8 +141,9 @@ def _colours(image: Image.Image) -> NDArray[Any]:
     has_alpha = image.has_transparency_data
     values = np.empty((image.height, image.width), np.int32)
     for rows in strips(image.height, image.width):
-        strip = np.asarray(image.crop((0, rows.start, image.width, rows.stop)).convert("RGBA" if has_alpha else "RGB"))
-        values[rows] = packed(strip)
+        strip = np.asarray(image.crop((0, rows.start, image.width, rows.stop)).convert("RGBA"))
+        colours, lengths = runs_of(strip.view(np.uint32))
+        values[rows] = packed(colours.view(np.uint8).reshape(-1, 4)).repeat(lengths).reshape(-1, image.width)
     if has_alpha and not (is_painted := np.asarray(image.convert("RGBA").getchannel("A")) > 127).all():
         # What is transparent is background, so strokes in black need another value.
         return values * is_painted if (values * is_painted).any() else is_painted * np.uint8(255)

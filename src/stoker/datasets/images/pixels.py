@@ -154,8 +154,9 @@ def resize_layer(
 
 def to_pixels(layers: list[Image.Image], profile: bytes | None) -> Pixels:
     """A picture's layers, of any size, in sRGB or grey."""
-    pixels = np.dstack([np.asarray(layer) for layer in layers])
-    if len(layers) == 1 and pixels.shape[2] > 1 and (layers[0].mode == "CMYK" or not _is_grey(pixels)):
+    pixels = np.asarray(layers[0]) if layers[0].mode == "RGB" else np.dstack([np.asarray(layer) for layer in layers])
+    may_change = len(layers) == 1 and pixels.shape[2] > 1 and (profile or layers[0].mode != "RGB")
+    if may_change and (layers[0].mode == "CMYK" or not _is_grey(pixels)):
         pixels = np.asarray(_to_srgb(layers[0], profile))
     return pixels[..., :1] if pixels.shape[2] > 1 and _is_grey(pixels) else pixels
 
@@ -166,7 +167,9 @@ def _to_bytes(values: Pixels, black: float, white: float) -> NDArray[np.uint8]:
 
 
 def _is_grey(pixels: Square) -> bool:
-    return np.array_equal(pixels[..., 0], pixels[..., 1]) and np.array_equal(pixels[..., 0], pixels[..., 2])
+    # One row settles it for most photos.
+    parts = (pixels[len(pixels) // 2], pixels)
+    return all(np.array_equal(part[..., 0], part[..., channel]) for part in parts for channel in (1, 2))
 
 
 def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

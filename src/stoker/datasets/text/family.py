@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from contextlib import closing
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from stoker.datasets.findings import findings
 from stoker.datasets.labels import read_labels, trainable_labels
 from stoker.datasets.names import SPLITS
 from stoker.datasets.sources.entries import Shelf
+from stoker.datasets.sources.stores import store_for
 from stoker.datasets.splits import assign_splits, shares_for
 from stoker.datasets.text.extra import require_text_extra
+from stoker.datasets.text.files import TextFiles
 from stoker.datasets.text.labelled import LabelledTexts
 from stoker.datasets.text.recognition import recognises as recognises
-from stoker.datasets.text.source import digest, open_texts
+from stoker.datasets.text.source import digest, holds_documents, open_texts
 from stoker.datasets.text.store import Row, write_version
 from stoker.datasets.version import DATASET_FORMAT, INDEX
 from stoker.spec.data import DataSpec
@@ -27,10 +30,27 @@ Dataset = LabelledTexts
 
 # A few hundred texts are enough to choose a checkpoint and to calibrate it. More are better learnt from.
 _MANY, _VAL_OF_MANY = 5000, 0.05
+_REMEMBERED_FROM_BYTES = 2**18
 
 
 def survey(spec: DataSpec) -> Survey:
     require_text_extra()
+    files = TextFiles(spec)
+    locations = [] if holds_documents(files.contents) else [location for location, _ in files.tables()]
+    tables = tuple(filter(None, map(files.find, locations)))
+    if sum(table.size for table in tables) < _REMEMBERED_FROM_BYTES:
+        return _surveyed(spec)
+    named = (store_for(path).find(path) for path in (spec.path, spec.labels) if path)
+    return _remembered(json.dumps(spec.dump()), *((file.path, file.stamp) for file in (*tables, *named) if file))
+
+
+@lru_cache(maxsize=64)
+def _remembered(spec: str, *stamps: object) -> Survey:
+    """Every submission asks, and the answer takes a reading of each row."""
+    return _surveyed(DataSpec.parse(json.loads(spec)))
+
+
+def _surveyed(spec: DataSpec) -> Survey:
     options = {key: value for key, value in spec.dump().items() if key != "task"}
     described = json.dumps([DATASET_FORMAT, FAMILY, options], sort_keys=True)
     fingerprint, source, shelves = (

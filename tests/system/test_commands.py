@@ -71,6 +71,8 @@ def test_nan_and_infinities_are_strings(shared_lab):
     assert shared_lab.json("wait", run)["summary"]["x"] == "NaN"
     assert shared_lab.json("metrics", run)["x"]["value"] == ["-Infinity", "Infinity", "NaN"]
     assert shared_lab.client.call("GET", f"/runs/{run}")["summary"]["x"] == "NaN"
+    (summed,) = shared_lab.client.call("GET", f"/runs/{run}/metric-summaries", params={"name": "x"}).values()
+    assert [summed[key] for key in ("points", "value", "lowest", "highest")] == [3, "NaN", None, None]
 
 
 def test_a_failed_run_exits_with_1_and_shows_its_cause_and_log(shared_lab):

@@ -153,5 +153,10 @@ def test_only_the_owner_and_admins_see_swept_values_of_env(started):
         for client in (owner, started.client, other):
             client.download(route, answer := started.work.parent / "answer")
             assert ("private-" in answer.read_text()) == (client is not other), route
+    saving = owner.train(spec_file(started, command="cp spec.yaml saved.yaml", env={"FIXED": "private-3"}))["id"]
+    started.ends(saving)
+    for client, folder in ((owner, "own"), (other, "other")):
+        saved, _ = client.get(saving, started.work.parent / folder)
+        assert ("private-" in saved.read_text()) == (client is owner)
     assert other.show(sweep)["members"][0]["values"] == {"env.KEY": "(hidden)"}
     assert "private-" not in str(other.call("GET", "/search/groups", params={"by": "env.KEY"}))

@@ -165,6 +165,13 @@ def test_a_restored_run_still_writes_to_its_own_copy(lab, new_lab, tmp_path):
     assert other.client.logs(run).endswith("minex\n") and (lab.work / "out/b").read_text() == "mine"
 
 
+def test_get_fetches_files_of_any_size_and_name(lab):
+    run, _ = said(lab, f"head -c 3000001 /dev/urandom > large; touch empty; echo x > {'é' * 90}")
+    work = lab.home.run(run).code
+    got = {path.name: path.read_bytes() for path in lab.client.get(run, "got")[:-1]}
+    assert got == {name: (work / name).read_bytes() for name in ("large", "empty", "é" * 90)}
+
+
 def test_get_overwrites_only_when_told_to(lab):
     run, _ = said(lab, "echo run > a; echo run > b")
     assert lab.client.get(run, "got") == lab.client.get(run, "got")

@@ -154,6 +154,16 @@ class Series(TypedDict):
     time: list[float]
 
 
+class MetricSummary(TypedDict):
+    points: int
+    # Of the last point.
+    step: int
+    value: Value
+    # Of the finite values.
+    lowest: float | None
+    highest: float | None
+
+
 class LogPart(TypedDict):
     text: str
     start: int

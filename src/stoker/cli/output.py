@@ -54,7 +54,11 @@ def result(message: object, style: str = "") -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_spell_non_finite(value)), flush=True)
+    try:
+        text = json.dumps(value, allow_nan=False)
+    except ValueError:
+        text = json.dumps(_spell_non_finite(value))
+    print(text, flush=True)
 
 
 def answer(value: Any, message: str, as_json: bool) -> None:

@@ -1,6 +1,5 @@
 """The commands that read runs."""
 
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -113,8 +112,13 @@ def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path 
         answer({"files": files}, f"Wrote {' and '.join(files)}", as_json)
         return
     client = Client()
-    named, found = client.show(run), client.metrics(run, names)
-    by_run = found if named["kind"] == "sweep" else {run: found}
+    named = client.show(run)
+    ids = named["runs"] if named["kind"] == "sweep" else [named["id"]]
+    if as_json:
+        found = client.metrics(run, names)
+        by_run = found if named["kind"] == "sweep" else {named["id"]: found}
+    else:
+        by_run = {each: client.call("GET", f"/runs/{each}/metric-summaries", params={"name": names}) for each in ids}
     if missing := [name for name in names if not any(name in curves for curves in by_run.values())]:
         raise StokerError(f"{run} has no metric {missing[0]!r}. `stoker metrics {run}` lists them.")
     if as_json:
@@ -124,23 +128,22 @@ def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path 
     if named["kind"] == "sweep":
         headers = ["RUN", "SETTINGS", "METRIC", *figures]
         rows = [
-            [member["run"], sweeps.values_text(member["values"]), *_summed_up(name, series)]
+            [member["run"], sweeps.values_text(member["values"]), *_summed_up(name, summary)]
             for member in named["members"]
-            for name, series in found.get(member["run"], {}).items()
+            for name, summary in by_run.get(member["run"], {}).items()
             if names or not name.startswith(("cpu/", "gpu/"))
         ]
     else:
-        headers, rows = ["METRIC", *figures], [_summed_up(name, series) for name, series in found.items()]
+        headers, rows = ["METRIC", *figures], [_summed_up(*each) for each in by_run[named["id"]].items()]
     if rows:
         out.print(table(headers, rows, right=figures))
     else:
         say(f"{run} has no metrics yet.")
 
 
-def _summed_up(name: str, series: Mapping[str, Any]) -> list[str]:
-    finite = list(filter(math.isfinite, series["value"]))
-    values = (series["value"][-1], min(finite, default=None), max(finite, default=None))
-    return [name, f"{len(series['step']):,}", f"{series['step'][-1]:,}", *(metric(name, value) for value in values)]
+def _summed_up(name: str, summary: Mapping[str, Any]) -> list[str]:
+    values = (metric(name, summary[key]) for key in ("value", "lowest", "highest"))
+    return [name, f"{summary['points']:,}", f"{summary['step']:,}", *values]
 
 
 @app.command()

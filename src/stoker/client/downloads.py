@@ -2,11 +2,14 @@
 
 import filecmp
 import os
+import tarfile
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import quote
+from typing import TYPE_CHECKING, NoReturn
+
+from urllib3.exceptions import HTTPError
 
 from stoker.client.connection import segment
 from stoker.runtime.errors import ConflictError, StokerError
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from stoker.client.results import ResultCalls
 
 _LOG = "output.log"
+_READ_BYTES = 2**16
+_AGAIN = "Try again; what has arrived stays."
 
 
 def fetch(
@@ -27,39 +32,71 @@ def fetch(
     *,
     force: bool,
 ) -> list[Path]:
-    route, params = f"/runs/{segment(run)}/files", {"checkpoint": checkpoint}
-    files: list[FileView] = client.call("GET", route, params=params)
-    sizes: dict[str, int | None] = {file["path"]: file["bytes"] for file in files} | {_LOG: None}
-    total = sum(file["bytes"] for file in files)
-
-    def download(name: str, target: Path) -> None:
-        if name != _LOG:
-            client.download(f"{route}/{quote(name)}", target, on_bytes and (lambda size: on_bytes(size, total)), params)
-            return
-        with target.open("w", encoding="utf-8") as log:
-            log.writelines(part["text"] for part in client.log_parts(run))
-
-    def is_the_same(name: str, scratch: Path) -> bool:
-        if not (folder / name).is_file() or sizes[name] not in (None, (folder / name).stat().st_size):
-            return False
-        download(name, scratch)
-        filecmp.clear_cache()
-        return filecmp.cmp(scratch, folder / name, shallow=False)
-
-    if outside := [name for name in sizes if not (folder / name).resolve().is_relative_to(folder)]:
+    files: list[FileView] = client.call("GET", f"/runs/{segment(run)}/files", params={"checkpoint": checkpoint})
+    sizes = {file["path"]: file["bytes"] for file in files}
+    targets = {name: folder / name for name in (*sizes, _LOG)}
+    if outside := [name for name, path in targets.items() if not path.resolve().is_relative_to(folder)]:
         raise StokerError(f"{outside[0]} would be written outside {folder}. Name another folder.")
-    present = [] if force else [name for name in sizes if os.path.lexists(folder / name)]
+    unchecked = set() if force else {name for name, path in targets.items() if os.path.lexists(path)}
+    for name in sorted(unchecked):
+        if not targets[name].is_file() or sizes.get(name) not in (None, targets[name].stat().st_size):
+            _refuse(targets[name])
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".stoker-") as scratch:
-            for name in present:
-                if not is_the_same(name, Path(scratch, "file")):
-                    raise ConflictError(
-                        f"{folder / name} exists and is not the run's, so nothing was fetched. "
-                        "Name another folder with --output, or overwrite with --force."
-                    )
-        for name in sorted(sizes.keys() - set(present)):
-            download(name, folder / name)
+            # Nothing is put in place until all that is there already has proved to be the run's.
+            waiting: list[tuple[Path, Path]] = []
+            for name, arrived in _arrivals(client, run, checkpoint, sizes, Path(scratch), on_bytes):
+                if name not in unchecked:
+                    waiting.append((arrived, targets[name]))
+                elif filecmp.cmp(arrived, targets[name], shallow=False):
+                    unchecked.remove(name)
+                    arrived.unlink()
+                else:
+                    _refuse(targets[name])
+                while waiting and not unchecked:
+                    source, target = waiting.pop()
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    source.replace(target)
+    except (HTTPError, tarfile.TarError) as error:
+        raise StokerError(f"The files of run {run} did not arrive whole ({error}). {_AGAIN}") from None
     except OSError as error:
         raise StokerError(f"Could not write to {folder}: {error.strerror}. Name another folder.") from None
-    return [folder / name for name in sizes]
+    return list(targets.values())
+
+
+def _arrivals(
+    client: "ResultCalls",
+    run: str,
+    checkpoint: str | None,
+    sizes: Mapping[str, int],
+    scratch: Path,
+    on_bytes: Callable[[int, int], object] | None,
+) -> Iterator[tuple[str, Path]]:
+    """Each listed file and then the log, once it is whole in `scratch`. The archive's names are never used as paths."""
+    missing, total = set(sizes), sum(sizes.values())
+    with (
+        closing(client.files_as_tar(run, checkpoint)) as answer,
+        tarfile.open(fileobj=answer, mode="r|", bufsize=_READ_BYTES) as archive,
+    ):
+        for number, member in enumerate(archive):
+            if member.name in missing and (content := archive.extractfile(member)):
+                with (arrived := scratch / str(number)).open("wb") as file:
+                    while part := content.read(_READ_BYTES):
+                        file.write(part)
+                        if on_bytes:
+                            on_bytes(len(part), total)
+                missing.remove(member.name)
+                yield member.name, arrived
+    if missing:
+        raise StokerError(f"Run {run} removed {min(missing)} while it was being fetched. {_AGAIN}")
+    with (scratch / _LOG).open("w", encoding="utf-8") as log:
+        log.writelines(part["text"] for part in client.log_parts(run))
+    yield _LOG, scratch / _LOG
+
+
+def _refuse(path: Path) -> NoReturn:
+    raise ConflictError(
+        f"{path} exists and is not the run's, so nothing was fetched. "
+        "Name another folder with --output, or overwrite with --force."
+    )

@@ -12,6 +12,8 @@ from stoker.runtime.checkpoints import split_checkpoint
 from stoker.runtime.errors import NotFoundError, StokerError
 
 if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
+
     from stoker.api.machines import HardwareWindow
     from stoker.api.runs import LoggedHistogram, LoggedTable, LoggedText, LogPart, Series
     from stoker.client.runs import Detail
@@ -187,6 +189,13 @@ class ResultCalls(RunCalls):
             if part["end"] >= size or part["end"] == offset:
                 return
             offset = part["end"]
+
+    def files_as_tar(self, run: str, checkpoint: str | None) -> BaseHTTPResponse:
+        """To be read as it arrives, and closed.
+
+        :meta private:
+        """
+        return self._send("GET", f"/api/runs/{segment(run)}/files.tar", {"checkpoint": checkpoint}, stream=True)
 
     def get(
         self, run: str, folder: str | Path, on_bytes: Callable[[int, int], object] | None = None, *, force: bool = False

@@ -1,8 +1,11 @@
 """A run's log, and the files that it wrote."""
 
 import codecs
+import io
 import os
 import re
+import tarfile
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +16,9 @@ from stoker.launch.workspace.written import files_under, roots, written
 from stoker.runtime.checkpoints import MANIFEST, Checkpoints
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.folders import RunFolder
+from stoker.server.people.person import redacted_spec_file
 
-LOG_PART_BYTES = 2**20
+LOG_PART_BYTES = _FILE_PART_BYTES = 2**20
 
 
 def read_log(folder: RunFolder, offset: int, length: int) -> LogPart:
@@ -33,6 +37,26 @@ def written_files(folder: RunFolder, checkpoint: str | None) -> dict[str, Path]:
         saved = checkpoints.select(checkpoint or "best").path
         files.update((f"checkpoint/{name}", path) for name, path in files_under(saved) if name != MANIFEST)
     return {shown(name): path for name, path in files.items()}
+
+
+def as_tar(files: Mapping[str, Path], owner: str) -> Iterator[bytes]:
+    """A file that a running run removes meanwhile is left out. One that it cuts short ends the archive unfinished."""
+    for name, path in files.items():
+        with suppress(FileNotFoundError):
+            redacted = redacted_spec_file(path, owner)
+            with io.BytesIO(redacted.encode()) if redacted else path.open("rb") as file:
+                member = tarfile.TarInfo(name)
+                member.size = left = file.seek(0, os.SEEK_END)
+                member.mtime = int(path.stat().st_mtime)
+                file.seek(0)
+                yield member.tobuf()
+                while part := file.read(min(left, _FILE_PART_BYTES)):
+                    left -= len(part)
+                    yield part
+                if left:
+                    return
+                yield bytes(-member.size % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
 def written_file(folder: RunFolder, name: str, checkpoint: str | None) -> Path:

@@ -1,10 +1,13 @@
-"""A run's metrics as JSON, in memory that does not grow with their length."""
+"""A run's metrics as JSON or summed up, in memory that does not grow with their length."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_json
+from sqlalchemy.orm import Session
 
+from stoker.api.runs import MetricSummary
 from stoker.server.json_stream import json_list
 from stoker.store import series
 from stoker.store.database import Database
@@ -38,3 +41,23 @@ def metrics_json(
                 yield from json_list(column(points).tolist() for points in thinned or parts(name))
             yield b"}"
         yield b"}"
+
+
+def summaries(session: Session, run: str, names: Collection[str] | None) -> dict[str, MetricSummary]:
+    reader = series.Reader(session, run)
+    return {name: _summary(reader.parts(name)) for name in reader.names(names)}
+
+
+def _summary(parts: Iterator[Points]) -> MetricSummary:
+    count, extremes = 0, []
+    for points in parts:
+        count, values = count + len(points), points[:, VALUE]
+        if len(finite := values[np.isfinite(values)]):
+            extremes += [float(finite.min()), float(finite.max())]
+    return {
+        "points": count,
+        "step": int(points[-1, STEP]),
+        "value": float(points[-1, VALUE]),
+        "lowest": min(extremes, default=None),
+        "highest": max(extremes, default=None),
+    }

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from stoker.api.machines import HardwareWindow
-from stoker.api.runs import FileView, Series
+from stoker.api.runs import FileView, MetricSummary, Series
 from stoker.server.context import Controlling, NamedRun, Reading
-from stoker.server.history.files import written_file, written_files
-from stoker.server.history.metrics import metrics_json
+from stoker.server.downloads import attachment, file_stem
+from stoker.server.history.files import as_tar, written_file, written_files
+from stoker.server.history.metrics import metrics_json, summaries
 from stoker.server.history.windows import hardware_windows
 from stoker.server.json_stream import in_blocks
 from stoker.server.people.person import redacted_spec_file
@@ -34,6 +35,13 @@ def get_metrics(
     return StreamingResponse(in_blocks(parts), media_type="application/json")
 
 
+@router.get("/metric-summaries")
+def get_metric_summaries(
+    run: NamedRun, session: Reading, name: Annotated[list[str] | None, Query()] = None
+) -> dict[str, MetricSummary]:
+    return summaries(session, run.id, name)
+
+
 @router.get("/hardware")
 def get_hardware(run: NamedRun, session: Reading, steps: Whole = None) -> list[HardwareWindow]:
     """`steps` is the width of each window of steps. By default there are ten."""
@@ -45,6 +53,13 @@ def list_files(run: NamedRun, control: Controlling, checkpoint: str | None = Non
     """`checkpoint` is best (the default), last or a step."""
     files = written_files(control.home.run(run.id), checkpoint)
     return [{"path": name, "bytes": path.stat().st_size} for name, path in files.items()]
+
+
+@router.get("/files.tar", response_class=StreamingResponse)
+def get_all_files(run: NamedRun, control: Controlling, checkpoint: str | None = None) -> StreamingResponse:
+    """All that `/files` lists, as one tar archive."""
+    parts = in_blocks(as_tar(written_files(control.home.run(run.id), checkpoint), run.user))
+    return StreamingResponse(parts, media_type="application/x-tar", headers=attachment(f"{file_stem(run)}.tar"))
 
 
 @router.get("/files/{name:path}", response_class=FileResponse)

@@ -100,7 +100,8 @@ def _archive(part: list[_Chunk]) -> bytes:
         for chunk in part:
             member = tarfile.TarInfo(chunk.name)
             member.type = tarfile.DIRTYPE if stat.S_ISDIR(chunk.mode) else tarfile.REGTYPE
-            member.size, member.mode, member.mtime = chunk.size, chunk.mode & 0o777, chunk.modified
+            # A fraction of a second would take a second header, and so twice the time on both sides.
+            member.size, member.mode, member.mtime = chunk.size, chunk.mode & 0o777, int(chunk.modified)
             member.pax_headers = {UPLOAD_OFFSET: str(chunk.offset)} if chunk.offset else {}
             archive.addfile(member, io.BytesIO((chunk.content or _read(chunk)) if chunk.size else b""))
     return buffer.getvalue()

@@ -9,7 +9,7 @@ from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.launch.submitter import Submitter
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import copy_durably, link_or_copy
+from stoker.runtime.files import link_or_copy, sync_all
 from stoker.runtime.folders import RunFolder, new_id
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
@@ -108,7 +108,9 @@ class Exhausted(StokerError):
 
 def _copy_inputs(template: RunFolder, run: RunFolder) -> None:
     # A run may change files in its working folder, so code is really copied. Weights are only read.
-    shutil.copytree(template.code, run.code, symlinks=True, copy_function=copy_durably)
+    copies: list[str] = []
+    shutil.copytree(template.code, run.code, symlinks=True, copy_function=lambda *to: copies.append(shutil.copy2(*to)))
+    sync_all(copies)
     link_or_copy(template.submission_file, run.submission_file)
     Submitter.read(template).write(run)
     for file in filter(Path.exists, (template.lineage_file, template.capture_file)):

@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,8 +16,10 @@ from typing import IO, Any
 
 from stoker.runtime.errors import StokerError
 
+_SYNCS_AT_ONCE = 32
 
-def sync(path: Path) -> None:
+
+def sync(path: str | Path) -> None:
     """Force a file's bytes, or a folder's entries, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -82,11 +85,17 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
     try:
         os.link(source, target)
     except OSError:
-        shutil.copyfile(source, target)
+        shutil.copy2(source, target)
 
 
-def copy_durably(source: str | Path, target: str | Path) -> None:
-    sync(Path(shutil.copy2(source, target)))
+def sync_all(paths: Iterable[str | Path]) -> None:
+    """Syncs that wait together share the file system's commits, which is many times quicker for small files."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    waiting = list(paths)
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        shares = (waiting[start::_SYNCS_AT_ONCE] for start in range(min(len(waiting), _SYNCS_AT_ONCE)))
+        list(pool.map(lambda share: list(map(sync, share)), shares))
 
 
 def remove_tree(folder: Path) -> None:

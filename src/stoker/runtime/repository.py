@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,12 @@ def read_repository(folder: Path, used: Iterable[Path]) -> dict[str, Any] | None
     try:
         top, commit, branch = _git(folder, "rev-parse", "--show-toplevel", "HEAD", "--abbrev-ref", "HEAD").splitlines()
         tracked = {Path(top, name) for name in _git(top, "ls-files", "-z").split("\0")[:-1]}
-        if folder.resolve() != Path(top) and not any(folder.resolve() in path.parents for path in tracked):
+        real = cache(Path.resolve)
+        if real(folder) != Path(top) and not any(str(path).startswith(f"{real(folder)}/") for path in tracked):
             return None
         status = _git(top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no").split("\0")[:-1]
         changed = [Path(top, line[3:]) for line in status]
-        own = {path.parent.resolve() / path.name for path in used}
+        own = {real(path.parent) / path.name for path in used}
         code = {path for path in own if path.suffix in _CODE}
         new = sorted(path for path in code - tracked if Path(top) in path.parents and not _in_submodule(path, tracked))
         # Data that is no part of the run stays on its owner's machine.

@@ -4,12 +4,14 @@ import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
 from stoker.api.forms import PreparedCode
 from stoker.api.runs import CodeUpload
 from stoker.runtime.credentials import holds_credentials
 from stoker.runtime.errors import StokerError
+from stoker.runtime.files import link_or_copy
 from stoker.runtime.folders import UPLOAD_ROOT, Home, RunFolder
 from stoker.server.people.person import redacted_spec_file
 from stoker.server.runs.snapshots import submission_of, submitted_files
@@ -28,14 +30,18 @@ def prepare_code(
     kept = submitted_files(base) if base else {}
     _check_names({*edited, *kept})
     upload = UploadFolder.at_once(home, user, "browser")
+    # A run with no snapshot may yet change its own copy.
+    take = link_or_copy if base and base.snapshot.exists() else shutil.copy2
+    for folder_name in {name.rpartition("/")[0] for name in {*kept, *edited}}:
+        (upload.files / folder_name).mkdir(parents=True, exist_ok=True)
     for name in {*kept, *edited}:
-        (target := upload.files / name).parent.mkdir(parents=True, exist_ok=True)
+        target, text = upload.files / name, edited.get(name)
+        if text is None and owner is not None:
+            text = redacted_spec_file(kept[name], owner)
         if name in kept:
-            shutil.copy2(kept[name], target)
-            if owner is not None and (redacted := redacted_spec_file(target, owner)):
-                target.write_bytes(redacted.encode())
-        if name in edited:
-            target.write_bytes(edited[name].encode())
+            (take if text is None else shutil.copy2)(kept[name], target)
+        if text is not None:
+            target.write_bytes(text.encode())
     for folder in [path.relative_to(base.snapshot) for path in base.snapshot.glob("**/")] if base else ():
         # A script may expect to write into an empty one.
         with suppress(FileExistsError, NotADirectoryError):
@@ -74,5 +80,5 @@ def _check_names(names: set[str]) -> None:
             or any(len(part.encode()) > _LONGEST_NAME for part in path.parts)
         ):
             raise StokerError(f"Expected a file's name, such as train.py or nets/small.py, but found {name!r:.80}.")
-        if clash := names.intersection(map(str, path.parents)):
+        if clash := names.intersection(accumulate(path.parts[:-1], "{}/{}".format)):
             raise StokerError(f"{clash.pop()} is a file, so it cannot also be the folder of {name}. Rename one.")

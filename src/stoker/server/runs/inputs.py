@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from stoker.launch.workspace.written import files_under
 from stoker.runtime.checkpoints import Checkpoint
 from stoker.runtime.credentials import digest_of_settings
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import is_disk_full, link_or_copy, sync, write_json
+from stoker.runtime.files import is_disk_full, link_or_copy, sync, sync_all, write_json
 from stoker.runtime.folders import Home, RunFolder, new_id
 from stoker.runtime.redaction import HIDDEN, SECRETS_VARIABLE, secret_texts
 from stoker.server.people.person import Person
@@ -109,10 +109,11 @@ def _stage_files(
     share: Sequence[str],
     awaited: Sequence[str],
 ) -> dict[str, object]:
-    files = _copy_code(UploadFolder.find(home, person.name, code["upload"]).whole(), folder.code)
-    linked, uploaded = _with_awaited(folder.code, code, awaited), []
-    files = [path for path in files if path.exists()]
-    _copy_code(folder.code, folder.snapshot)
+    sent = UploadFolder.find(home, person.name, code["upload"]).whole()
+    # Nothing writes to a snapshot, so it shares its files with the upload, and with other runs of the same code.
+    _copy_code(sent, folder.snapshot, link_or_copy)
+    linked, uploaded = _with_awaited(folder.snapshot, code, awaited), []
+    files = {name: os.stat(f"{folder.code}/{name}") for name in _copy_code(folder.snapshot, folder.code)}  # noqa: PTH116
     if not guard.is_available():
         _require_copyable(linked, share)
     for name, target in linked.items():
@@ -123,7 +124,7 @@ def _stage_files(
     view: CodeView = {
         "root": code["root"],
         "files": len(files),
-        "bytes": sum(path.stat().st_size for path in files),
+        "bytes": sum(status.st_size for status in files.values()),
         "linked": [name for name in linked if name not in uploaded],
         "uploaded": uploaded,
         "left_out": code.get("left_out", []),
@@ -136,7 +137,7 @@ def _stage_files(
                 path.unlink()
     return {
         "code": view,
-        "copied": {str(path.relative_to(folder.code)): path.stat().st_mtime_ns for path in files},
+        "copied": {name: status.st_mtime_ns for name, status in files.items()},
         "links": linked,
         "unfrozen": {name: digest for name, target in linked.items() if (digest := digest_of_settings(Path(target)))},
         "is_here": code.get("is_here", False),
@@ -169,21 +170,21 @@ def _require_copyable(linked: dict[str, str], share: Sequence[str]) -> None:
         )
 
 
-def _copy_code(source: Path, target: Path) -> list[Path]:
-    files: list[Path] = []
+def _copy_code(source: Path, target: Path, how: Callable[[str, str], object] = shutil.copy2) -> list[str]:
+    """Returns the files' names within `target`."""
+    files: list[str] = []
     size = 0
 
     def copy(original: str, name: str) -> None:
         nonlocal size
-        if (size := size + Path(original).stat().st_size) > MAX_CODE_BYTES or len(files) == MAX_CODE_FILES:
+        if (size := size + os.lstat(original).st_size) > MAX_CODE_BYTES or len(files) == MAX_CODE_FILES:
             raise StokerError(f"The code is over the limit of {MAX_CODE_BYTES >> 20} MB in {MAX_CODE_FILES:,} files.")
-        files.append(Path(shutil.copy2(original, name)))
+        how(original, name)
+        files.append(name)
 
     shutil.copytree(source, target, copy_function=copy, dirs_exist_ok=True)
-    # Quicker than `copy_durably`, where each small file would wait for a commit of the file system's own.
-    for path in files:
-        sync(path)
-    return files
+    sync_all(files)
+    return [name.removeprefix(f"{target}/") for name in files]
 
 
 def _link(folder: RunFolder, root: str, name: str, target: str) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from stoker.launch.workspace.written import files_under
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
 
@@ -14,8 +15,8 @@ def submission_of(folder: RunFolder) -> dict[str, Any]:
 def submitted_files(folder: RunFolder) -> dict[str, Path]:
     """By their names in the submitted folder. A run from before snapshots were kept has only its working copy."""
     top = (folder.snapshot if folder.snapshot.exists() else folder.code).resolve()
-    paths = {name: top / name for name in submission_of(folder).get("copied", ())}
-    return {name: path for name, path in sorted(paths.items()) if path.resolve() == path and path.is_file()}
+    copied = submission_of(folder).get("copied", ())
+    return dict(sorted((name, path) for name, path in files_under(top) if name in copied))
 
 
 def lost_files(folder: RunFolder) -> list[str]:

@@ -141,6 +141,9 @@ class UploadFolder:
         if not member.isreg() or member.issparse() or not (source := archive.extractfile(member)):
             raise ValueError(f"{member.name!r} is a link or a special file")
         target.parent.mkdir(parents=True, exist_ok=True)
+        if not offset:
+            # Runs may have links to the file that was sent before.
+            target.unlink(missing_ok=True)
         with target.open("r+b" if offset else "wb") as file:
             if not 0 <= offset <= file.seek(0, os.SEEK_END):
                 raise ValueError(f"a chunk of {member.name!r} is missing")

@@ -192,13 +192,14 @@ class _Resume:
     def start(self) -> None:
         link, trainer, state = self._link, self._trainer, self._trainer.state
         link.begin_only_training()
+        self._length = state.max_epochs, state.max_iters
         if state.dataloader is None:
             # With no data, Ignite fires no events for batches.
             state.dataloader = itertools.repeat(None)
         if link.saved:
             self._load_objects()
             vars(state).update(link.saved["engine"])
-            if link.saved["done"]:
+            if link.has_ended(self._length):
                 trainer.terminate()
                 return
         link.plan(state.max_iters or (state.max_epochs or 0) * (state.epoch_length or 0), state.epoch_length)
@@ -212,8 +213,9 @@ class _Resume:
     def _before_first_pass(self) -> None:
         self._position.begin_pass([self._trainer.state.dataloader])
         if self._link.saved:
-            # This epoch's first handlers have now run a second time, and may have stepped a scheduler.
-            self._load_objects()
+            if not self._link.saved["done"]:
+                # This epoch's first handlers have now run a second time, and may have stepped a scheduler.
+                self._load_objects()
             self._position.rewind(self._link.saved["position"])
             self._link.check_workers([self._trainer.state.dataloader])
             self._is_behind = True
@@ -255,7 +257,8 @@ class _Resume:
         )
         if done:
             self._link.end("epoch")
-        with self._link.checkpoint({"engine": engine, "position": self._position.state(), "done": done}, weights) as to:
+        own = {"engine": engine, "position": self._position.state(), "done": done, "length": self._length}
+        with self._link.checkpoint(own, weights) as to:
             if ranks.rank() == 0:
                 torch.save(objects, to / _FILE)
 

@@ -56,7 +56,8 @@ class StokerCallback(keras.callbacks.Callback):
         self._batches, self._passes = fitting["epoch_iterator"], Passes(fitting["epoch_iterator"])
         self._kept = [*self._keep, *fitting["callbacks"].callbacks]
         self._to_load = saved if saved and saved["fit"] == fit else None
-        self._was_done = saved is not None and (saved["fit"] > fit or (saved["fit"] == fit and saved["done"]))
+        has_ended = self._to_load is not None and self._link.has_ended(self.params["epochs"])
+        self._was_done = has_ended or (saved is not None and saved["fit"] > fit)
         # As BackupAndRestore does, since a callback has no other way to choose the first epoch.
         if self._was_done:
             self.model._initial_epoch = self.params["epochs"]
@@ -117,7 +118,7 @@ class StokerCallback(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         self.model._initial_epoch, self._is_fitting = None, False
-        if not self._was_done:
+        if not (self._was_done or self._to_load):
             self._position.begin_pass()
             self._save(done=True)
         elif self._to_load:
@@ -139,10 +140,11 @@ class StokerCallback(keras.callbacks.Callback):
         state = {
             "fit": self._link.trainings,
             "done": done,
-            "epoch": self._epoch,
-            "shuffles": self._shuffles,
+            "length": self.params["epochs"],
+            "epoch": self._epoch + done,
+            "shuffles": self._shuffles + done,
             "position": self._position.state(),
-            "legs": [tuple(leg) for leg in self._passes.before],
+            "legs": [] if done else [tuple(leg) for leg in self._passes.before],
             "logs": self._logs,
             "variables": [variable.numpy() for variable in self._unsaved_variables()],
             "kept": [{key: getattr(each, key) for key in _MEMORY if hasattr(each, key)} for each in self._kept],

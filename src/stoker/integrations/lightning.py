@@ -90,7 +90,7 @@ class StokerCallback(pl.Callback):
         loop.advance = partial(self._advance, trainer, loop.advance)
         if self._link.saved:
             connector.resume_start = partial(self._open_checkpoint, connector)
-            trainer.should_stop = self._link.saved["done"]
+            trainer.should_stop = self._link.has_ended(_length(trainer))
             warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before the epoch ended")
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
@@ -137,7 +137,8 @@ class StokerCallback(pl.Callback):
         if self._has_begun:
             return
         self._has_begun = True
-        if saved := self._link.saved:
+        # Lightning needs no help to go on from the end of a training.
+        if (saved := self._link.saved) and not saved["done"]:
             self._position.rewind(saved["position"])
             self._link.check_workers(loaders)
             if "sums" in saved:
@@ -184,8 +185,14 @@ class StokerCallback(pl.Callback):
 
     def _save(self, trainer: Any, *, done: bool) -> None:
         state = {"position": self._position.state(), "sums": ranks.gather(self._sums(trainer)), "done": done}
-        with self._link.checkpoint(state, trainer.lightning_module.parameters()) as folder:
+        with self._link.checkpoint(
+            {**state, "length": _length(trainer)}, trainer.lightning_module.parameters()
+        ) as folder:
             trainer.save_checkpoint(folder / _FILE, weights_only=False)
+
+
+def _length(trainer: Any) -> tuple[int, int]:
+    return trainer.max_epochs, trainer.max_steps
 
 
 def _state_of(metric: Any) -> dict[str, Any]:

@@ -67,6 +67,10 @@ class Link:
         """The `state` of the checkpoint that this attempt goes on from."""
         return dict(pickle.loads((self.run.restored / _STATE).read_bytes())) if self.run.restored else None
 
+    def has_ended(self, length: Any) -> bool:
+        """Whether the checkpoint ends a training of this planned `length`. A fork may plan a longer one."""
+        return bool(self.saved and self.saved.get("done") and self.saved.get("length", length) == length)
+
     def begin_only_training(self) -> None:
         self.trainings += 1
         if self.trainings > 1:

@@ -119,7 +119,7 @@ class _StokerCallback(TrainerCallback):
         self._is_training = True
         self._link.plan(state.max_steps)
         # Left alone, the Trainer would go on after an early stop, or make one more step after `max_steps`.
-        if (self._link.saved or {}).get("ended_plan") == state.max_steps:
+        if self._link.has_ended(state.max_steps):
             control.should_training_stop = self._batches.are_over = True
         elif self._link.saved is not None:
             loader = kwargs["train_dataloader"]
@@ -169,7 +169,7 @@ class _StokerCallback(TrainerCallback):
         is_wanted_there = source == self._wanted_there
         self._has_asked = False
         ranks.wait_for_all()
-        own = {**self._batches.state(), "ended_plan": state.max_steps if control.should_training_stop else None}
+        own = {**self._batches.state(), "done": control.should_training_stop, "length": state.max_steps}
         with self._link.checkpoint(own, kwargs["model"].parameters()) as folder:
             if ranks.rank() == 0:
                 # No hard links, since the Trainer may write over its files.

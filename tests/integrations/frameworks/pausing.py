@@ -103,6 +103,16 @@ def points(run, name):
     return list(zip(flat[::3], flat[2::3], strict=True))
 
 
+def check_lengthening(train):
+    """`train` takes `epochs`, of four steps each. Returns how far a run that got a third late ends from its twin."""
+    _, run = undisturbed(lambda: train(epochs=2))
+    with stoker.init(resume=run.id) as longer:
+        weights = train(epochs=3)
+    expected, alone = undisturbed(lambda: train(epochs=3))
+    assert longer.step == alone.step == 12
+    return largest_difference(weights, expected)
+
+
 def why_inexact(run):
     """What its last attempt reported."""
     return "".join(each["because"] for each, _ in read_journal(run.attempt.journal) if each["kind"] == "resumed")

@@ -22,7 +22,9 @@ def test_the_example_resumes_exactly(new_lab):
         assert pausing.phases(lab, each) == {("validation", None), *(("epoch", number) for number in range(1, 5))}
 
 
-def train(workers=0, own_generator=False, persistent=False, epoch_length=None, ignite_schedule=False, **options):
+def train(
+    workers=0, own_generator=False, persistent=False, epoch_length=None, ignite_schedule=False, epochs=3, **options
+):
     torch.manual_seed(1)
     model = pausing.small_network()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
@@ -33,7 +35,9 @@ def train(workers=0, own_generator=False, persistent=False, epoch_length=None, i
         options["lr_scheduler"] = PiecewiseLinear(optimizer, "lr", [(0, 0.1), (12, 0.0)])
     setup_common_training_handlers(trainer, to_save=to_save, with_pbars=False, clear_cuda_cache=True, **options)
     trainer.add_event_handler(Events.EPOCH_STARTED, lambda: each_epoch.step())
-    trainer.run(pausing.shuffled_loader(workers, own_generator, persistent), max_epochs=3, epoch_length=epoch_length)
+    trainer.run(
+        pausing.shuffled_loader(workers, own_generator, persistent), max_epochs=epochs, epoch_length=epoch_length
+    )
     return model.state_dict().values()
 
 
@@ -56,6 +60,11 @@ def test_it_saves_at_intervals_and_a_finished_run_does_not_train_again():
     with stoker.init(resume=run.id):
         assert pausing.largest_difference(train(), expected) == 0
     assert len(pausing.points(run, "train/loss")) == 12
+
+
+@pytest.mark.filterwarnings("ignore:.*lr_scheduler.step")
+def test_more_epochs_lengthen_a_finished_run():
+    assert pausing.check_lengthening(train) == 0
 
 
 def test_nan_fails_the_run_before_anything_is_saved():

@@ -17,7 +17,7 @@ def test_the_example_resumes_exactly(new_lab, backend, pause_at):
     assert pausing.phases(lab, run) == {("validation", None), *(("epoch", number) for number in range(1, 5))}
 
 
-def train(fits=1, loader=False, steps_per_epoch=None):
+def train(fits=1, loader=False, steps_per_epoch=None, epochs=3):
     keras.utils.set_random_seed(1)
     points = np.random.randn(16, 2).astype("float32")
     labels = (points[:, 0] > 0).astype("int32")
@@ -29,7 +29,7 @@ def train(fits=1, loader=False, steps_per_epoch=None):
     data |= {"validation_data": (points, labels), "shuffle": not loader, "steps_per_epoch": steps_per_epoch}
     for _ in range(fits):
         model.compile(keras.optimizers.Adam(0.1), "sparse_categorical_crossentropy")
-        model.fit(**data, epochs=3, verbose=0, callbacks=[plateau, callback := StokerCallback()])
+        model.fit(**data, epochs=epochs, verbose=0, callbacks=[plateau, callback := StokerCallback()])
     model.evaluate(points, labels, verbose=0, callbacks=[callback])
     return model.get_weights()
 
@@ -63,3 +63,7 @@ def test_a_finished_run_does_not_train_again():
     with stoker.init(resume=run.id):
         assert pausing.largest_difference(train(), expected) == 0
     assert len(pausing.points(run, "train/loss")) == 12
+
+
+def test_more_epochs_lengthen_a_finished_run():
+    assert pausing.check_lengthening(train) == 0

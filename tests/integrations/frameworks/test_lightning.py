@@ -44,11 +44,11 @@ class Module(lightning.LightningModule):
         ]
 
 
-def train(workers=0, own_generator=False, persistent=False, rate=0.1, **options):
+def train(workers=0, own_generator=False, persistent=False, rate=0.1, epochs=3, **options):
     torch.manual_seed(1)
     model = Module(rate)
     options = {"callbacks": [StokerCallback()], "logger": StokerLogger(), "log_every_n_steps": 2} | options
-    trainer = lightning.Trainer(max_epochs=3, enable_model_summary=False, **options)
+    trainer = lightning.Trainer(max_epochs=epochs, enable_model_summary=False, **options)
     trainer.fit(model, pausing.shuffled_loader(workers, own_generator, persistent), pausing.shuffled_loader())
     return model.state_dict().values()
 
@@ -72,6 +72,10 @@ def test_a_finished_run_does_not_train_again():
     expected, run = pausing.undisturbed(train)
     with stoker.init(resume=run.id):
         assert pausing.largest_difference(train(), expected) == 0
+
+
+def test_more_epochs_lengthen_a_finished_run():
+    pausing.check_lengthening(train)
 
 
 def test_the_logger_works_alone():

@@ -83,6 +83,10 @@ def test_a_run_that_has_stopped_does_not_train_again(options):
     assert [pausing.points(run, name) for name in ("train/loss", "val/loss")] == curves
 
 
+def test_more_epochs_lengthen_a_finished_run():
+    assert pausing.check_lengthening(lambda epochs: train(num_train_epochs=epochs, lr_scheduler_type="constant")) == 0
+
+
 def test_the_output_folder_keeps_only_the_checkpoints_that_the_script_asked_for():
     pausing.paused_at_every_step(lambda: train(save_strategy="steps", save_steps=3))
     assert sorted(path.name for path in Path("out").iterdir()) == ["checkpoint-3", "checkpoint-6", "checkpoint-8"]

@@ -30,7 +30,7 @@ _MOST_SECONDS = 0.15
 _MOST_NOTICES = 200
 # Hardware readings are not the program's, and must not be crowded out by its names.
 _ROOM_FOR_HARDWARE = 200
-_CAPTURED = ("scalars", "withdrawn", "redone", "config", *series.MEDIA)
+_CAPTURED = ("scalars", "withdrawn", "redone", "config", "labels", *series.MEDIA)
 
 
 class Ingest:

@@ -99,6 +99,10 @@ class _Wandb:
     def init(self, run: Any, *_: Any, **options: Any) -> None:
         if name := self._name(run):
             report("init", run=name, resumes=options.get("resume") not in (None, False, "never"))
+            # Not `run.project`, which W&B makes up where none is given.
+            project = options.get("project") or os.environ.get("WANDB_PROJECT") or None
+            if project or run.tags:
+                report("labels", project=project, tags=list(run.tags or ()))
             self._report_config()
             # Frameworks add theirs between `init` and the first row.
             self._config_at = 0.0

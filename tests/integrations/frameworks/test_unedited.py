@@ -50,7 +50,8 @@ def test_wandb_needs_no_account_and_no_network(shared_lab, account, mode):
         random.seed(0), np.random.seed(0)
         assert wandb.login()
         writer = Writer("logs")
-        with wandb.init(config={"lr": 1, "net": {"width": 8}, "api_key": "s" * 20}) as run:
+        config = {"lr": 1, "net": {"width": 8}, "api_key": "s" * 20}
+        with wandb.init(project="thesis", tags=["paper"], config=config) as run:
             wandb.config.update({"late": True})
             wandb.define_metric("val/*", step_metric="epoch")
             for step in range(4):
@@ -72,6 +73,7 @@ def test_wandb_needs_no_account_and_no_network(shared_lab, account, mode):
     summary = {} if mode else {"final": [5]}
     assert steps_of(lab, run) == {"loss": [0, 1, 2, 3], "net/norm": [0, 1, 2, 3], "val/loss": [7], **summary}
     assert ended["spec"]["params"] == {"lr": 0.5, "net": {"width": 8}, "api_key": "(hidden)", "late": True}
+    assert (ended["project"], ended["tags"]) == ("thesis", ["paper"])
     client = lab.client
     images = client.call("GET", f"/runs/{run}/images")
     assert [(image["name"], image["step"]) for image in images] == [("sample", 5), ("grid/0", 5)]

@@ -119,6 +119,8 @@ class Capture:
             self._events.note(Path(report["file"]), is_wanted=not report["rank"])
         elif report["kind"] == "notice":
             self._curves.notice(report["message"])
+        elif report["kind"] == "labels":
+            self._curves.event("labels", project=report["project"], tags=report["tags"])
         elif report["kind"] == "config":
             self._curves.event("config", params=merged(report["params"], self._spec.get("params", {})))
         else:

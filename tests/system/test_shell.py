@@ -11,6 +11,7 @@ import termios
 
 import pytest
 
+from stoker.cli import run_text
 from stoker.launch.shell.link import address_of, new_socket, receive, send
 from stoker.runtime.errors import ConflictError, ForbiddenError, StokerError
 from tests.lab import Lab, is_alive, until
@@ -86,6 +87,7 @@ def test_a_shell_has_its_gpu_folder_and_terminal_until_it_exits_even_through_a_r
     daemon = first.start_daemon()
     assert (lab.work / "here").read_text() == "got=0,kept\n"
     assert lab.client.top()["machines"][0]["gpus"][0]["runs"] == [run]
+    assert run_text.progress(lab.client.show(run)) == "shell"
     with pytest.raises(ConflictError, match="cannot be paused"):
         lab.client.pause(run)
 

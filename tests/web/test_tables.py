@@ -74,6 +74,12 @@ def test_a_run_is_moved_to_a_project(page, shared_lab):
     expect(page.get_by_role("link", name="thesis")).to_be_visible()
 
 
+def test_a_shell_has_only_the_tabs_that_it_fills(page, shared_lab):
+    add_runs(shared_lab.home, [{"id": "prompt", "kind": "command", "shell": True}])
+    page.goto("/runs/prompt")
+    expect(page.get_by_role("tab")).to_have_text(["hardware", "details"])
+
+
 def test_a_value_from_another_step_says_from_which(page, shared_lab):
     add_runs(
         shared_lab.home,

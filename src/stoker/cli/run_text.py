@@ -29,6 +29,8 @@ def state(run: RunView) -> Text:
 
 
 def progress(run: RunView) -> str:
+    if run["shell"]:
+        return "shell"
     if run["state"] == "running" and run["total_steps"]:
         left = f", {duration(run['seconds_left'])} left" if run["seconds_left"] is not None else ""
         return f"{run['step'] / run['total_steps']:.0%}{left}"

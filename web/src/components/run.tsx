@@ -56,7 +56,8 @@ export function Ago({ time }: { time: number }) {
 export function RunProgress({ run }: { run: Run }) {
   const share = run.total_steps ? Math.min(1, run.step / run.total_steps) : null;
   const epoch = run.steps_per_epoch && run.step ? `epoch ${whole(Math.ceil(run.step / run.steps_per_epoch))}` : null;
-  const step = `step ${whole(run.step)}${run.total_steps ? ` of ${whole(run.total_steps)}` : ""}`;
+  const total = run.total_steps ? ` of ${whole(run.total_steps)}` : "";
+  const step = run.shell ? "shell" : `step ${whole(run.step)}${total}`;
   const left = run.seconds_left === null ? null : `${duration(run.seconds_left)} left`;
   return (
     <div>

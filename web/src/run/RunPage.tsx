@@ -38,6 +38,8 @@ const TABS: Record<string, ComponentType<{ run: RunDetail }>> = {
   checkpoints: Files,
   details: Details,
 };
+// Nothing else of a shell is recorded.
+const SHELL_TABS: typeof TABS = { hardware: Hardware, details: Details };
 
 export function RunPage() {
   const { id = "", tab = "curves" } = useParams();
@@ -62,7 +64,7 @@ function RunView({ run, tab }: { run: RunDetail; tab: string }) {
   const tabAddress = (name: string | null) => `/runs/${run.id}/${name}${search}`;
   const { may, isPending } = useActions("run", run.id);
   const hasResults = run.kind === "data" && (isPending || may("evaluate"));
-  const tabs = Object.entries(TABS).filter(([name]) =>
+  const tabs = Object.entries(run.shell ? SHELL_TABS : TABS).filter(([name]) =>
     name === "results" ? hasResults : name !== "images" || run.kind !== "data",
   );
   const [shown, Tab] = tabs.find(([name]) => name === tab) ?? (tabs[0] as (typeof tabs)[number]);

@@ -51,6 +51,8 @@ def test_a_sweep_as_a_table_as_rows_and_as_points(shared_lab):
             "left_out": {"failed": 1},
         },
     ]
+    spelled = client.table(sweep, metrics="val_loss", value="min:eval_loss")
+    assert spelled[1]["metrics"] == {"val/loss": {"mean": 21, "std": None}}
     printed = lab.cli("table", "widths", "--by", "rate", "--value", "best")
     assert printed.stdout.splitlines() == [
         "| rate | runs |   val/loss |      train/loss | left out |",

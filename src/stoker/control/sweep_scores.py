@@ -10,7 +10,7 @@ from stoker.control.edit import UNFINISHED, Edit
 from stoker.policy.stops import RULES
 from stoker.policy.sweep_rules import goes_on
 from stoker.runtime.errors import did_you_mean
-from stoker.runtime.metric_names import meaning
+from stoker.runtime.metric_names import as_spelled
 from stoker.runtime.run import as_cost
 from stoker.spec.sweep import RUNGS
 from stoker.store import series
@@ -64,10 +64,7 @@ def observe(edit: Edit, run: RunRow, added: Mapping[str, int] | None) -> None:
 def _spelling(run: RunRow) -> str | None:
     """The run's own name for the metric that was asked for, such as `eval/loss` for `val/loss`."""
     asked = run.spec.get("best", {}).get("metric")
-    if not asked or asked in run.summary:
-        return asked or None
-    wanted = meaning(asked)
-    return next((name for name in run.summary if meaning(name) == wanted), None)
+    return name if asked and (name := as_spelled(asked, run.summary)) in run.summary else None
 
 
 def _stop_early(edit: Edit, run: RunRow) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
 SPLITS = {
@@ -20,3 +21,8 @@ def meaning(name: str) -> str:
     words = re.findall(r"[^\W_]+", name.lower())
     split = next((SPLITS[word] for word in words if word in SPLITS), "train")
     return " ".join([split, *(_SHORT.get(word, word) for word in words if word not in SPLITS)])
+
+
+def as_spelled(name: str, names: Collection[str]) -> str:
+    """The one of `names` that means the same, or else `name` itself."""
+    return name if name in names else next((each for each in names if meaning(each) == meaning(name)), name)

@@ -7,7 +7,7 @@ from typing import Any
 
 from stoker.api.tables import MetricSpread, Table, TableFormat, TableRow
 from stoker.runtime.errors import StokerError, did_you_mean
-from stoker.runtime.metric_names import meaning
+from stoker.runtime.metric_names import as_spelled, meaning
 from stoker.server.comparison import formats
 from stoker.server.comparison.bands import MOST_RUNS
 from stoker.server.comparison.groups import Group, Grouping, group
@@ -43,6 +43,7 @@ def make_table(
         limit: Keep only this many groups, the largest.
     """
     grouping, known = group(entries, by), _metric_names(entries)
+    metrics = [as_spelled(name, known) for name in metrics]
     for name in metrics:
         if entries and name not in known:
             raise StokerError(f"metric: none of these runs has {name!r}.{did_you_mean(name, known)}")
@@ -139,7 +140,7 @@ def _notes(grouping: Grouping, rows: Sequence[TableRow], taken: str, shown: Sequ
     if len(codes) > 1 and "code" not in (*grouping.keys, *grouping.pooled):
         notes.append("The rows also differ in their code. `stoker diff` shows how, for any two runs.")
     if grouping.duplicates:
-        notes.append(f"Runs with the settings and seed of another: {grouping.duplicates:,}. They narrow the spread.")
+        notes.append(f"Runs with the settings and seed of another: {grouping.duplicates:,}. They count as repeats.")
     return notes
 
 

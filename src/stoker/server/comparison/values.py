@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from stoker.runtime.errors import StokerError, did_you_mean
-from stoker.runtime.metric_names import meaning
+from stoker.runtime.metric_names import as_spelled
 from stoker.server.comparison.selection import Entry
 from stoker.store import series
 from stoker.store.database import Database
@@ -35,10 +35,7 @@ def take_values(database: Database, entries: Sequence[Entry], value: str) -> str
     judges: dict[str, None] = {}
     for entry in counted:
         metric, goal = asked[2] or entry.spec.get("best.metric", "val/loss"), asked[1] or entry.spec.get("best.goal")
-        if not asked[2] and metric not in entry.values:
-            # As a sweep does, it takes `eval_loss` for `val/loss`.
-            metric = next((name for name in entry.values if meaning(name) == meaning(metric)), metric)
-        if metric in entry.values:
+        if (metric := as_spelled(metric, entry.values)) in entry.values:
             judges[f"{metric} was {'highest' if goal == 'max' else 'lowest'}"] = None
         if best := _at_best(database, entry.id, entry.ended, metric, goal == "max"):
             entry.values = best

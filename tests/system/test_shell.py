@@ -110,7 +110,8 @@ def test_a_shell_has_its_gpu_folder_and_terminal_until_it_exits_even_through_a_r
     first.type("exit 3\nexit 3\n")
     assert first.process.wait(60) == 3
     assert not is_alive(daemon)
-    assert lab.ends(run)["gpu_hours"] > 0
+    assert (ended := lab.ends(run))["gpu_hours"] > 0 and ended["diagnosis"] is None
+    assert lab.client.call("GET", "/usage/users")[0]["gpu_hours"] > 0
     second.shows("up\r")
     second.type("\x03")
     assert second.process.wait(60) == 130

@@ -37,7 +37,9 @@ def update_diagnosis(edit: Edit, run: RunRow) -> None:
     cpus = run.cpus and max(1, run.cpus // workers)
     settings = Settings(spec.loader_workers, spec.batch_size, spec.validate_every, spec.checkpoint_every, cpus)
     work = [busy for name, busy in attempt.seconds.items() if name.startswith("rank/")]
-    if verdict := diagnose(run.kind, seconds, settings, float(percents.mean()) if len(percents) else None, work):
+    # A shell's GPU waits for its user, and not for data.
+    utilization = float(percents.mean()) if len(percents) and not run.shell else None
+    if verdict := diagnose(run.kind, seconds, settings, utilization, work):
         run.diagnosis = {
             "bottleneck": verdict.bottleneck,
             "evidence": verdict.evidence,

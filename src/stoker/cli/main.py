@@ -66,6 +66,8 @@ app.commands.update(webhook=webhook.app, cluster=cluster.app)
 def main() -> None:
     # Python's last collection walks all that was imported, which takes a quarter of a short command.
     atexit.register(gc.freeze)
+    # Libraries and long answers are many objects and no garbage. Collecting them is a quarter of a server's start.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="stoker", standalone_mode=False)
     except click.Abort:

@@ -6,10 +6,11 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import click
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -76,9 +77,29 @@ def _spell_non_finite(value: Any) -> Any:
     return [_spell_non_finite(item) for item in value] if isinstance(value, list) else value
 
 
+class _Grid(Table):
+    """Rich lays out each cell on its own, which takes seconds for thousands of rows. Rows that fit need none of it."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        columns = [cast(list[Text], [each.header] * self.show_header + list(each.cells)) for each in self.columns]
+        widths = [max((cell.cell_len for cell in cells), default=0) for cells in columns]
+        is_simple = all(cell.plain.isprintable() and not cell.spans for cells in columns for cell in cells)
+        if not is_simple or sum(widths) + 2 * len(widths) > options.max_width:
+            yield from super().__rich_console__(console, options)
+            return
+        for number, row in enumerate(zip(*columns, strict=True)):
+            for place, (cell, width, column) in enumerate(zip(row, widths, self.columns, strict=True)):
+                style = "bold" if self.show_header and not number else cell.style
+                gap = " " * (width - cell.cell_len)
+                yield Segment("  " * bool(place) + gap * (column.justify == "right"))
+                yield Segment(cell.plain, console.get_style(style) if style else None)
+                yield Segment(gap * (column.justify != "right"))
+            yield Segment.line()
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> Table:
     """The first column is never cut, since it holds what one types next."""
-    grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
+    grid = _Grid(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
     for index, header in enumerate(headers):
         grid.add_column(
             plain(header),

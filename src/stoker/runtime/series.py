@@ -29,7 +29,8 @@ def link_series(folder: RunFolder, call: Call, earlier: Earlier) -> None:
         return
     with suppress(OSError):
         first = _first_of(earlier[0][0])
-        members = {earlier[0][0].id: _identity(earlier[0][1]), **_members(first), folder.id: _identity(call)}
+        listed = _stored(first).get("members", {})
+        members = {earlier[0][0].id: _identity(earlier[0][1]), **listed, folder.id: _identity(call)}
         write_json(folder.series_file, {"first": first.id})
         write_json(first.series_file, {"members": members})
 

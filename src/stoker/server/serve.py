@@ -28,6 +28,9 @@ from stoker.server.people.accounts import Accounts
 from stoker.server.people.gate import Gate
 from stoker.spec.config import Config
 
+# Python's own, where other commands collect far less often.
+_GC_THRESHOLD = 2000
+
 
 def serve(
     home: Home, config: Config, host: str, ports: Sequence[int], on_ready: Callable[[str, str | None], None]
@@ -87,6 +90,7 @@ def serve(
                 on_ready(config.url or public_url, fingerprint)
                 # What is loaded by now stays, and each full collection would otherwise walk all of it.
                 gc.freeze()
+                gc.set_threshold(_GC_THRESHOLD)
                 server.run([listener])
             finally:
                 # After the home was deleted, the file may be another server's.

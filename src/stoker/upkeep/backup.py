@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from stat import S_ISDIR, S_ISLNK
 
 import stoker
 from stoker.runtime.errors import ConflictError, NotFoundError, StokerError
@@ -18,6 +19,7 @@ from stoker.upkeep.snapshot import snapshot
 BACKUP_FORMAT = 1
 MANIFEST = "stoker-backup.json"
 _BLOCK = 2**20
+_HOLE = bytes(_BLOCK)
 
 Progress = Callable[[int, int], object]
 
@@ -88,19 +90,19 @@ def _copy_tree(
     source: Path, target: Path, progress: Progress, relink: Callable[[Path], Path]
 ) -> tuple[dict[str, str], int]:
     """Each file's checksum by its name, and the bytes in all."""
-    paths = [Path(top, name) for top, folders, files in os.walk(source) for name in (*folders, *files)]
-    paths = [path for path in paths if path != source / MANIFEST]
-    statuses = (path.lstat() for path in paths if not path.is_dir())
-    total = sum({status.st_ino: status.st_size for status in statuses}.values())
+    # Plain strings: building paths would take longer than copying small files.
+    paths = (f"{top}/{name}" for top, folders, files in os.walk(source) for name in (*folders, *files))
+    statuses = {path.removeprefix(f"{source}/"): os.lstat(path) for path in paths}
+    statuses.pop(MANIFEST, None)
+    total = sum({each.st_ino: each.st_size for each in statuses.values() if not S_ISDIR(each.st_mode)}.values())
     digests: dict[str, str] = {}
     # A sweep's runs share their inputs, and so should their copies.
     first_names: dict[int, str] = {}
     done = 0
-    for path in paths:
-        name, status = str(path.relative_to(source)), path.lstat()
-        if path.is_symlink():
-            (target / name).symlink_to(relink(path.readlink()))
-        elif path.is_dir():
+    for name, status in statuses.items():
+        if S_ISLNK(status.st_mode):
+            (target / name).symlink_to(relink((source / name).readlink()))
+        elif S_ISDIR(status.st_mode):
             (target / name).mkdir(mode=0o700)
             continue
         elif (first := first_names.setdefault(status.st_ino, name)) != name:
@@ -108,21 +110,21 @@ def _copy_tree(
             digests[name] = digests[first]
             continue
         else:
-            digests[name] = _copy_file(path, target / name)
+            digests[name] = _copy_file(f"{source}/{name}", f"{target}/{name}")
         progress(done := done + status.st_size, total)
     return digests, total
 
 
-def _copy_file(source: Path, target: Path) -> str:
+def _copy_file(source: str, target: str) -> str:
     digest = hashlib.sha256()
-    with source.open("rb") as reading, target.open("wb") as writing:
+    with open(source, "rb") as reading, open(target, "wb") as writing:  # noqa: PTH123
         status = os.fstat(reading.fileno())
         while block := reading.read(_BLOCK):
             digest.update(block)
             # A journal's freed start stays free.
-            writing.write(block) if block != bytes(_BLOCK) else writing.seek(_BLOCK, os.SEEK_CUR)
+            writing.write(block) if block != _HOLE else writing.seek(_BLOCK, os.SEEK_CUR)
         writing.truncate()
-    target.chmod(status.st_mode & 0o700)
+        os.fchmod(writing.fileno(), status.st_mode & 0o700)
     # By this time a run's own code is told from what it wrote.
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
     return digest.hexdigest()

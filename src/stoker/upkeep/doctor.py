@@ -31,6 +31,8 @@ _NETWORK_FILE_SYSTEMS = (
 _TORCH_SECONDS = 120
 # In a child, since a broken install or driver can crash or hang whatever loads it.
 _TRY_TORCH = """
+import gc
+gc.disable()
 import json, torch, torchvision
 torchvision.ops.nms(torch.zeros(1, 4), torch.zeros(1), 0.5)
 count = torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -38,6 +40,7 @@ for index in range(count):
     square = torch.ones(8, 8, device=index)
     assert (square @ square).sum().item() == 512, f"GPU {index} computes wrongly"
 print(json.dumps([torch.__version__, count]))
+gc.freeze()
 """
 
 Verdict = Literal["ok", "warning", "problem"]

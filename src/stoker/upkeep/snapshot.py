@@ -98,14 +98,15 @@ def _copy_written_part(source: Path, target: Path) -> None:
         shutil.copyfileobj(reading, writing)
 
 
-def _link(source: Path, target: Path) -> None:
+def _link(source: str | Path, target: str | Path) -> None:
+    """The server's changes wait meanwhile, so it builds no path for each file."""
     with suppress(FileNotFoundError):
-        mode = source.lstat().st_mode
+        mode = os.lstat(source).st_mode
         if stat.S_ISDIR(mode):
-            target.mkdir(parents=True, exist_ok=True)
-            for inner in source.iterdir():
-                _link(inner, target / inner.name)
+            Path(target).mkdir(parents=True, exist_ok=True)
+            for name in os.listdir(source):  # noqa: PTH208
+                _link(f"{source}/{name}", f"{target}/{name}")
         elif stat.S_ISLNK(mode):
-            target.symlink_to(source.readlink())
+            Path(target).symlink_to(Path(source).readlink())
         elif stat.S_ISREG(mode):
             link_or_copy(source, target)

@@ -81,3 +81,13 @@ def test_a_command_uses_the_copy_of_its_script_and_keeps_other_paths_as_typed(tm
     monkeypatch.chdir(tmp_path / "project")
     local = read_spec({"command": ["python", f"{tmp_path}/project/train.py", "--data=../images"]}, {})
     assert local.values == {"command": "python ./train.py --data=../images"}
+
+
+def test_a_dataset_is_linked_after_a_look_at_few_of_its_folders(tmp_path, monkeypatch):
+    make(tmp_path, {f"data/{label}/{name}.jpg": 6 * 2**20 for label in range(60) for name in "ab"})
+    make(tmp_path, {f"runs/{number}/.done": "" for number in range(60)} | {"runs/plots/draw.py": ""})
+    listed, scandir = [], snapshot.os.scandir
+    monkeypatch.setattr(snapshot.os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    files, linked = plan(tmp_path)
+    assert files == ["runs/plots/draw.py"] and "data" in linked
+    assert sum(folder.parent.name == "data" for folder in listed) < 30

@@ -14,6 +14,8 @@ from stoker.spec.limits import MAX_CODE_BYTES, MAX_CODE_FILES
 
 _LARGE_BYTES = 10 * 2**20
 _MANY_FILES = 1000
+# So that a dataset's class folders are not each looked into.
+_MANY_BULK_FOLDERS = 20
 _OWN_IGNORE_FILE = ".stokerignore"
 _LEFT_OUT = {".git", "__pycache__"}
 _CODE = (".py", ".sh")
@@ -28,19 +30,24 @@ class Snapshot:
     linked: list[Path] = field(default_factory=list)
     size: int = 0
     has_code: bool = False
+    bulk_folders: int = 0
 
     @property
     def is_bulk(self) -> bool:
         """Data rather than code: large with no code in it, or too large to copy whatever it holds."""
         if self.has_code:
             return self.size > MAX_CODE_BYTES / 2 or len(self.files) > MAX_CODE_FILES / 2
-        return self.size > _LARGE_BYTES or len(self.files) + len(self.linked) > _MANY_FILES
+        is_many = len(self.files) + len(self.linked) > _MANY_FILES or self.bulk_folders > _MANY_BULK_FOLDERS
+        return is_many or self.size > _LARGE_BYTES
+
+    def unless_linked(self) -> "Snapshot | None":
+        """None for a folder that is linked as a whole."""
+        return None if self.is_bulk or (self.linked and not self.files) else self
 
 
 def take_snapshot(root: Path, *, sources: Collection[Path] = (), in_place: Collection[Path] = ()) -> Snapshot:
     """`sources` are folders that Python imports from, copied even if ignored. What is `in_place` is left out."""
     snapshot = _walk(root, _rules_above(root), {Home().path, *in_place}, sources, is_root=True)
-    assert snapshot
     if snapshot.size > MAX_CODE_BYTES or len(snapshot.files) > MAX_CODE_FILES:
         raise StokerError(
             f"{root} holds {snapshot.size >> 20} MB in {len(snapshot.files):,} files to copy, and the limit is "
@@ -60,7 +67,7 @@ def code_beside(
     for top in sorted(top for top in tops - {Path.home()} if not any(map(top.is_relative_to, left_out))):
         if top.is_file():
             found[top] = [top]
-        elif snapshot := _walk(top, _rules_above(top), left_out, sources, is_root=False):
+        elif snapshot := _walk(top, _rules_above(top), left_out, sources).unless_linked():
             is_package = top in sources and not root.is_relative_to(top)
             files = [path for path in snapshot.files if is_package or path.suffix in (*_CODE, *_SETTINGS)]
             found[top] = [path for path in files if path.is_file()]
@@ -107,8 +114,8 @@ def _sendable(path: Path, rules: Rules, above: tuple[Path, ...], secrets: list[P
 
 def _walk(
     folder: Path, rules: Rules, left_out: set[Path], sources: Collection[Path], *, is_root: bool = False
-) -> Snapshot | None:
-    """None for a folder that is linked as a whole."""
+) -> Snapshot:
+    """But for the root's, it ends as soon as the folder has proved to be bulk."""
     rules = rules + _rules_in(folder)
     # Code first, so that it is known early whether this is a folder of data.
     entries = sorted(os.scandir(folder), key=lambda entry: (not entry.name.endswith(_CODE), entry.is_dir(), entry.name))
@@ -118,11 +125,11 @@ def _walk(
         if entry.name in _LEFT_OUT or path in left_out or not (entry.is_dir() or entry.is_file()):
             continue
         stays = _stays_in_place(path, entry.is_dir(), rules)
-        if entry.is_dir() and any(source.is_relative_to(path) for source in sources):
-            inner = _way_to_sources(path, left_out, sources) if stays else _walk(path, rules, left_out, sources)
-            inner = inner or _way_to_sources(path, left_out, sources)
-        else:
-            inner = None if stays or entry.is_file() else _walk(path, rules, left_out, sources)
+        walked = None if stays or entry.is_file() else _walk(path, rules, left_out, sources)
+        snapshot.bulk_folders += bool(walked and walked.is_bulk)
+        inner = walked and walked.unless_linked()
+        if not inner and entry.is_dir() and any(source.is_relative_to(path) for source in sources):
+            inner = _way_to_sources(path, left_out, sources)
         if inner:
             # An empty folder is copied too, since a script may expect to write into it.
             snapshot.files += inner.files or ([] if inner.linked else [path])
@@ -136,12 +143,11 @@ def _walk(
             snapshot.size += entry.stat().st_size
             snapshot.has_code |= entry.name.endswith(_CODE)
         if not is_root and snapshot.is_bulk:
-            return None
-    holds_only_links = snapshot.linked and not snapshot.files
-    return None if holds_only_links and not is_root else snapshot
+            break
+    return snapshot
 
 
-def _way_to_sources(folder: Path, left_out: set[Path], sources: Collection[Path]) -> Snapshot | None:
+def _way_to_sources(folder: Path, left_out: set[Path], sources: Collection[Path]) -> Snapshot:
     """Of a folder that would be linked, only the sources in it are copied, such as those that uv puts in .venv/src."""
     everything = [] if folder in sources else [(folder, GitIgnoreSpec.from_lines(["*"]))]
     return _walk(folder, everything, left_out, sources, is_root=True)

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain, islice
 from typing import Annotated, Any, TypeVar
 
@@ -81,8 +82,9 @@ def _scalars(database: Database, run: str, names: list[str] | None) -> Iterator[
 
 def _csv_parts(head: list[str], curves: Iterable[tuple[list[Any], Iterable[Scalar]]]) -> Iterator[str]:
     """Each run's points come with its cells under `head`."""
+    name_cell = cache(as_text)
     rows = (
-        (*lead, as_text(tag), step, time, _cell(value))
+        (*lead, name_cell(tag), step, time, _cell(value))
         for lead, scalars in curves
         for tag, step, time, value in scalars
     )

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from stoker.models.kernels import OneDnn
+from stoker.models.vision import quick_network
 from stoker.models.vision.evaluation import evaluate_dataset
 from stoker.runtime.files import read_json
 
@@ -54,6 +55,24 @@ def test_a_transformer_answers_as_timms_own_in_any_batch(studio, shapes):
     assert expected.std(0).min() > 1e-3
     torch.testing.assert_close(trained.outputs(pixels), expected)
     torch.testing.assert_close(torch.cat([trained.outputs(each[None]) for each in pixels]), expected)
+
+
+@needs_onednn
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("test_vit", {}), ("test_vit2", {}), ("test_vit", {"act_layer": "gelu_tanh"}), ("test_convnext", {})],
+)
+def test_a_quick_network_answers_as_its_original_which_stays_as_it_was(monkeypatch, name, options):
+    import timm
+
+    monkeypatch.setattr(quick_network, "suits_onednn", lambda _: True)
+    network, images = timm.create_model(name, **options).eval().requires_grad_(False), torch.randn(3, 3, 160, 160)
+    for parameter in network.parameters():
+        parameter += torch.randn_like(parameter) / 8
+    expected, quick = network(images), quick_network.quick_network(network, torch.device("cpu"))
+    for count in (2, 3, 1):
+        torch.testing.assert_close(quick(images[:count]), expected[:count], rtol=0, atol=3e-5)
+    assert torch.equal(network(images), expected)
 
 
 def test_a_run_keeps_what_evaluating_its_test_gives(studio, shapes, learned):

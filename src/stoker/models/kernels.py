@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -26,7 +26,11 @@ _TOKENS, _INPUTS_AT_ONCE = range(128, 321), 4
 
 def quick_kernels(device: torch.device) -> AbstractContextManager[Any]:
     """Within it, linear layers and attention on such a CPU go through oneDNN, unless they need gradients."""
-    return OneDnn() if not devices.is_accelerator(device) and _is_slighted_by_mkl() else nullcontext()
+    return OneDnn() if suits_onednn(device) else nullcontext()
+
+
+def suits_onednn(device: torch.device) -> bool:
+    return not devices.is_accelerator(device) and _is_slighted_by_mkl()
 
 
 def expect_many_shapes() -> None:
@@ -50,6 +54,21 @@ class OneDnn(TorchFunctionMode):
             if outputs is not None:
                 return outputs
         return func(*args, **kwargs)
+
+
+class PackedLinear:
+    """A linear layer's forward pass, with or without a GELU after it. Its weights are laid out for oneDNN only once."""
+
+    def __init__(self, layer: nn.Linear, *, gelu: bool = False) -> None:
+        self._weight, self._bias = layer.weight.detach(), layer.bias
+        self._then = ("gelu", [], "none") if gelu else ("none", [], "")
+
+    def __call__(self, input: Tensor) -> Tensor:
+        if not self._weight.is_mkldnn:
+            # The best layout depends on the number of rows. Any other number still works.
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, input.shape[:-1].numel())
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(input, self._weight, self._bias, *self._then)
+        return outputs
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:

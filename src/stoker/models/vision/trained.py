@@ -1,7 +1,7 @@
 """A trained model, ready to answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ from stoker.models.vision import networks
 from stoker.models.vision.anatomy import layout_for
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.models.vision.probe import ImageProbe, infer, is_convolutional
+from stoker.models.vision.quick_network import quick_network
 from stoker.models.vision.samples import Samples
 from stoker.models.vision.saved import Saved, read_checkpoint, read_file
 from stoker.training import devices
@@ -57,6 +58,8 @@ class Trained(TrainedOnImages):
         self._layout = layout_for(metadata.network)
         model = self.loaded(saved, lambda: networks.build(metadata.network, len(metadata.target.names), saved.code))
         self.model = model.to(memory_format=self._layout).to(device)
+        # A user's code may hold anything, and use its layers in any way.
+        self._quick = self.model if metadata.network.is_code else quick_network(self.model, device)
         self.normalize = Normalize(metadata.network).to(device)
 
     @property
@@ -70,9 +73,9 @@ class Trained(TrainedOnImages):
         def probe(folder: Path, frozen: bool) -> ImageProbe:
             dataset = PackedDataset(folder)
             sets = {name: Samples(dataset.split(name)) for name in ("train", "val")}
-            return ImageProbe(dataset, sets, self.model, self._inputs, self.metadata.batch_size, frozen=frozen)
+            return ImageProbe(dataset, sets, self._quick, self._inputs, self.metadata.batch_size, frozen=frozen)
 
-        with self._quickly():
+        with quick_kernels(self.device):
             return open_familiarity(self.source, self.step, probe)
 
     def inputs(self, pixels: NDArray[np.uint8]) -> Tensor:
@@ -82,8 +85,8 @@ class Trained(TrainedOnImages):
         """For each image from `in_colour`, the task's answer and whether it is `unfamiliar`, or None if unknown."""
         preparation = self.metadata.preparation
         known, stored = self.familiarity, torch.tensor(np.stack([preparation.finish(each) for each in pixels]))
-        with self._quickly():
-            outputs, _, views = infer(self.model, self._inputs(stored), stored, frozen=not known or known.frozen)
+        with quick_kernels(self.device):
+            outputs, _, views = infer(self._quick, self._inputs(stored), stored, frozen=not known or known.frozen)
         marks: Sequence[bool | None] = known.unfamiliar(views) if known else [None] * len(pixels)
         if preparation.channels == 3 and preparation.size > _LARGEST_ICON and is_convolutional(self.model):
             # Such a network passes most photos of other things, so it can tell a stranger but cannot rule one out.
@@ -98,27 +101,8 @@ class Trained(TrainedOnImages):
         ]
 
     def outputs(self, pixels: NDArray[np.uint8]) -> Tensor:
-        with torch.no_grad(), full_precision(self.device), self._quickly():
-            return finite(self.model(self.inputs(pixels)).cpu())
+        with torch.no_grad(), full_precision(self.device), quick_kernels(self.device):
+            return finite(self._quick(self.inputs(pixels)).cpu())
 
     def _inputs(self, stored: Tensor) -> Tensor:
         return laid_out(self.normalize(to_unit(stored.to(self.device))), self._layout)
-
-    @contextmanager
-    def _quickly(self) -> Iterator[None]:
-        with quick_kernels(self.device), ExitStack() as hooks:
-            for layer in _read_at_class_token(self.model):
-                # The residual sum spreads the result over the other tokens, which nothing reads.
-                hooks.enter_context(layer.register_forward_pre_hook(lambda _, given: given[0][:, :1]))
-            yield
-
-
-def _read_at_class_token(model: Any) -> list[nn.Module]:
-    """The layers of timm's plain vision transformer that follow its last attention."""
-
-    def is_timms(module: nn.Module, name: str) -> bool:
-        return (type(module).__module__, type(module).__name__) == ("timm.models.vision_transformer", name)
-
-    if is_timms(model, "VisionTransformer") and model.global_pool == "token" and is_timms(model.blocks[-1], "Block"):
-        return [model.blocks[-1].attn.proj, model.blocks[-1].mlp]
-    return []

@@ -1,13 +1,18 @@
+import io
 import shutil
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 
 from stoker.runtime.checkpoints import FROZEN_WEIGHTS, WEIGHTS, Checkpoints
 from stoker.runtime.folders import Home
+from stoker.server.history.files import as_tar, fetched_size, written_files
+from stoker.server.runs.inputs import stage_weights
 from stoker.server.usage.disk_use import _freed_with
+from stoker.server.whole_weights import whole_content
 from stoker.training import frozen_weights
 from stoker.training.frozen_weights import FrozenWeights
 from stoker.training.weights import read_weights
@@ -45,6 +50,18 @@ def test_runs_share_one_file_and_each_resumes_predicts_and_hands_on_without_the_
     assert same(studio.prepare(shapes, model=f"run:{paused}").origin.model.state_dict(), studio.weights(paused, "best"))
 
 
+def test_the_file_of_weights_is_whole_when_it_is_fetched_or_trained_from(studio, shapes, learned):
+    run = studio.train(shapes, model={"name": f"run:{learned.run.id}", "freeze": True}, steps=1).run.id
+    files, name = written_files(studio.home.run(run), None), f"checkpoint/{WEIGHTS}"
+    assert copies(studio.checkpoint(run)) and not any("frozen" in each for each in files)
+    with tarfile.open(fileobj=io.BytesIO(b"".join(as_tar(files, "someone")))) as archive:
+        fetched = archive.extractfile(name).read()
+    assert same(load(fetched), studio.weights(run)) and len(fetched) == fetched_size(files[name])
+
+    stage_weights(later := studio.home.run(studio.submit(shapes)), [str(files[name])], None)
+    assert (later.inputs / f"0-{WEIGHTS}").read_bytes() == fetched
+
+
 def saved(home, run, weights, store=None):
     checkpoints = Checkpoints(home.run(run).checkpoints)
     checkpoints.path.parent.mkdir(exist_ok=True)
@@ -61,6 +78,18 @@ def test_runs_that_save_together_write_one_copy_which_only_the_last_of_them_free
         folders = list(runs.map(lambda run: saved(home, run, weights), "abcd"))
     assert len(copies(home.runs)) == 1
     assert _freed_with(folders[1:]) < 10**5 and 4 * 10**6 < _freed_with(folders) < 5 * 10**6
+
+
+def test_tensors_of_any_type_are_joined_and_a_damaged_file_is_left_alone(tmp_path):
+    weights = {"body": torch.rand(3).bfloat16(), "count": torch.tensor(7), "none": torch.rand(0), "head": torch.rand(2)}
+    folder = saved(Home(tmp_path).create(), "a", weights)
+    frozen_weights.save_file({"own": torch.rand(1)}, folder / "frozen-encoder.safetensors")
+    with whole_content(folder / WEIGHTS) as (_, parts):
+        (tmp_path / WEIGHTS).write_bytes(b"".join(parts))
+    assert same(load_file(tmp_path / WEIGHTS), weights) and same(read_weights(folder), weights)
+    next(folder.glob(FROZEN_WEIGHTS)).write_bytes(b"rot")
+    with whole_content(folder / WEIGHTS) as (_, parts):
+        assert b"".join(parts) == (folder / WEIGHTS).read_bytes()
 
 
 def test_neither_damage_nor_weights_that_changed_after_all_reach_a_new_checkpoint(tmp_path):

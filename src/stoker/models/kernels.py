@@ -61,7 +61,7 @@ class PackedLinear:
 
     def __init__(self, layer: nn.Linear, *, gelu: bool = False) -> None:
         self._weight, self._bias = layer.weight.detach(), layer.bias
-        self._then = ("gelu", [], "none") if gelu else ("none", [], "")
+        self._then: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
 
     def __call__(self, input: Tensor) -> Tensor:
         if not self._weight.is_mkldnn:

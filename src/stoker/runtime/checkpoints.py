@@ -17,7 +17,7 @@ CHECKPOINT_FORMAT = 1
 MANIFEST = "stoker-manifest.json"
 WEIGHTS = "model.safetensors"
 # The rest of the weights, where many are frozen. The file is shared with other checkpoints.
-FROZEN_WEIGHTS = "frozen-*.safetensors"
+FROZEN_WEIGHTS = f"frozen-{16 * '[0-9a-f]'}.safetensors"
 # What a data run's model needs beside its weights.
 METADATA_FILE = "classifier.json"
 # The entry of an exported file that holds the same.

@@ -15,7 +15,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from stoker.runtime.checkpoints import FROZEN_WEIGHTS
 from stoker.runtime.files import try_lock
 from stoker.runtime.folders import RunFolder
 from stoker.training.weights import bytes_of, digest_of
@@ -44,7 +43,7 @@ class FrozenWeights:
             return dict(weights)
         if not self._file_name:
             key = hashlib.sha256(repr([*frozen, digest_of(frozen.values())]).encode()).hexdigest()
-            self._file_name = FROZEN_WEIGHTS.replace("*", key[:16])
+            self._file_name = f"frozen-{key[:16]}.safetensors"
         file = checkpoint / self._file_name
         if not _link_equal(self._run.checkpoints.glob(f"*/{file.name}"), frozen, file):
             with self._turn():

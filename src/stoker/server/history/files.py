@@ -1,24 +1,24 @@
 """A run's log, and the files that it wrote."""
 
 import codecs
-import io
 import os
 import re
 import tarfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from stoker.api.runs import LogPart
 from stoker.datasets.names import shown
 from stoker.launch.logs import read_stretch
 from stoker.launch.workspace.written import files_under, roots, written
-from stoker.runtime.checkpoints import MANIFEST, Checkpoints
+from stoker.runtime.checkpoints import MANIFEST, WEIGHTS, Checkpoints
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.folders import RunFolder
 from stoker.server.people.person import redacted_spec_file
+from stoker.server.whole_weights import frozen_beside, whole_content
 
-LOG_PART_BYTES = _FILE_PART_BYTES = 2**20
+LOG_PART_BYTES = 2**20
 
 
 def read_log(folder: RunFolder, offset: int, length: int) -> LogPart:
@@ -35,8 +35,21 @@ def written_files(folder: RunFolder, checkpoint: str | None) -> dict[str, Path]:
     checkpoints = Checkpoints(folder.checkpoints)
     if checkpoint or checkpoints.listed():
         saved = checkpoints.select(checkpoint or "best").path
-        files.update((f"checkpoint/{name}", path) for name, path in files_under(saved) if name != MANIFEST)
+        unlisted = {saved / MANIFEST, *frozen_beside(saved / WEIGHTS)}
+        files.update((f"checkpoint/{name}", path) for name, path in files_under(saved) if path not in unlisted)
     return {shown(name): path for name, path in files.items()}
+
+
+def fetched_size(path: Path) -> int:
+    if not frozen_beside(path):
+        return path.stat().st_size
+    with whole_content(path) as (size, _):
+        return size
+
+
+def fetched_parts(path: Path) -> Iterator[bytes]:
+    with whole_content(path) as (_, parts):
+        yield from parts
 
 
 def as_tar(files: Mapping[str, Path], owner: str) -> Iterator[bytes]:
@@ -44,13 +57,12 @@ def as_tar(files: Mapping[str, Path], owner: str) -> Iterator[bytes]:
     for name, path in files.items():
         with suppress(FileNotFoundError):
             redacted = redacted_spec_file(path, owner)
-            with io.BytesIO(redacted.encode()) if redacted else path.open("rb") as file:
+            text = (redacted or "").encode()
+            with nullcontext((len(text), iter([text]))) if text else whole_content(path) as (left, parts):
                 member = tarfile.TarInfo(name)
-                member.size = left = file.seek(0, os.SEEK_END)
-                member.mtime = int(path.stat().st_mtime)
-                file.seek(0)
+                member.size, member.mtime = left, int(path.stat().st_mtime)
                 yield member.tobuf()
-                while part := file.read(min(left, _FILE_PART_BYTES)):
+                for part in parts:
                     left -= len(part)
                     yield part
                 if left:

@@ -9,11 +9,12 @@ from stoker.api.machines import HardwareWindow
 from stoker.api.runs import FileView, MetricSummary, Series
 from stoker.server.context import Controlling, NamedRun, Reading
 from stoker.server.downloads import attachment, file_stem
-from stoker.server.history.files import as_tar, written_file, written_files
+from stoker.server.history.files import as_tar, fetched_parts, fetched_size, written_file, written_files
 from stoker.server.history.metrics import metrics_json, summaries
 from stoker.server.history.windows import hardware_windows
 from stoker.server.json_stream import in_blocks
 from stoker.server.people.person import redacted_spec_file
+from stoker.server.whole_weights import frozen_beside
 
 router = APIRouter(prefix="/api/runs/{run}")
 
@@ -52,7 +53,7 @@ def get_hardware(run: NamedRun, session: Reading, steps: Whole = None) -> list[H
 def list_files(run: NamedRun, control: Controlling, checkpoint: str | None = None) -> list[FileView]:
     """`checkpoint` is best (the default), last or a step."""
     files = written_files(control.home.run(run.id), checkpoint)
-    return [{"path": name, "bytes": path.stat().st_size} for name, path in files.items()]
+    return [{"path": name, "bytes": fetched_size(path)} for name, path in files.items()]
 
 
 @router.get("/files.tar", response_class=StreamingResponse)
@@ -67,5 +68,8 @@ def get_file(run: NamedRun, name: str, control: Controlling, checkpoint: str | N
     path = written_file(control.home.run(run.id), name, checkpoint)
     if redacted := redacted_spec_file(path, run.user):
         return Response(redacted, media_type="application/octet-stream")
+    if frozen_beside(path):
+        headers = attachment(path.name) | {"Content-Length": str(fetched_size(path))}
+        return StreamingResponse(in_blocks(fetched_parts(path)), media_type="application/octet-stream", headers=headers)
     # Always a download, so that a page which a run wrote cannot run as this site.
     return FileResponse(path, media_type="application/octet-stream", filename=name.rpartition("/")[2])

@@ -20,6 +20,7 @@ from stoker.runtime.folders import Home, RunFolder, new_id
 from stoker.runtime.redaction import HIDDEN, SECRETS_VARIABLE, secret_texts
 from stoker.server.people.person import Person
 from stoker.server.uploads.folder import UploadFolder
+from stoker.server.whole_weights import whole_content
 from stoker.spec.limits import MAX_CODE_BYTES, MAX_CODE_FILES, SEARCH_PATHS
 
 
@@ -82,7 +83,10 @@ def stage_weights(folder: RunFolder, files: list[str], warm_start: Checkpoint | 
         try:
             if Path(name).exists() and not Path(name).is_file():
                 raise StokerError(f"model: expected a file of weights, but {name} is not a file. Check the path.")
-            sync(Path(shutil.copyfile(name, folder.inputs / f"{number}-{Path(name).name}")))
+            copy = folder.inputs / f"{number}-{Path(name).name}"
+            with whole_content(Path(name)) as (_, parts), copy.open("wb") as file:
+                file.writelines(parts)
+            sync(copy)
         except OSError as error:
             if is_disk_full(error):
                 raise

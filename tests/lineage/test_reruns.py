@@ -147,7 +147,7 @@ def test_a_script_that_saves_by_itself_is_forked_and_lengthened(shared_lab):
     lab.write(".gitignore", "out")
     short, long = (lab.submit(command="python train.py --die {steps}", params={"steps": n}, **KEYS) for n in (20, 50))
     lab.ends(short)
-    fork = lab.client.fork(f"{short}@20", **{"params.steps": 50})["id"]
+    fork = lab.client.fork(f"{short}@20", steps=50)["id"]
     lab.client.rm(short)
     assert (said(lab, fork, "from"), said(lab, fork, "weight")) == ("from 20", said(lab, long, "weight"))
     assert said(lab, lab.client.rerun(fork)["id"], "from") == "from 20"

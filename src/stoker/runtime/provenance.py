@@ -64,6 +64,8 @@ class Lineage:
     # Python's version and the packages of that run.
     software: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # Those that are new in a command's line, params and variables.
+    numbers: list[str] = field(default_factory=list)
 
     def has_changed(self, *keys: str) -> bool:
         """Whether any of these was given, or a key in it, or the section that holds it."""

@@ -9,7 +9,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 # Each is started where its variable is set, and returns what it would do around the loading of some modules.
-_PARTS = {"STOKER_GPUS": "stoker_gpu_guard", "STOKER_REPORTS": "stoker_capture", "OMP_NUM_THREADS": "stoker_openmp"}
+_PARTS = {
+    "STOKER_GPUS": "stoker_gpu_guard",
+    "STOKER_REPORTS": "stoker_capture",
+    "STOKER_FORK": "stoker_fork",
+    "OMP_NUM_THREADS": "stoker_openmp",
+}
 
 
 class _ImportWatch:

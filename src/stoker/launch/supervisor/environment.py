@@ -8,8 +8,11 @@ from stoker.launch.inheritance import inherited
 from stoker.launch.plan import Plan
 from stoker.launch.secret_store import Secrets
 from stoker.launch.site import with_site
+from stoker.launch.site.stoker_fork import FORK
 from stoker.launch.supervisor.gpu_guard.guard import gpu_variables
-from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder
+from stoker.runtime.checkpoints import INHERITED, Checkpoints
+from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder, RunFolder
+from stoker.runtime.provenance import Lineage
 from stoker.runtime.redaction import SECRETS_VARIABLE
 from stoker.runtime.reports import REPORTS_VARIABLE
 from stoker.runtime.variables import looks_secret
@@ -49,8 +52,16 @@ def environment_for(attempt: AttemptFolder, plan: Plan) -> dict[str, str]:
     if plan.lend_stoker:
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [_lend(attempt), variables.get("PYTHONPATH")]))
         # Empty, it only keeps wandb from asking for a login.
-        variables |= {REPORTS_VARIABLE: ""} | with_site(variables)
+        variables |= {REPORTS_VARIABLE: ""} | with_site(variables) | _fork_variables(attempt.run)
     return variables
+
+
+def _fork_variables(run: RunFolder) -> dict[str, str]:
+    lineage = Lineage.read(run)
+    if not lineage or lineage.step is None or not (lineage.numbers or lineage.has_changed("command", "params", "env")):
+        return {}
+    has_saved = any(each.mark.attempt != INHERITED for each in Checkpoints(run.checkpoints).listed())
+    return {} if has_saved else {FORK: " ".join(lineage.numbers)}
 
 
 def _lend(attempt: AttemptFolder) -> str:

@@ -1,7 +1,10 @@
 """Where a fork begins, and what it may change."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from stoker.runtime.checkpoints import Checkpoint, Checkpoints
 from stoker.runtime.errors import NotFoundError
@@ -18,6 +21,7 @@ from stoker.store.tables import RunRow
 _IN_THE_CHECKPOINT = ("data", "model", "lora")
 _OWN_STATE = ("deepspeed", "easgd")
 _OF_THE_QUEUE = {*SAME_RESULT, "resources", "time_limit"}
+_NUMBER = re.compile(r"(?<![\w.])\d*\.?\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 
 
 def starting_point(
@@ -39,11 +43,16 @@ def starting_point(
         is_shifted = earlier and earlier.step is not None and earlier.epochs_done is not None
         shift = earlier.batches_done(run.steps_per_epoch) - (earlier.step or 0) if earlier and is_shifted else 0
         epochs_done = (step + shift) / run.steps_per_epoch
-    if run.kind == "command" and lineage.has_changed("params", "command"):
-        lineage.notes.append(
-            "The script loads the checkpoint itself. A saved optimizer may bring back its old settings."
-        )
     return start, replace(lineage, step=step, epochs_done=epochs_done)
+
+
+def new_numbers(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Of two specs of a command. By these, a setting that the fork was given is told from one that it inherits."""
+    old, new = (
+        Counter(_NUMBER.findall(str([spec.get(key) for key in ("command", "params", "env", "search")])))
+        for spec in (before, after)
+    )
+    return sorted(new - old)
 
 
 def require_possible(

@@ -15,7 +15,7 @@ from stoker.api.runs import Submission
 from stoker.launch.secret_store import Secrets
 from stoker.launch.submitter import Submitter
 from stoker.launch.workspace.view import is_under
-from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.checkpoints import INHERITED, Checkpoints
 from stoker.runtime.errors import ConflictError, StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home, RunFolder
@@ -58,7 +58,10 @@ def derive(
     check_repeatable(home, person, run)
     folder, user = home.run(run.id), person.known_as(request.get("user"))
     asked, how, is_own = folder.read_record().spec, "fork" if checkpoint else "rerun", run.user == user
-    overrides = as_search(parse_overrides(request.get("typed", ()))) | request.get("overrides", {})
+    typed = [_in_full(word, run, asked) for word in request.get("typed", ())]
+    request = {**request, "typed": typed}
+    given = {_in_full(key, run, asked): value for key, value in request.get("overrides", {}).items()}
+    overrides = as_search(parse_overrides(typed)) | given
     if arguments := request.get("arguments"):
         line = overrides.get("command", asked.get("command"))
         if not isinstance(line, str):
@@ -80,6 +83,9 @@ def derive(
         lineage = replace(lineage, changes=changes, step=earlier.step, epochs_done=earlier.epochs_done)
     if start:
         permissions.check_checkpoint(person, start[-1].path)
+        is_inherited = earlier and start[-1].mark.attempt == INHERITED
+        numbers = [*forks.new_numbers(asked, spec.dump()), *(earlier.numbers if earlier and is_inherited else ())]
+        lineage = replace(lineage, numbers=numbers)
         forks.require_possible(folder, run, spec, Spec.parse(settled or asked), lineage, overrides.keys())
     if start or _keeps_choices(spec, lineage, overrides):
         choices = choices_in(settled, asked, overrides) if settled else earlier.choices if earlier else None
@@ -94,6 +100,14 @@ def derive(
     data = None if lineage.has_changed("data") else Spec.parse(asked).data
     cpus = None if lineage.has_changed("resources", "parallel") else run.cpus
     return submission, Inheritance(folder, lineage, start, data, cpus)
+
+
+def _in_full(setting: str, run: RunRow, asked: Mapping[str, Any]) -> str:
+    """For a command, `epochs=20` or `lr=0.1` can only mean its param of that name."""
+    key = setting.partition("=")[0].partition(".")[0]
+    is_of_the_spec = key in Spec.model_fields and Spec.takes("command", key)
+    is_param = run.kind == "command" and key in asked.get("params", ()) and not is_of_the_spec
+    return f"params.{setting}" if is_param else setting
 
 
 def _inherited_keys(

@@ -8,8 +8,8 @@ from stoker.launch.capture.patterns import Patterns
 from stoker.launch.capture.printed import PrintedCurves
 
 
-def curves_of(*attempts, known=(), patterns=None, goes_on=True):
-    """Each curve as `{step: value}`, after these attempts' output."""
+def curves_of(*attempts, known=(), patterns=None, goes_on=True, results=None):
+    """Each curve as `{step: value}`, after these attempts' output. `results` takes the scores that are no curve."""
     curves, axis = {}, Axis()
 
     def add(name, step, value):
@@ -25,5 +25,5 @@ def curves_of(*attempts, known=(), patterns=None, goes_on=True):
         backlog.append(f"{text if chr(13) in text else textwrap.dedent(text)}\n".encode())
         for line in backlog.lines():
             printed.take(line)
-        printed.finish()
+        (results if results is not None else {}).update(printed.finish())
     return curves

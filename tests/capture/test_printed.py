@@ -79,7 +79,8 @@ NO_SERIES = """
 
 def test_what_is_no_series_makes_no_curve_and_moves_no_step():
     noise = "".join(NO_SERIES.format(n=n) for n in (1, 2, 3))
-    assert curves_of(noise + "Test accuracy: 0.9") == {}
+    assert curves_of(noise + "Test accuracy: 0.9", results=(results := {})) == {}
+    assert results == {"test/accuracy": 0.9}
     assert curves_of(f"{noise}epoch 1 loss 0.5\n{noise}epoch 2 loss 0.25") == {"loss": {1: 0.5, 2: 0.25}}
 
 
@@ -177,6 +178,23 @@ def test_patterns_take_the_place_of_the_usual_forms():
     assert curves_of("x=1\nx=1\nx=2", patterns={"x": "x=(.)"}) == {"x": {1: 1, 2: 1, 3: 2}}
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"top5 [\d.]+",
+        "top5",
+        r"iter \d+: top5 \S+",
+        r"iter (\d+): top5 (\S+)",
+        r"(?P<step>\d+): top5",
+        r"top5 (\S+) .*(7)",
+    ],
+)
+def test_the_number_is_found_with_or_without_groups(pattern):
+    assert curves_of("iter 3: top5 0.5, of 7\niter 6: top5 0.25, of 7", patterns={"x": pattern}) == {
+        "x": {3: 0.5, 6: 0.25}
+    }
+
+
 def test_a_pattern_that_would_never_end_is_given_up():
     told = []
     patterns = Patterns({"slow": "((a+)+)$", "fine": r"(\d)"}, told.append)
@@ -191,7 +209,6 @@ def test_a_pattern_is_taken_as_typed_and_checked():
     assert apply_overrides({}, parse_overrides([word])) == {"metrics": {"val/loss": r"loss: ([\d.]{1,9}), #"}}
     for spec, said in [
         ({"command": "x", "metrics": {"a": "(["}}, "metrics.a: is not a regular expression"),
-        ({"command": "x", "metrics": {"a": r"(?P<step>\d) \d"}}, "metrics.a: expected a group"),
         ({"trial": "a:B", "metrics": {}}, "metrics: .*(command|effect)"),
     ]:
         with pytest.raises(StokerError, match=said):

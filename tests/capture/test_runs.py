@@ -106,6 +106,22 @@ def test_a_sweep_of_printed_curves_stops_those_that_are_behind(shared_lab):
     assert (sweep["best"], sweep["best_score"]) == (runs[2]["id"], 1 + 1 / 16)
 
 
+def test_a_score_that_is_printed_once_judges_a_sweep_until_a_run_has_a_validation_loss(shared_lab):
+    lab = shared_lab
+    lab.write("1", "epoch 1 loss 0.5\ntest accuracy: 0.75\n")
+    lab.write("2", "epoch 1 loss 0.9\ntest accuracy: 0.875\n")
+    lab.write("3", "epoch 1 loss 0.9 val loss 2.5\n")
+    sweep = lab.ends(lab.submit(command="cat {x}", search={"space": {"params.x": [1, 2]}}))
+    assert (sweep["metric"], sweep["best"], sweep["best_score"]) == ("test/accuracy", sweep["runs"][1], 0.875)
+    assert "never reported val/loss" in sweep["reason"] and lab.curves(sweep["best"]).keys() == {"loss"}
+    for value in ("last", "min:loss", "max:test/accuracy"):
+        rows = lab.client.table(sweep["id"], value=value)
+        assert [row["metrics"]["test/accuracy"]["mean"] for row in rows] == [0.75, 0.875]
+    lab.client.extend(sweep["id"], choices={"params.x": [3]})
+    sweep = lab.ends(sweep["id"])
+    assert [member["score"] for member in sweep["members"]] == [None, None, 2.5] and not sweep["reason"]
+
+
 def test_patterns_replace_the_usual_forms_and_none_can_hang_a_run(shared_lab):
     lab = shared_lab
     lab.write("lines", f"step 1 loss 0.5 <3>\n{'a' * 99}7\nstep 2 loss 0.4 <4>\n")

@@ -12,21 +12,23 @@ class Kept(dict):
         self[name] = {each: old for each, old in self.get(name, {}).items() if each < step} | {step: value}
 
 
-def log(values, step=None, commit=None, run="a"):
-    return {"kind": "log", "run": run, "time": 0, "step": step, "commit": commit, "values": values}
+def log(values, step=None, commit=None, run="a", time=0):
+    return {"kind": "log", "run": run, "time": time, "step": step, "commit": commit, "values": values}
 
 
 def axis(name, key):
     return {"kind": "axis", "run": "a", "name": name, "axis": key}
 
 
-def curves_of(*attempts, goes_on=False):
+def curves_of(*attempts, goes_on=False, saved_at=None):
     kept, state = Kept(), {}
     for reports in attempts:
         runs = WandbRuns(kept, Path(), state, goes_on=goes_on)
         for report in reports:
             runs.take(report)
         runs.finish()
+        if saved_at:
+            runs.note_save(saved_at)
         state = runs.state
     return kept
 
@@ -57,3 +59,9 @@ def test_a_later_attempt_is_placed_by_the_scripts_own_counter(again_from):
 def test_without_a_counter_it_goes_on_only_from_a_checkpoint():
     attempts = [log({"loss": 1})], [log({"loss": 2})]
     assert (curves_of(*attempts), curves_of(*attempts, goes_on=True)) == ({"loss": {0: 2}}, {"loss": {0: 1, 1: 2}})
+
+
+@pytest.mark.parametrize("saved_at", [2.1, 1.9], ids=["logs, then saves", "saves, then logs"])
+def test_rows_after_the_checkpoint_are_not_doubled(saved_at):
+    rows = [log({"loss": row}, time=row) for row in range(7)]
+    assert curves_of(rows[:5], rows[3:], goes_on=True, saved_at=saved_at) == curves_of(rows)

@@ -8,6 +8,7 @@ import pytest
 from stoker.spec.base import SpecError
 from stoker.spec.extra_arguments import with_resume_args
 from stoker.spec.run import Spec
+from stoker.spec.text import parse_overrides
 from tests.lab import until
 
 # Like nanoGPT, it writes over one file. It waits at step 25 of its first attempt, or dies as it is told.
@@ -199,3 +200,20 @@ def test_resume_args_go_to_the_script(command, resumed):
 def test_keys_that_cannot_work_are_refused(spec, told):
     with pytest.raises(SpecError, match=told):
         Spec.parse(spec)
+
+
+def test_lists_are_taken_on_the_command_line_and_for_one_place():
+    typed = parse_overrides(["resume_args=[--from, 007, {checkpoint}]"])
+    spec = Spec.parse({"command": "train", "checkpoints": ["out"], **typed})
+    assert (shlex.split(spec.resume_args), spec.checkpoints) == (["--from", "007", "{checkpoint}"], "out")
+
+
+def test_a_place_in_which_nothing_is_saved_is_pointed_out(shared_lab):
+    (notice,) = shared_lab.ends(shared_lab.submit(command="touch model.pt", checkpoints="out"))["notices"]
+    assert "No whole checkpoint appeared in out" in notice["message"]
+
+
+def test_saves_that_come_at_once_are_all_kept(shared_lab):
+    source = "for step in (10, 20, 30, 40):\n    with open(f'ckpt-{step}.json', 'w') as file:\n        file.write('{}')"
+    ended = shared_lab.ends(shared_lab.script(source, checkpoints="ckpt-*.json", keep_checkpoints=3))
+    assert [each["step"] for each in ended["checkpoints"]] == [20, 30, 40]

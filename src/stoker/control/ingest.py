@@ -30,7 +30,7 @@ _MOST_SECONDS = 0.15
 _MOST_NOTICES = 200
 # Hardware readings are not the program's, and must not be crowded out by its names.
 _ROOM_FOR_HARDWARE = 200
-_CAPTURED = ("scalars", "withdrawn", "redone", "config", "labels", *series.MEDIA)
+_CAPTURED = ("scalars", "results", "withdrawn", "redone", "config", "labels", *series.MEDIA)
 
 
 class Ingest:
@@ -164,6 +164,10 @@ class Ingest:
                 redone.keep(self.session, self.run.id, step, self.attempt.number, name)
             series.cut_curve(self.session, self.run.id, name, step)
         self._on_points(record)
+
+    def _on_results(self, record: Record) -> None:
+        """Scores that were printed once. They are no curve."""
+        self.run.summary = self.run.summary | record["values"]
 
     def _on_withdrawn(self, record: Record) -> None:
         """A better source has turned out to report the same."""

@@ -41,6 +41,7 @@ Series = Annotated[dict[Name, Any], AfterValidator(_holds_points)]
 _FIELDS: dict[str, dict[str, Any]] = {
     "points": {"series": Series},
     "scalars": {"series": Series, "first_steps": dict[Name, Whole], "replaced": NotRequired[dict[Name, Whole]]},
+    "results": {"values": Annotated[dict[Name, float], Field(max_length=1000)]},
     "withdrawn": {"names": list[Name]},
     "redone": {"of": Name, "name": Name, "step": Whole},
     "config": {"params": Annotated[dict[str, Any], AfterValidator(_is_storable)]},

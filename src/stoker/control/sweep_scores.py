@@ -10,8 +10,9 @@ from stoker.control.edit import UNFINISHED, Edit
 from stoker.policy.stops import RULES
 from stoker.policy.sweep_rules import goes_on
 from stoker.runtime.errors import did_you_mean
-from stoker.runtime.metric_names import as_spelled
+from stoker.runtime.metric_names import as_spelled, meaning
 from stoker.runtime.run import as_cost
+from stoker.spec.best import goal_of
 from stoker.spec.sweep import RUNGS
 from stoker.store import series
 from stoker.store.points import STEP, VALUE, Points
@@ -21,6 +22,7 @@ from stoker.store.tables import MemberRow, RunRow, SweepRow
 
 # A validation that rounding puts just before a rung still counts for it.
 _NEARLY = 0.9
+_SPLITS = ("val", "test", "train")
 
 
 def observe(edit: Edit, run: RunRow, added: Mapping[str, int] | None) -> None:
@@ -31,8 +33,14 @@ def observe(edit: Edit, run: RunRow, added: Mapping[str, int] | None) -> None:
     sweep = edit.session.get_one(SweepRow, run.sweep)
     if sweep.metric is None and (best := run.resolved.best) and best.metric:
         sweep.metric, sweep.goal = best.metric, best.goal
-    if run.kind == "command" and (name := _spelling(run)) and name != sweep.metric:
-        sweep.metric, added = name, None
+    if run.kind == "command" and (name := _spelling(run) or _stand_in(edit, sweep, run)) and name != sweep.metric:
+        was, sweep.metric, added = sweep.metric, name, None
+        if was and meaning(was) != meaning(name):
+            _judge_anew(edit, sweep, run)
+    _score(edit, sweep, run, added)
+
+
+def _score(edit: Edit, sweep: SweepRow, run: RunRow, added: Mapping[str, int] | None) -> None:
     if sweep.metric is None or sweep.metric not in run.summary:
         if run.state == "finished":
             name = sweep.metric or "val/loss"
@@ -67,6 +75,33 @@ def _spelling(run: RunRow) -> str | None:
     return name if asked and (name := as_spelled(asked, run.summary)) in run.summary else None
 
 
+def _stand_in(edit: Edit, sweep: SweepRow, run: RunRow) -> str | None:
+    """For an unchanged script that has no validation loss. A search is never steered by such a guess."""
+    search = sweep.spec["search"]
+    if run.state != "finished" or sweep.metric != "val/loss" or search["method"] == "tpe" or search.get("early_stop"):
+        return None
+    if edit.home.run(run.id).attempt(run.attempts).journal.exists():
+        return None
+    if any(member.cost is not None for member, _ in members_of(edit.session, sweep.id, is_brief=True)):
+        return None
+    scores = ((meaning(name).split(), name) for name in run.summary if goal_of(name))
+    return min(scores, key=lambda each: (_SPLITS.index(each[0][0]), each[0][1:] != ["loss"]), default=(0, None))[1]
+
+
+def _judge_anew(edit: Edit, sweep: SweepRow, run: RunRow) -> None:
+    """A stand-in has been chosen, or `run` has reported the metric that it stood for."""
+    assert sweep.metric
+    if _spelling(run):
+        sweep.goal, sweep.reason = run.spec["best"]["goal"], None
+    else:
+        sweep.goal = goal_of(sweep.metric)
+        sweep.reason = f"Its runs never reported val/loss, so {sweep.metric} judges them. best=METRIC names another."
+    for member, other in members_of(edit.session, sweep.id):
+        member.cost = None
+        if other and other is not run:
+            _score(edit, sweep, other, None)
+
+
 def _stop_early(edit: Edit, run: RunRow) -> None:
     if run.state == "running":
         stop_requests.request(edit, run, "early_stop")
@@ -77,7 +112,9 @@ def _stop_early(edit: Edit, run: RunRow) -> None:
 
 
 def _curve(edit: Edit, run: RunRow, metric: str) -> Points:
-    return series.read(edit.session, run.id, [metric])[metric]
+    """A score that was printed once has no curve, and stands at the run's end."""
+    only = np.array([[run.step, 0, run.summary[metric]]])
+    return series.read(edit.session, run.id, [metric]).get(metric, only)
 
 
 def _least_cost(points: Points, goal: str | None) -> float | None:

@@ -1,4 +1,4 @@
-"""What is done to wandb and to TensorBoard's writers as a command's Python imports them.
+"""What is done to wandb, TensorBoard's writers and the Trainer as a command's Python imports them.
 
 Each call is made as it would have been. Only then is it reported, and no error in that reaches the script.
 """
@@ -41,6 +41,20 @@ def watch_event_writer(module: Any) -> None:
 
 def _report_event_file(name: str) -> None:
     report("events", file=os.path.realpath(name), rank=_rank())
+
+
+def watch_trainer(module: Any) -> None:
+    """With no progress bar, the Trainer prints no step. Its line may be read at once, so the step is told first."""
+    print_logs = module.PrinterCallback.on_log
+
+    @wraps(print_logs)
+    def on_log(self: Any, args: Any, state: Any, *more: Any, **options: Any) -> Any:
+        with suppress(Exception):
+            if not _rank():
+                report("trainer", epoch=float(state.epoch), step=state.global_step)
+        return print_logs(self, args, state, *more, **options)
+
+    module.PrinterCallback.on_log = on_log
 
 
 def before_wandb() -> None:

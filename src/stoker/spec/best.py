@@ -27,6 +27,13 @@ _MORE_IS_BETTER = {
 }
 
 
+def goal_of(metric: str) -> Literal["min", "max"] | None:
+    """None where the name does not tell."""
+    words = set(re.split(r"[^a-z0-9]+", metric.lower()))
+    less, more = bool(words & _LESS_IS_BETTER), bool(words & _MORE_IS_BETTER)
+    return None if less == more else "min" if less else "max"
+
+
 class BestSpec(Section):
     metric: str | None = Field(default=None, min_length=1)
     """The metric that picks the best checkpoint."""
@@ -39,9 +46,7 @@ class BestSpec(Section):
     def expand(cls, value: Any) -> Any:
         value = {"metric": value} if isinstance(value, str) else value
         if isinstance(value, dict) and isinstance(value.get("metric"), str) and value.get("goal") is None:
-            words = set(re.split(r"[^a-z0-9]+", value["metric"].lower()))
-            less, more = bool(words & _LESS_IS_BETTER), bool(words & _MORE_IS_BETTER)
-            if less == more:
+            if not (goal := goal_of(value["metric"])):
                 raise KeyProblem("goal", f"say whether {value['metric']!r} should be low (min) or high (max)")
-            return {**value, "goal": "min" if less else "max"}
+            return {**value, "goal": goal}
         return value

@@ -52,6 +52,12 @@ def _as_signal(value: Any) -> Any:
     return names.get(int(text), value) if text.isdecimal() else f"SIG{text.removeprefix('SIG')}"
 
 
+def one_place(value: Any) -> Any:
+    if isinstance(value, list) and len(value) != 1:
+        raise ValueError(f"expected one file, folder or pattern, but found {value}. Name the folder that holds them")
+    return value[0] if isinstance(value, list) else value
+
+
 CommandLine = Annotated[str, BeforeValidator(_check)]
 Arguments = Annotated[str, BeforeValidator(_check_arguments)]
 StopSignal = Annotated[

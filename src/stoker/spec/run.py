@@ -11,7 +11,7 @@ from stoker.runtime.errors import did_you_mean
 from stoker.spec.augment import AugmentSpec
 from stoker.spec.base import Count, KeyProblem, Number, Positive, Section, SpecError, Whole
 from stoker.spec.best import BestSpec
-from stoker.spec.command import Arguments, CommandLine, StopSignal, require_resumable
+from stoker.spec.command import Arguments, CommandLine, StopSignal, one_place, require_resumable
 from stoker.spec.data import DataSpec
 from stoker.spec.limits import MAX_TAGS
 from stoker.spec.model import ModelSpec
@@ -151,7 +151,7 @@ class Spec(Section):
     """How long a run may take to answer a stop, and again to save, before it is killed. Default: 30 seconds."""
     resume_args: Arguments | None = None
     """For a command that saves by itself: added once it has a checkpoint. {checkpoint} is the newest one's path."""
-    checkpoints: Annotated[Text, Field(min_length=1, max_length=1000)] | None = None
+    checkpoints: Annotated[Text, Field(min_length=1, max_length=1000), BeforeValidator(one_place)] | None = None
     """Where such a command saves: a file, a folder or a pattern such as out/checkpoint-*."""
     stop_signal: StopSignal | None = None
     """The signal that makes such a command save and exit. Default: SIGTERM."""

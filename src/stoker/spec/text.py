@@ -269,13 +269,14 @@ def decimal_comma(key: str, text: str) -> SpecError:
 
 def parse_value(key: str, text: str) -> Any:
     """The value of one override, or `Choices`."""
-    if key in _TAKEN_AS_TYPED or key.startswith(("env.", "metrics.")) or (key == "tags" and not text.startswith("[")):
+    is_word_list = key in ("tags", "resume_args") and text.startswith("[")
+    if not is_word_list and (key in _TAKEN_AS_TYPED or key == "tags" or key.startswith(("env.", "metrics."))):
         return text
     quoted = _BARE_COLOUR.sub(r'"\g<0>"', text) if key == "data.ignore" else text
     try:
-        if key == "tags":
+        if is_word_list:
             # Under its key, where words stay as typed.
-            return _yaml().load(f"tags: {text}")["tags"]
+            return _yaml().load(f"{key}: {text}")[key]
         is_comma_list = "," in text and len(values := _yaml().load(f"[{quoted}]")) > 1
         value = Choices(values) if is_comma_list else _yaml().load(quoted)
     except (YAMLError, ValueError, TypeError):

@@ -123,6 +123,37 @@ def test_the_trainer(shared_lab, account, ways, train, val):
     assert not ways or ended["spec"]["params"]["n_embd"] == 4
 
 
+def test_a_trainer_with_no_bar_has_its_steps_and_its_fork_the_new_rate(shared_lab):
+    options = """disable_tqdm=True, save_steps=8, learning_rate=float(sys.argv[1])"""
+    source = TRAINER.format(ways=[]).replace('save_strategy="no"', options).replace("import torch", "import sys, torch")
+    lab = shared_lab
+    lab.write("script.py", source.replace(".train()", ".train(*sys.argv[2:])"))
+    keys = {"checkpoints": "out", "resume_args": "{checkpoint}"}
+    lab.ends(run := lab.submit(command="python script.py {lr}", params={"lr": 0.012}, **keys))
+    assert (steps_of(lab, run)["loss"], steps_of(lab, run)["val/loss"]) == ([4, 8, 12], [6, 12])
+    lab.ends(fork := lab.client.fork(f"{run}@8", lr=0.12)["id"])
+    assert "{'loss'" in (log := lab.client.logs(fork)) and "'learning_rate': '0.01'" in log
+    assert steps_of(lab, fork)["loss"] == [12]
+
+
+def test_only_the_first_of_spawned_ranks_makes_curves(shared_lab, tmp_path):
+    source = f"""
+        import torch
+
+        def train(rank):
+            torch.distributed.init_process_group("gloo", "file://{tmp_path}/group", rank=rank, world_size=2)
+            for turn in (1, 0):
+                for step in (1, 2) if turn == rank else ():
+                    print(f"step {{step}} loss {{rank}}.5")
+                torch.distributed.barrier()
+
+        if __name__ == "__main__":
+            torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
+    """
+    shared_lab.ends(run := shared_lab.script(source, env={"GLOO_SOCKET_IFNAME": "lo"}))
+    assert shared_lab.curves(run) == {"loss": ([1, 2], [0.5, 0.5])} and "loss 1.5" in shared_lab.client.logs(run)
+
+
 LIGHTNING = """
     import lightning, torch
     from lightning.pytorch import callbacks, loggers

@@ -1,8 +1,10 @@
 """What a supervisor asks of capture. Nothing that goes wrong here ends an attempt."""
 
 import json
+import math
 import os
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -19,7 +21,7 @@ from stoker.launch.plan import Plan
 from stoker.launch.site.stoker_capture import PIPES
 from stoker.launch.sparse import free_start
 from stoker.launch.tensorboard.follower import EventFollower
-from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.checkpoints import COPY_RECORD, Checkpoint, Checkpoints
 from stoker.runtime.files import read_json, remove_tree
 from stoker.runtime.folders import AttemptFolder, Flag
 from stoker.runtime.journal import Journal
@@ -51,6 +53,7 @@ class Capture:
         attempt.reports.parent.mkdir(exist_ok=True)
         attempt.reports.touch()
         self._offset = 0
+        self._trainer_logs: deque[dict[str, Any]] = deque(maxlen=10_000)
         self._wandb = WandbRuns(self._curves, attempt.reports.parent, self._state.get("wandb", {}), goes_on=goes_on)
         self._events = EventFollower(run, work, plan.tensorboard, self._curves)
 
@@ -71,7 +74,18 @@ class Capture:
             self._axis,
             [*self._curves.names(self._source), *filter(None, [self._spec.get("best", {}).get("metric")])],
             self._patterns,
+            self._trainers_step,
         )
+
+    def _trainers_step(self, epoch: float) -> int | None:
+        # It was reported just before its line was printed.
+        if not self._trainer_logs:
+            self._read_reports()
+        while self._trainer_logs:
+            # The line has the epoch rounded.
+            if math.isclose((log := self._trainer_logs.popleft())["epoch"], epoch, rel_tol=1e-3, abs_tol=0.0051):
+                return int(log["step"])
+        return None
 
     def variables(self, pipes: list[str]) -> dict[str, str]:
         """For the command. `pipes` are the paths of the one that `output` gets, and of the one for other ranks."""
@@ -117,6 +131,8 @@ class Capture:
                 self._curves.add(Source.OWN, name, 0, value)
         elif report["kind"] == "events":
             self._events.note(Path(report["file"]), is_wanted=not report["rank"])
+        elif report["kind"] == "trainer":
+            self._trainer_logs.append(report)
         elif report["kind"] == "notice":
             self._curves.notice(report["message"])
         elif report["kind"] == "labels":
@@ -150,13 +166,16 @@ class Capture:
                 self.output.skip_to_end()
                 self._read_lines(_SHORT_SECONDS)
         if "_printed" in vars(self):
-            self._printed.finish()
+            self._curves.add_results(self._printed.finish())
 
     def _tell_of_absences(self) -> None:
         if self.output.has_skipped and self._reads_lines and self._curves.names(self._source):
             self._curves.notice(_FLOOD)
         if self._attempt.number > 1:
             return
+        place, is_cancelled = self._spec.get("checkpoints"), self._attempt.has(Flag.CANCEL)
+        if place and not is_cancelled and not Checkpoints(self._attempt.run.checkpoints).listed():
+            self._curves.notice(f"No whole checkpoint appeared in {place}, so there was none to resume or fork from.")
         for name in sorted(self._patterns.unmatched if self._patterns else ()):
             self._curves.notice(f"metrics.{name} matched no number in the output. Its group must hold only the number.")
         if (folder := self._spec.get("tensorboard")) and not self._curves.names(Source.NAMED_TENSORBOARD):
@@ -167,9 +186,18 @@ class Capture:
     def _hand_over(self) -> None:
         self._curves.hand_over()
         self._journal.flush()
+        if self._wandb.has_unsaved_rows and (saved := Checkpoints(self._attempt.run.checkpoints).listed()):
+            self._wandb.note_save(_time_of(saved[-1]))
         state = {**self._curves.state, "wandb": dict(self._wandb.state), "axis": asdict(self._axis)}
         if state != self._state and state["curves"]:
             # Not synced, which would keep the supervisor waiting behind a checkpoint that is being written.
             (aside := self._attempt.reports.with_name("state")).write_text(json.dumps(state))
             aside.replace(self._attempt.run.capture_file)
             self._state = state
+
+
+def _time_of(checkpoint: Checkpoint) -> float:
+    """When the program wrote it, which for a script that saves by itself was before it was copied."""
+    if COPY_RECORD in checkpoint.digests:
+        return float(max(modified for _, modified in read_json(checkpoint.path / COPY_RECORD).values()) / 1e9)
+    return checkpoint.path.stat().st_mtime

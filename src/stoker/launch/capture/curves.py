@@ -115,6 +115,14 @@ class Curves:
             self.event("redone", of=kind, name=name, step=step)
         self.event(kind, name=name, step=step, **content)
 
+    def add_results(self, values: Mapping[str, float]) -> None:
+        """Values for the run's summary that are no curve."""
+        new = {name[:MAX_NAME_LENGTH]: value for name, value in values.items() if meaning(name) not in self._twins}
+        if new and not self.is_reported:
+            # A cut of a curve makes the summary anew, so they come after the last.
+            self.hand_over()
+            self._journal.event("results", values=new)
+
     def notice(self, message: str) -> None:
         self.event("notice", message=message)
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 _MOST_SECONDS = 0.5
+_NUMBER = re.compile(r"(?<![\w.@])[-+]?(?:\d*\.?\d+(?:e[-+]?\d+)?|nan\b|inf\b)", re.I)
+_COUNTER = re.compile(r"(?<![a-z])(step|iter|iteration|epoch|episode|batch)[\s:=#\[]{0,9}$", re.I)
 
 
 class Patterns:
@@ -20,13 +22,11 @@ class Patterns:
     def search(self, text: str) -> tuple[dict[str, float], int | None]:
         """The values in a line, and the step if a group named `step` gives it."""
         values, step = {}, None
-        for name, pattern in list(self._patterns.items()):
+        for name in list(self._patterns):
             if not (found := self._search(name, text)):
                 continue
-            groups = [number for number in range(1, pattern.groups + 1) if number != pattern.groupindex.get("step")]
-            wanted = ["value"] if "value" in pattern.groupindex else groups
-            with suppress(ValueError, StopIteration):
-                values[name] = _number(next(filter(None, map(found.group, wanted))))
+            with suppress(ValueError, IndexError):
+                values[name] = _number(_value_in(found))
                 self.unmatched.discard(name)
                 step = int(found.groupdict().get("step") or "")
         return values, step
@@ -43,6 +43,20 @@ class Patterns:
             self.unmatched.discard(name)
             self._tell(f"metrics.{name} took too long on one line, so it is no longer used. Avoid nested repeats.")
             return None
+
+
+def _value_in(found: re.Match[str]) -> str:
+    named, text = found.re.groupindex, found.string
+    if "value" in named:
+        return found["value"] or ""
+    if not (groups := [number for number in range(1, found.re.groups + 1) if number != named.get("step")]):
+        step = found.span("step") if "step" in named else None
+        inside = [each[0] for each in _NUMBER.finditer(text, *found.span()) if each.span() != step]
+        return inside[-1] if inside else _NUMBER.findall(text, found.end())[0]
+    filled = [number for number in groups if found[number]]
+    # As the second in `iter (\d+): loss (\S+)`.
+    values = [number for number in filled if not _COUNTER.search(text, 0, found.start(number))]
+    return found[(values or filled)[0]]
 
 
 def _number(text: str) -> float:

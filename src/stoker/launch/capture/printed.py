@@ -22,6 +22,8 @@ _MOST_WAITING = 100
 
 # A name, a step and a value. It takes the place of the curve's points from that step on.
 Add = Callable[[str, int, float], None]
+# The step at which a Trainer with no bar printed this epoch with decimals, if that is known.
+StepAt = Callable[[float], int | None]
 
 
 @dataclass
@@ -37,9 +39,12 @@ class _Curve:
 
 
 class PrintedCurves:
-    def __init__(self, add: Add, axis: Axis, known: list[str], patterns: Patterns | None = None) -> None:
-        """`known` are the names, such as the metric that `best` asks for, whose first value is already a point."""
-        self._add, self._axis, self._patterns = add, axis, patterns
+    """`known` are the names, such as the metric that `best` asks for, whose first value is already a point."""
+
+    def __init__(
+        self, add: Add, axis: Axis, known: list[str], patterns: Patterns | None = None, step_at: StepAt = lambda _: None
+    ) -> None:
+        self._add, self._axis, self._patterns, self._step_at = add, axis, patterns, step_at
         self._known = set(map(meaning, known))
         self._curves: dict[str, _Curve] = {}
         self._epoch: int | None = None
@@ -60,6 +65,8 @@ class PrintedCurves:
         if not _DIGIT.search(printed) and (len(printed) > 40 or not printed.strip()):
             return
         line = read_line(printed)
+        if line.progress is not None and line.count is None:
+            line.count = self._step_at(line.progress)
         if _INNER_BAR not in printed:
             is_trainers = bool(line.bar and _UNTITLED_BAR.match(line.text))
             self._has_bar |= is_trainers
@@ -72,10 +79,12 @@ class PrintedCurves:
         else:
             self._follow(line)
 
-    def finish(self) -> None:
+    def finish(self) -> dict[str, float]:
+        """Returns the scores that made no curve, such as a final test accuracy."""
         if self._awaits_bar:
             self._follow(self._awaits_bar)
         self._end_evaluation()
+        return {name: curve.value for name, curve in self._curves.items() if curve.waiting and is_score(name)}
 
     def _follow(self, line: Line) -> None:
         matched, step = self._patterns.search(line.text) if self._patterns else ({}, None)

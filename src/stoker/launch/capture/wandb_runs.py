@@ -1,5 +1,6 @@
 """Gives what a script passed to wandb the steps that W&B would show it at."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from stoker.runtime.metric_names import meaning
 
 Report = dict[str, Any]
 _COUNTERS = ("global_step", "step", "iter", "iteration", "epoch")
+_MOST_UNSAVED = 100_000
 
 
 @dataclass
@@ -38,6 +40,21 @@ class WandbRuns:
         self._shifts: dict[str, int] = {}
         # The next row's number, and for the script's own counter its first and last values with their rows.
         self.state: dict[str, Any] = dict(earlier)
+        # When each row that no checkpoint holds yet was logged, and its number.
+        self._unsaved: deque[tuple[float, int]] = deque(maxlen=_MOST_UNSAVED)
+        self._first: tuple[float, int] | None = None
+        self._row_seconds = 0.0
+
+    @property
+    def has_unsaved_rows(self) -> bool:
+        return bool(self._unsaved)
+
+    def note_save(self, at: float) -> None:
+        """The run's newest checkpoint was written then. A later attempt does the rows after it again."""
+        rows = self._unsaved
+        # A step's row may be logged just after its save.
+        while rows and rows[0][0] < at + self._row_seconds / 2:
+            self.state["saved"] = rows.popleft()[1] + 1
 
     def take(self, report: Report) -> None:
         run = self._runs.setdefault(report["run"], _Run(len(self._runs) + 1))
@@ -68,6 +85,9 @@ class WandbRuns:
         run.uncommitted.append(report)
         if run.number == 1:
             self._remember_row(run.step, report["values"])
+            self._unsaved.append(now := (report["time"], run.step))
+            first = self._first = self._first or now
+            self._row_seconds = (now[0] - first[0]) / max(1, now[1] - first[1])
         # Its axis may come with a later part of the row.
         if commit is not False or not run.axes:
             self._commit(run)
@@ -81,7 +101,7 @@ class WandbRuns:
         if key and key in values and self.state["last"][0] > self.state["first"][0]:
             (first, first_row), (last, last_row) = self.state["first"], self.state["last"]
             return max(0, min(row, round(first_row + (values[key] - first) * (last_row - first_row) / (last - first))))
-        return int(row) if run.goes_on or self._goes_on else 0
+        return int(self.state.get("saved", row) if self._goes_on else row if run.goes_on else 0)
 
     def _remember_row(self, row: int, values: Mapping[str, float]) -> None:
         self.state["next"] = row + 1

@@ -1,4 +1,4 @@
-"""Capture's side in a command's Python. It imports nothing until the script imports wandb or a TensorBoard writer."""
+"""Capture's side in a command's Python. It imports nothing until the script imports a package that it watches."""
 
 import os
 import sys
@@ -14,9 +14,14 @@ _WRITERS = ("tensorboard.summary.writer.event_file_writer", "tensorboardX.event_
 
 
 def start() -> "dict[str, Any]":
-    if rank() and os.environ.get(PIPES):
+    if rank():
         _quietly(_print_aside)
-    return {"wandb": _load_wandb, **dict.fromkeys(_WRITERS, _load_writer)}
+    return {
+        "wandb": _load_wandb,
+        "transformers.trainer_callback": _then("watch_trainer"),
+        "torch.distributed.distributed_c10d": _load_process_groups,
+        **dict.fromkeys(_WRITERS, _then("watch_event_writer")),
+    }
 
 
 def rank() -> int:
@@ -27,6 +32,8 @@ def rank() -> int:
 
 def _print_aside() -> None:
     """All ranks print the same steps. The log takes both pipes alike."""
+    if not os.environ.get(PIPES):
+        return
     first, other = os.environ[PIPES].split()
     for descriptor in (1, 2):
         if os.path.samestat(os.fstat(descriptor), os.stat(first)):
@@ -43,9 +50,28 @@ def _load_wandb(load: "Any", module: "ModuleType") -> None:
     _quietly(lambda: _hooks().watch_wandb(module))
 
 
-def _load_writer(load: "Any", module: "ModuleType") -> None:
+def _then(hook: str) -> "Any":
+    def load_and_watch(load: "Any", module: "ModuleType") -> None:
+        load(module)
+        _quietly(lambda: getattr(_hooks(), hook)(module))
+
+    return load_and_watch
+
+
+def _load_process_groups(load: "Any", module: "Any") -> None:
+    """A process of `torch.multiprocessing.spawn` has no rank until it joins its group."""
+    from functools import wraps
+
     load(module)
-    _quietly(lambda: _hooks().watch_event_writer(module))
+    join = module.init_process_group
+
+    @wraps(join)
+    def init_process_group(*args: "Any", **options: "Any") -> "Any":
+        result = join(*args, **options)
+        _quietly(lambda: _print_aside() if module.get_rank() else None)
+        return result
+
+    module.init_process_group = init_process_group
 
 
 def _hooks() -> "Any":

@@ -37,8 +37,11 @@ def take_values(database: Database, entries: Sequence[Entry], value: str) -> str
         metric, goal = asked[2] or entry.spec.get("best.metric", "val/loss"), asked[1] or entry.spec.get("best.goal")
         if (metric := as_spelled(metric, entry.values)) in entry.values:
             judges[f"{metric} was {'highest' if goal == 'max' else 'lowest'}"] = None
-        if best := _at_best(database, entry.id, entry.ended, metric, goal == "max"):
-            entry.values = best
+        best, curves = _at_best(database, entry.id, entry.ended, metric, goal == "max")
+        # A score that was printed once has no curve, and no other value.
+        once = {name: each for name, each in entry.values.items() if name not in curves}
+        if best or metric in once:
+            entry.values = once | best
         else:
             entry.shortfall = f"with no finite {metric}"
     if counted and not judges:
@@ -49,15 +52,18 @@ def take_values(database: Database, entries: Sequence[Entry], value: str) -> str
 
 # A run that has finished changes only if it is resumed, and then it ends at another time.
 @lru_cache(maxsize=_MOST_RUNS)
-def _at_best(database: Database, run: str, ended: float | None, metric: str, is_max: bool) -> dict[str, float]:
+def _at_best(
+    database: Database, run: str, ended: float | None, metric: str, is_max: bool
+) -> tuple[dict[str, float], set[str]]:
+    """Those values, and the names of all its curves."""
     with database() as session:
-        names = [name for name in series.Reader(session, run).names() if name == metric or name[:4] not in _HARDWARE]
+        every = series.Reader(session, run).names()
+        names = [name for name in every if name == metric or name[:4] not in _HARDWARE]
         curves = series.read(session, run, names) if metric in names else {}
     if not curves or not len(finite := curves[metric][np.isfinite(curves[metric][:, VALUE])]):
-        return {}
+        return {}, set(every)
     best = finite[(np.argmax if is_max else np.argmin)(finite[:, VALUE])]
     # What was logged once, as a test score is, has no other value.
     until = {name: points[(points[:, STEP] <= best[STEP]) | (len(points) == 1)] for name, points in curves.items()}
-    return {name: float(points[-1, VALUE]) for name, points in until.items() if len(points)} | {
-        metric: float(best[VALUE])
-    }
+    values = {name: float(points[-1, VALUE]) for name, points in until.items() if len(points)}
+    return values | {metric: float(best[VALUE])}, set(every)

@@ -128,8 +128,19 @@ class Keeper:
             is_still = is_steady or has_ended or wholeness.is_like(save, self.save) or wholeness.is_at_rest(save)
             is_usual = is_still and not wholeness.lacks_something(save, self.save, self._place.root)
             if (is_left or is_usual) and not wholeness.is_broken(save, self._place.root):
+                for missed in reversed(saves[later + 1 : later + self._keep]):
+                    if self._was_missed(missed, save):
+                        self._copy(missed)
                 self._copy(save)
                 return
+
+    def _was_missed(self, earlier: Save, newest: Save) -> bool:
+        """Numbered saves may come faster than they are looked for, and a fork may ask for any of them."""
+        kept, root = self.save.number if self.save else -1, self._place.root
+        if kept is None or not kept < (earlier.number or 0) < (newest.number or 0):
+            return False
+        is_whole = not (wholeness.is_broken(earlier, root) or wholeness.lacks_something(earlier, newest, root))
+        return is_whole and all(map(numbered, earlier.regular))
 
     def _written_now(self) -> set[Path]:
         files = open_files()

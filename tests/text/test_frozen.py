@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import pytest
+
 from stoker.models.text import fitting, trial
 from stoker.runtime.checkpoints import FROZEN_WEIGHTS
 from stoker.runtime.folds import Fold, fold_id
 from stoker.training import frozen_weights
+from tests.text.tiny import write_encoder
 from tests.vision.test_classifier import same
 
 
@@ -31,3 +34,10 @@ def test_a_second_run_starts_from_the_last_layer_that_the_first_one_fitted(desk,
     model = {"name": encoder, "freeze": True, "max_length": 12}
     first, second = (desk.prepare(topics, model=model, seed=seed).network.output for seed in (1, 2))
     assert len(fits) == 1 and first.weight.any() and same(first.state_dict(), second.state_dict())
+
+
+@pytest.mark.parametrize("kind", ["distilbert", "mpnet"])
+def test_runs_of_other_seeds_share_an_encoder_that_gets_a_new_layer(desk, topics, tmp_path, kind):
+    model = {"name": write_encoder(tmp_path, kind), "freeze": True}
+    first, second = (desk.prepare(topics, model=model, seed=seed).network.transformer for seed in (1, 2))
+    assert same(first.state_dict(), second.state_dict())

@@ -94,9 +94,10 @@ def _pretrained(base: Pinned, target: Target, *, with_weights: bool) -> Origin:
     if lacking := sorted(name for name in inner if "pooler" not in name):
         report = f"{base.name} lacks some weights, which start at random: {some(lacking)}."
     for name, layer in transformer.named_modules():
-        # A new layer between the encoder and the last one then passes on all that the encoder knows.
+        # A new layer between the encoder and the last one then passes on all that the encoder knows. It is the same
+        # for every seed, so that runs share frozen features and weights.
         if isinstance(layer, nn.Linear) and f"{name}.weight" in loading["missing_keys"]:
-            nn.init.orthogonal_(layer.weight)
+            nn.init.orthogonal_(layer.weight, generator=torch.Generator().manual_seed(0))
     return Origin(Metadata(target, base, 0, []), network, tokenizer, report=report)
 
 

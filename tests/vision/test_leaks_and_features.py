@@ -72,3 +72,29 @@ def test_folds_and_later_runs_share_one_pass_and_end_as_if_they_had_made_their_o
     shutil.rmtree(studio.home.features)
     computed, afresh = train(2)
     assert computed == 60 and all(torch.equal(afresh[name], from_disk[name]) for name in afresh)
+
+
+OWN_BACKBONE = """
+from torch import nn
+
+class Dim(nn.Module):
+    def forward(self, images):
+        return images * FACTOR if len(images) > 1 else images
+
+def build(num_classes):
+    return nn.Sequential(Dim(), nn.Conv2d(3, 4, 16), nn.Flatten(), nn.Linear(4, num_classes))
+"""
+
+
+def test_features_are_not_taken_from_code_that_differs_only_on_some_images(studio, tmp_path):
+    source, model = write_shapes(tmp_path / "shapes"), {"name": "net.py:build"}
+
+    def train(factor, **settings):
+        return studio.train(source, code={"net.py": OWN_BACKBONE.replace("FACTOR", factor)}, steps=1, **settings)
+
+    weights = studio.checkpoint(train("1", model=model).run.id) / "model.safetensors"
+    model |= {"weights": str(weights), "freeze": True}
+    one, other = (train(factor, model=model).trial.sets["train"].features for factor in "12")
+    kept = set(studio.home.features.glob("*.features"))
+    train("2", model=model, seed=5)
+    assert not torch.equal(one, other) and kept == set(studio.home.features.glob("*.features"))

@@ -34,6 +34,7 @@ class FrozenBackbone:
         to_inputs: From stored pixels on `device` to what the network takes.
         device: Where the work is done.
         autocast: The precision of training. Images that are scored get float32.
+        code: A digest of the user's code, if that builds the network.
     """
 
     def __init__(
@@ -44,9 +45,11 @@ class FrozenBackbone:
         to_inputs: Callable[[Tensor], Tensor],
         device: torch.device,
         autocast: Callable[[], AbstractContextManager[object]],
+        code: str | None,
     ) -> None:
         self._run, self._model, self._head, self._to_inputs = run, model, head, to_inputs
         self._device, self._autocast, self._most_at_once = device, autocast, _BATCH
+        self._code = code
         self._store = FeatureStore(run.attempt.run.home.features, run.should_stop)
 
     def fill(self, sets: Sequence[Samples]) -> list[Tensor]:
@@ -78,9 +81,9 @@ class FrozenBackbone:
                     self._run.event("phase", name=f"features of {name} {done / count:.0%}")
                 features[done : (done := done + len(pixels))] = self.features(pixels, is_scored=is_scored)
 
-        # One image's features stand for all that has no name here: the input's scale, the precision, a user's code.
+        # One image's features stand for all that has no name here: the input's scale, the precision, timm's code.
         witness = self.features(next(iter(batches()))[:1], is_scored=is_scored)
-        whole_key = key, self._weights, digest_of([witness]), is_scored, arithmetic(self._device)
+        whole_key = key, self._weights, self._code, digest_of([witness]), is_scored, arithmetic(self._device)
         return self._store.get(whole_key, (count, witness.shape[1]), fill)
 
     def _of_split(self, split: Split, *, is_scored: bool) -> Tensor:

@@ -1,5 +1,6 @@
 """A network that the user's own function builds."""
 
+import hashlib
 import inspect
 import shutil
 import sys
@@ -19,14 +20,23 @@ _copies: list[TemporaryDirectory[str]] = []
 
 
 def copy_code(source: Path, target: Path) -> None:
+    for name in _files_of(source):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source / name, target / name)
+
+
+def digest_of_code(code: Path) -> str:
+    digests = [(name, hashlib.sha256((code / name).read_bytes()).digest()) for name in _files_of(code)]
+    return hashlib.sha256(repr(digests).encode()).hexdigest()
+
+
+def _files_of(code: Path) -> list[str]:
     """Of a run's own folder, only what was submitted: the rest is linked data and secrets, or what the run wrote."""
-    if not (record := RunFolder(source.parent).submission_file).exists():
-        shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
-        return
-    for name in read_json(record)["copied"]:
-        if (source / name).is_file():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(source / name, target / name)
+    if (record := RunFolder(code.parent).submission_file).exists():
+        names = read_json(record)["copied"]
+    else:
+        names = [str(file.relative_to(code)) for file in code.rglob("*") if file.parent.name != "__pycache__"]
+    return sorted(name for name in names if (code / name).is_file())
 
 
 def _working_copy(code: Path) -> Path:

@@ -28,7 +28,7 @@ from stoker.models.vision.compiled import Compiled
 from stoker.models.vision.features import CacheFeatures, FrozenBackbone
 from stoker.models.vision.inputs import Normalize, full_precision, laid_out, to_unit
 from stoker.models.vision.metadata import ModelMetadata
-from stoker.models.vision.own_network import copy_code
+from stoker.models.vision.own_network import copy_code, digest_of_code
 from stoker.models.vision.probe import TrialProbe
 from stoker.models.vision.samples import HoldOnDevice, Samples
 from stoker.runtime.checkpoints import CODE_FOLDER
@@ -170,7 +170,8 @@ class ImageTrial(Trial):
         def to_inputs(pixels: Tensor) -> Tensor:
             return self._inputs(to_unit(pixels))
 
-        return FrozenBackbone(self.run, model, head, to_inputs, self.device, autocast)
+        code = self.origin.code and digest_of_code(self.origin.code)
+        return FrozenBackbone(self.run, model, head, to_inputs, self.device, autocast, code)
 
     def _for_speed(self, sets: list[Samples]) -> list[Callback]:
         callbacks: list[Callback] = []

@@ -170,7 +170,7 @@ class ImageTrial(Trial):
         def to_inputs(pixels: Tensor) -> Tensor:
             return self._inputs(to_unit(pixels))
 
-        code = self.origin.code and digest_of_code(self.origin.code)
+        code = digest_of_code(self.origin.code) if self.origin.code else None
         return FrozenBackbone(self.run, model, head, to_inputs, self.device, autocast, code)
 
     def _for_speed(self, sets: list[Samples]) -> list[Callback]:

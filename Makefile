@@ -54,6 +54,7 @@ bench: .venv-peers/installed | $(FASHION)
 	-$(BENCH).capture
 	-$(BENCH).server_costs
 	-$(BENCH).scaling
+	-$(BENCH).features
 	-$(BENCH).text_classifier
 	-$(BENCH).dataset_import --images 10000
 

@@ -9,7 +9,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import metadata, util
+from importlib import util
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +60,9 @@ class TorchBuild:
     @classmethod
     def installed(cls) -> TorchBuild:
         """This interpreter's, found without loading torch."""
+        # Loaded here, since each supervisor imports this module and few ask.
+        from importlib import metadata
+
         versions = {name: found.version for name in _COMPILED_TOGETHER for found in metadata.distributions(name=name)}
         if loaded := sys.modules.get("torch.version"):
             built = vars(loaded)

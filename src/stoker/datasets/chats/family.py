@@ -113,12 +113,13 @@ def _deal(
         wanted[split] = count if getattr(spec, split) is not None else min(count, _MOST_HELD_OUT[split])
     spare = len(free)
 
-    def earlier(key: bytes) -> str | None:
-        return max((before.get(digest(entries[place].chat), "") for place in units[key]), default="") or None
-
-    for key in sorted(units, key=lambda key: (not earlier(key), key)):
+    earlier = {
+        key: max(before.get(digest(entries[place].chat), "") for place in places)
+        for key, places in (units.items() if before else ())
+    }
+    for key in sorted(units, key=lambda key: (not earlier.get(key), key)):
         size = len(units[key])
-        split = earlier(key) or next((each for each, count in wanted.items() if 2 * count >= size), "train")
+        split = earlier.get(key) or next((each for each, count in wanted.items() if 2 * count >= size), "train")
         if split != "train" and shares[split] and size < spare:
             wanted[split], spare = wanted[split] - size, spare - size
             for place in units[key]:

@@ -53,9 +53,10 @@ def write_version(
         for split, path, stratum, label, content, unit in rows:
             number = len(members) + 1
             first = number if unit is None else firsts.setdefault(unit, number)
-            lot = hashlib.sha256(json.dumps([manifest["options"].get("seed") or 0, content]).encode()).digest()[:8]
+            stored = json.dumps(content)
+            lot = hashlib.sha256(f"[{manifest['options'].get('seed') or 0}, {stored}]".encode()).digest()[:8]
             members.append((number, first, stratum, split, label[:100], lot))
-            yield split, path, stratum, label, json.dumps(content)
+            yield split, path, stratum, label, stored
 
     folder.mkdir(exist_ok=True)
     with closing(sqlite3.connect(folder / INDEX)) as index:

@@ -4,6 +4,7 @@ It outlives the server, holds no torch, and says that the attempt has ended only
 """
 
 import errno
+import gc
 import math
 import os
 import signal
@@ -324,6 +325,8 @@ class Supervisor:
 def main() -> None:
     attempt = AttemptFolder(Path(sys.argv[1]), *map(int, sys.argv[2:]))
     began = time.monotonic()
+    # Or Python's last collection would walk all that was imported, while the next run waits.
+    gc.freeze()
     processes.adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     # From here on the attempt counts as begun, and is never launched again.

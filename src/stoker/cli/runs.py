@@ -120,6 +120,8 @@ def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path 
     else:
         by_run = {each: client.call("GET", f"/runs/{each}/metric-summaries", params={"name": names}) for each in ids}
     if missing := [name for name in names if not any(name in curves for curves in by_run.values())]:
+        if named["kind"] != "sweep" and missing[0] in named["summary"]:
+            raise StokerError(f"{run} printed {missing[0]} once, so it is no curve. `stoker show {run}` has its value.")
         raise StokerError(f"{run} has no metric {missing[0]!r}. `stoker metrics {run}` lists them.")
     if as_json:
         print_json(found)

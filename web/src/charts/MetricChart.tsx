@@ -94,7 +94,13 @@ export function MetricChart(props: Props) {
   );
   const plot = (
     <Loaded<unknown> query={query} height={height}>
-      {() => <Chart label={`${name} by ${axis}: ${about}`} {...look} {...{ height, onZoom }} />}
+      {() =>
+        lines.length || range || isBare ? (
+          <Chart label={`${name} by ${axis}: ${about}`} {...look} {...{ height, onZoom }} />
+        ) : (
+          <Text c="dimmed">It has no curve. A score that is printed once has only its value.</Text>
+        )
+      }
     </Loaded>
   );
   if (isBare) return <div ref={ref}>{plot}</div>;

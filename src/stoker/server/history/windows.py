@@ -55,7 +55,8 @@ def _spans(session: Session, run: RunRow) -> Iterator[HardwareWindow]:
 
 
 def _step_windows(reader: series.Reader, run: RunRow, steps: int | None) -> list[HardwareWindow]:
-    own = [name for name in run.summary if not name.startswith(_HARDWARE)]
+    curves = set(reader.names())
+    own = [name for name in run.summary if name in curves and not name.startswith(_HARDWARE)]
     if not (own and run.step):
         return []
     width = max(steps or -(-run.step // _DEFAULT_STEP_WINDOWS), -(-run.step // MOST_STEP_WINDOWS))

@@ -13,8 +13,20 @@ import pytest
 import hatch_build
 from tests.lab import REPOSITORY
 
+EXTRAS = [
+    "transformers",
+    "peft",
+    "pyarrow",
+    "pillow_heif",
+    "s3fs",
+    "botocore",
+    "sklearn",
+    "torchmetrics",
+    "tensorboard",
+]
 
-def test_the_wheel_serves_the_web_ui_and_migrates_a_new_database(tmp_path, new_lab):
+
+def test_the_wheel_serves_the_web_ui_and_does_the_main_job_without_extras(tmp_path, new_lab):
     # With this environment's packages, since the wheel's own dependencies weigh gigabytes.
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, REPOSITORY]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -29,6 +41,7 @@ def test_the_wheel_serves_the_web_ui_and_migrates_a_new_database(tmp_path, new_l
     # Only a server that runs from the wheel can answer with this.
     index = site / "stoker/server/static/index.html"
     index.write_text(index.read_text() + "<!-- installed -->")
+    (site / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({EXTRAS}))")
     lab = new_lab({"PYTHONPATH": str(site)}).start()
     assert lab.client.ls() == []
     page = httpx.get(f"{lab.url}/runs/any", trust_env=False).text
@@ -37,6 +50,13 @@ def test_the_wheel_serves_the_web_ui_and_migrates_a_new_database(tmp_path, new_l
     assert {name.rpartition(".")[2] for name in files} == {"js", "css", "svg"}
     for name in files:
         assert httpx.get(f"{lab.url}/{name}", trust_env=False).content == index.parent.joinpath(name).read_bytes()
+
+    images = lab.images("shades")
+    lab.cli("train", images, "name=shades", "steps=2")
+    assert lab.json("predict", "shades", images / "dark/0.png")[0]["label"] in ("dark", "light")
+    assert lab.json("evaluate", "shades", images)["images"] == 12
+    lab.write("a.csv", "text,label\n" + "".join(f"this is text number {n},{'ab'[n % 2]}\n" for n in range(20)))
+    assert "needs the text extra" in lab.cli("train", "a.csv", status=2).stderr
 
 
 @pytest.mark.parametrize(

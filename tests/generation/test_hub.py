@@ -12,6 +12,7 @@ from huggingface_hub import constants
 from transformers import AutoConfig
 
 from stoker.launch.secret_store import Secrets
+from stoker.models.hub_token import using_token
 from stoker.models.text import hub
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
@@ -97,7 +98,7 @@ def test_a_gated_model_takes_the_askers_own_token_even_once_it_is_cached(server,
     Path(constants.HF_TOKEN_PATH).write_text("hers")
     assert huggingface_hub.get_token() == "hers"
     gated = ModelSpec(name="lab/gated")
-    with hub.using_token("hers"):
+    with using_token("hers"):
         assert hub.pin(gated).revision == FIRST
     with pytest.raises(StokerError, match=r"is gated. Accept its terms at .*`stoker secret set HF_TOKEN`"):
         hub.pin(gated)

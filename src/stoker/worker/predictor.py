@@ -9,6 +9,7 @@ import select
 import sys
 import traceback
 
+from stoker.models.hub_token import using_token
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.worker.startup import uncollected
 
@@ -18,7 +19,6 @@ def main(idle_seconds: float) -> None:
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     with uncollected():
-        from stoker.models.text.hub import using_token
         from stoker.worker.answerer import Answerer
     answerer = Answerer()
     while select.select([sys.stdin], [], [], idle_seconds)[0] and (line := sys.stdin.readline()):

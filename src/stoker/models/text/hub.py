@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,18 +15,17 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
+from stoker.models.hub_token import TOKEN, hub_token
 from stoker.runtime.checkpoints import CODE_FOLDER
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import ModelSpec
 
-TOKEN = "HF_TOKEN"
 _CONFIG = "config.json"
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.codes")
 # In order of preference. PyTorch reads the second kind without running the pickle's code.
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _ANSWER_SECONDS = 30
 _SAMPLES, _SAMPLE_BYTES = 256, 2**14
-_askers_token: ContextVar[str | None] = ContextVar("token", default=None)
 
 
 @dataclass(frozen=True)
@@ -101,16 +99,6 @@ def load_tokenizer(name: str, revision: str | None) -> Any:
     return _load(AutoTokenizer, name, folder, trust_remote_code=False)
 
 
-@contextmanager
-def using_token(token: str | None) -> Iterator[None]:
-    """For a process that serves several people. A run or a job has its submitter's in its environment."""
-    before = _askers_token.set(token)
-    try:
-        yield
-    finally:
-        _askers_token.reset(before)
-
-
 class Unreachable(StokerError):
     """The hub gave no answer about the model."""
 
@@ -134,13 +122,13 @@ def _commit(name: str, revision: str | None) -> str:
     """A download goes on retrying for a long time, so this also shows that anything answers."""
     with _explained(name):
         address = hub.hf_hub_url(name, _CONFIG, revision=revision)
-        return str(hub.get_hf_file_metadata(address, token=_token(), timeout=_ANSWER_SECONDS).commit_hash or "main")
+        return str(hub.get_hf_file_metadata(address, token=hub_token(), timeout=_ANSWER_SECONDS).commit_hash or "main")
 
 
 def _fetch(name: str, commit: str, *patterns: str) -> Path:
     disable_progress_bars()
     with _explained(name):
-        return Path(str(hub.snapshot_download(name, revision=commit, allow_patterns=list(patterns), token=_token())))
+        return Path(str(hub.snapshot_download(name, revision=commit, allow_patterns=list(patterns), token=hub_token())))
 
 
 def _download(pinned: Pinned) -> Path:
@@ -211,15 +199,10 @@ def _needs_code(name: str) -> StokerError:
     )
 
 
-def _token() -> str | bool:
-    """Never the one that the server's account has stored, which is not the submitter's."""
-    return (_askers_token.get() or os.environ.get(TOKEN, "")).strip() or False
-
-
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
     own_token = (
-        f"check that your {TOKEN} may read it" if _token() else f"give your token with `stoker secret set {TOKEN}`"
+        f"check that your {TOKEN} may read it" if hub_token() else f"give your token with `stoker secret set {TOKEN}`"
     )
     try:
         yield

@@ -47,6 +47,9 @@ def test_train_look_and_predict(shared_lab, base, colours, workshop, page):  # n
     expect(said).to_contain_text("Before training")
     expect(said).to_contain_text(f"After training{answer['answer'][:5]}")
     expect(page.get_by_text("Exact match", exact=True)).to_be_visible()
+    before = lab.client.evaluate(run)
+    lab.client.data_rm("colours")
+    assert lab.client.evaluate(run) == before and before["base"]["loss"]
 
 
 def test_only_a_member_may_have_a_models_code_run(shared_lab, base, colours):

@@ -133,6 +133,7 @@ def test_datasets_are_imported_once_versioned_and_protected(shared_lab):
     blocker = counter(lab, gate="never")
     run = lab.submit(data="pets@1", after=blocker)
     assert run in lab.cli("data", "rm", "pets", status=2).stderr
+    assert lab.client.call("GET", "/actions/dataset?id=pets@1&id=pets@2") == {"pets@1": [], "pets@2": ["delete"]}
     lab.client.cancel(run)
     lab.cli("data", "rm", "pets")
     assert (lab.json("data", "ls"), list(set(lab.home.datasets.iterdir()) - {lab.home.uploads})) == ([], [])

@@ -27,9 +27,10 @@ def test_a_run_is_traced_forked_and_compared(page, shared_lab, complaints):
 
     page.get_by_role("button", name="Fork").click()
     page.get_by_label("Changes", exact=True).fill("params.steps=5")
-    page.get_by_role("button", name="Queue it").click()
+    page.get_by_role("button", name="Queue it").dblclick()
     expect(page.get_by_role("heading", name="edited-fork")).to_be_visible()
-    fork = lab.ends("edited-fork")["id"]
+    (fork,) = [run["id"] for run in lab.client.ls() if run["name"] == "edited-fork"]
+    lab.ends(fork)
     assert "began from 3" in lab.client.logs(fork)
 
     page.goto(f"/compare?run={first}&run={fork}")

@@ -121,6 +121,9 @@ def test_the_whole_job(page, shared_lab):
     expect(page.get_by_role("table", name="Each class").get_by_role("row", name="dark")).to_contain_text("83.3%")
     expect(page.get_by_role("table", name="Likely label errors")).to_contain_text("misfiled.png")
     assert serious_findings(page) == []
+    with page.expect_download() as report:
+        page.get_by_role("link", name="Download the report").click()
+    assert all(part in report.value.path().read_text() for part in ("83.3%", "misfiled.png", "has been deleted"))
 
 
 def write_measured(folder, count=80):

@@ -1,4 +1,13 @@
 import { createTheme, type CSSVariablesResolver } from "@mantine/core";
+import type { MouseEvent } from "react";
+
+/** A double click is one click. Its second would repeat a request, or hit the button that has taken the first's place. */
+function ignoreRepeat(click: MouseEvent) {
+  if (click.detail > 1) {
+    click.preventDefault();
+    click.stopPropagation();
+  }
+}
 
 export const theme = createTheme({
   fontFamily: "'Inter Variable', system-ui, sans-serif",
@@ -39,6 +48,7 @@ export const theme = createTheme({
   },
   components: {
     Text: { defaultProps: { size: "sm" } },
+    Button: { defaultProps: { onClickCapture: ignoreRepeat } },
     Anchor: { defaultProps: { size: "sm" } },
     Modal: { defaultProps: { centered: true, closeButtonProps: { "aria-label": "Close" } } },
     Notification: { defaultProps: { closeButtonProps: { "aria-label": "Close" } } },

@@ -86,20 +86,26 @@ def import_ended(edit: Edit, job: JobRow) -> None:
 
 def remove(edit: Edit, reference: str) -> None:
     """`NAME` removes every version, and `NAME@VERSION` one."""
-    named = find_dataset(edit.session, reference)
-    rows = edit.session.scalars(select(DatasetRow)).all()
-    going = [row for row in rows if row.name == reference] or [named]
-    contents = {row.id for row in going} - {row.id for row in rows if row not in going}
-    if run := edit.session.scalar(select(RunRow).where(RunRow.dataset.in_(contents), RunRow.state.in_(UNFINISHED))):
-        raise ConflictError(f"Run {run.id}, which is {run.state}, uses {named.name}. Let it finish, or cancel it.")
-    is_read = edit.session.scalar(select(JobRow.id).where(JobRow.dataset.in_(contents), JobRow.ended.is_(None)))
-    if is_read or any(row.job for row in going):
-        raise ConflictError(f"{named.name} is being imported or read by a job. Remove it when that has ended.")
+    going, contents = removable(edit.session, reference)
     for row in going:
         edit.session.delete(row)
         edit.session.merge(RemovedDatasetRow(name=row.name, version=row.version, id=row.id))
     for content in contents:
         edit.discard(edit.home.datasets / content)
+
+
+def removable(session: Session, reference: str) -> tuple[list[DatasetRow], set[str]]:
+    """The versions that `remove` would take, and the contents that only they have. Refuses those that are in use."""
+    named = find_dataset(session, reference)
+    rows = session.scalars(select(DatasetRow)).all()
+    going = [row for row in rows if row.name == reference] or [named]
+    contents = {row.id for row in going} - {row.id for row in rows if row not in going}
+    if run := session.scalar(select(RunRow).where(RunRow.dataset.in_(contents), RunRow.state.in_(UNFINISHED))):
+        raise ConflictError(f"Run {run.id}, which is {run.state}, uses {named.name}. Let it finish, or cancel it.")
+    is_read = session.scalar(select(JobRow.id).where(JobRow.dataset.in_(contents), JobRow.ended.is_(None)))
+    if is_read or any(row.job for row in going):
+        raise ConflictError(f"{named.name} is being imported or read by a job. Remove it when that has ended.")
+    return going, contents
 
 
 def free_name(source: str, taken: set[str]) -> str:

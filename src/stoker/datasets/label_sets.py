@@ -1,12 +1,12 @@
 """Labels that may name several things at once: one-hot columns, lists, and cells such as `cat|dog`."""
 
-import ast
 import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from stoker.datasets.labels import Found
 from stoker.datasets.sources.cells import BETWEEN_COLUMNS, NO_VALUE, are_flags, flag, tidy
+from stoker.runtime import syntax
 
 # For each label as the source has it, the names in it.
 Sets = dict[str, tuple[str, ...]]
@@ -83,7 +83,7 @@ def _as_list(cell: str) -> list[str] | None:
     if not re.fullmatch(r"\[.*\]|\{.*\}|\(.*,.*\)", cell):
         return None
     try:
-        items = ast.literal_eval(re.sub(r"(?<=['\d.]) (?=['\d])", ", ", cell) if "," not in cell else cell)
+        items = syntax.literal(re.sub(r"(?<=['\d.]) (?=['\d])", ", ", cell) if "," not in cell else cell)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return [tidy(item.strip(" '\"")) for item in cell[1:-1].split(",")] if cell[0] == "[" else None
     return [tidy(str(item)) for item in items] if isinstance(items, list | tuple | set) else None

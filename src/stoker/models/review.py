@@ -72,7 +72,7 @@ class Review(Calibrator):
         # Folds share frozen features in the precision of training, and `evaluate` gives float32's scores.
         if evaluation and not (self._probe.dataset.fold and self._probe.frozen):
             evaluation = self._probe.completed(evaluation) | {"dataset": trial.run.record.dataset}
-            keep(trial.run, chosen, with_label_errors(evaluation, trial.run.attempt.run))
+            keep(trial.run.attempt.run, chosen, with_label_errors(evaluation, trial.run.attempt.run))
 
     def _judge(self, trial: Trial, head: Head) -> dict[str, Any] | None:
         probe = self._probe

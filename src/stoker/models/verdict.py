@@ -5,6 +5,7 @@ from typing import Any
 
 from stoker.runtime.checkpoints import Checkpoint
 from stoker.runtime.files import write_json
+from stoker.runtime.folders import RunFolder
 from stoker.runtime.folds import Fold
 from stoker.runtime.run import Run
 
@@ -55,11 +56,10 @@ def never_predicted(names: Sequence[str]) -> list[str]:
     return [f"{subject} never predicted. More examples may help."] if names else []
 
 
-def keep(run: Run, checkpoint: Checkpoint, evaluation: Mapping[str, Any]) -> None:
+def keep(folder: RunFolder, checkpoint: Checkpoint, evaluation: Mapping[str, Any]) -> None:
     """Store what `stoker evaluate` would make of the run's own dataset, which the server then gives at once."""
-    folder = run.attempt.run
     folder.review.mkdir(exist_ok=True)
-    whole = {"step": checkpoint.mark.step, "dataset": run.record.dataset, **evaluation}
+    whole = {"step": checkpoint.mark.step, "dataset": folder.read_record().dataset, **evaluation}
     write_json(folder.final_evaluation, {"checkpoint": checkpoint.path.name, "evaluation": whole})
 
 

@@ -7,6 +7,8 @@ from stoker.datasets.families import Progress
 from stoker.models.families import Family, family_of_model, family_of_run, input_of, require_export, require_input
 from stoker.models.kernels import expect_many_shapes
 from stoker.models.review import with_label_errors
+from stoker.models.verdict import keep
+from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
@@ -37,8 +39,13 @@ def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str,
         evaluation["leaked"] = None
     source = Path(request["model"]["source"])
     # An exported model is a file or a folder of its own.
-    is_of_a_run = source.parent.parent == run.attempt.run.home.runs
-    return with_label_errors(evaluation, RunFolder(source.parent)) if is_of_a_run else evaluation
+    if source.parent.parent != run.attempt.run.home.runs:
+        return evaluation
+    evaluation = with_label_errors(evaluation, folder := RunFolder(source.parent))
+    # A run that ended without one, as a language model's does, keeps this for when its dataset is gone.
+    if request.get("is_final") and (best := Checkpoints(source).select()).mark.step == evaluation["step"]:
+        keep(folder, best, evaluation)
+    return evaluation
 
 
 def predict(run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import { useSyncExternalStore } from "react";
 import type { Refusal, Schemas } from "./client";
 import { listen } from "./stream";
 
-type Topic = "runs" | "datasets" | "sweeps" | `${"run" | "job"} ${string}`;
+export type Topic = "runs" | "jobs" | "datasets" | "sweeps" | `${"run" | "job"} ${string}`;
 
 declare module "@tanstack/react-query" {
   interface Register {
@@ -70,6 +70,7 @@ function topicsOf(changes: Schemas["Changes"]) {
     ...changes.jobs.map((id) => `job ${id}` as const),
   ]);
   if (runs.length) topics.add("runs");
+  if (changes.jobs.length) topics.add("jobs");
   if (changes.datasets.length) topics.add("datasets");
   if (changes.sweeps.length) topics.add("sweeps");
   return topics;

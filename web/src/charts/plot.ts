@@ -127,7 +127,10 @@ export function valueRange({ log, ceiling }: Look, drawn: Range | null): Range {
   if (!drawn) return log ? [1, 10] : [0, ceiling ?? 1];
   const [low, high] = drawn;
   if (log) return [low / 1.1, high * 1.1];
-  return ceiling === undefined ? (uPlot.rangeNum(low, high, 0.08, true) as Range) : [0, Math.max(ceiling, high)];
+  if (ceiling !== undefined) return [0, Math.max(ceiling, high)];
+  const [bottom, top] = uPlot.rangeNum(low, high, 0.08, true) as Range;
+  // The axis of a share, such as an accuracy of 100%, must not go on above it.
+  return [bottom, high <= 1 ? Math.min(top, 1) : top];
 }
 
 /** The place of the point nearest to `x`, or -1 when the line does not reach within `slack` of it. */

@@ -28,7 +28,6 @@ export function DatasetPage() {
   const navigate = useNavigate();
   const { data: job, error: isForgotten } = useJob(params.get("job"));
   const { trains } = useRights();
-  const { may } = useActions("dataset", dataset);
   const isImporting = params.has("job") && !isForgotten && job?.state !== "finished";
   const query = useQuery({
     queryKey: ["dataset", dataset],
@@ -36,6 +35,7 @@ export function DatasetPage() {
     meta: { follows: ["datasets"] },
     enabled: !isImporting,
   });
+  const { may } = useActions("dataset", query.data ? exactName(query.data) : []);
   if (isImporting && job) {
     return (
       <Page

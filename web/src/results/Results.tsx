@@ -157,19 +157,17 @@ function Report({ job, of, input, hasDataset, onChoose, onAsk }: Looking & { job
             {input === "image" && hasDataset && " Choose any image to look closer."}
           </Text>
         </Box>
-        {hasDataset && (
-          <Button
-            component="a"
-            href={address(["models", "evaluations", job, "report"])}
-            download
-            size="xs"
-            variant="default"
-            flex="none"
-            leftSection={<FileText size={14} />}
-          >
-            Download the report
-          </Button>
-        )}
+        <Button
+          component="a"
+          href={address(["models", "evaluations", job, "report"])}
+          download
+          size="xs"
+          variant="default"
+          flex="none"
+          leftSection={<FileText size={14} />}
+        >
+          Download the report
+        </Button>
       </Group>
       {of.warnings.length > 0 && <Note tone="paused">{of.warnings.join("\n")}</Note>}
       <Blocks of={of.blocks} source={hasDataset ? source : undefined} />

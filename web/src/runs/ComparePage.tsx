@@ -85,11 +85,7 @@ function Differences({ runs }: { runs: Run[] }) {
             key={key}
             cells={[
               differing.includes(key) ? <b>{key}</b> : key,
-              ...specs.map((spec) => (
-                <div className="clip" title={setting(spec.get(key))}>
-                  {setting(spec.get(key))}
-                </div>
-              )),
+              ...specs.map((spec) => <div className="wraps">{setting(spec.get(key))}</div>),
             ]}
           />
         ))}

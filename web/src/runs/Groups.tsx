@@ -106,7 +106,7 @@ export function GroupTable(chosen: Chosen) {
               {groups.map((group, place) => {
                 const to = link(group);
                 const cells = group.cells.map((cell, column) => (
-                  <div className="clip" title={cell}>
+                  <div className="wraps">
                     {to && !column ? (
                       <Link className="name" to={to}>
                         {cell}

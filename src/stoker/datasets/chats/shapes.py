@@ -1,12 +1,12 @@
 """The shapes in which people keep such data, and the one that they are all stored in."""
 
-import ast
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NotRequired, TypedDict
 
 from stoker.datasets.sources.sheets import plain
+from stoker.runtime import syntax
 
 # A completion is stored as a user's turn and an answer, and plain text as an answer alone.
 Form = Literal["chat", "completion", "text"]
@@ -144,5 +144,5 @@ def _parsed(value: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(value)
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return json.loads(json.dumps(ast.literal_eval(value.strip())))
+            return json.loads(json.dumps(syntax.literal(value.strip())))
     return value

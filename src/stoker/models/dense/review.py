@@ -96,7 +96,7 @@ class Review(Callback):
         announce(trial.run, evaluation)
         if is_whole:
             blocks = [*evaluation["blocks"], worst_images(self._finder, split, comparisons, self._dataset.legend())]
-            keep(trial.run, best, evaluation | {"blocks": blocks})
+            keep(trial.run.attempt.run, best, evaluation | {"blocks": blocks})
         if fold:
             answers = (
                 {"path": path, "task": self._head.target.task, **self._head.answer(self._finder.find_in(split, index))}

@@ -26,7 +26,7 @@ from stoker.server.people.person import Person
 from stoker.spec.data import DataSpec
 from stoker.spec.dense import DenseKeys
 from stoker.store.find import find_dataset
-from stoker.store.tables import JobRow
+from stoker.store.tables import JobRow, RunRow
 from stoker.tasks.registry import DEFAULT_TASK
 
 _LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding", "text_column", *DenseKeys.model_fields)
@@ -40,6 +40,7 @@ def start(control: Control, person: Person, request: EvaluationRequest) -> JobRo
         data = _data(person, request)
         source = data if data and data.is_source else None
         dataset = None if source else _imported(session, model, data)
+        has_finished = bool(model.run) and session.get_one(RunRow, model.run).state == "finished"
     work = {
         "model": model.dump(),
         "dataset": model.learnt_from if dataset and dataset == model.dataset else dataset,
@@ -57,6 +58,8 @@ def start(control: Control, person: Person, request: EvaluationRequest) -> JobRo
     # One that has just been pruned was whole.
     if (earlier or final) and model.checkpoint and model.checkpoint.damage() and model.checkpoint.path.exists():
         model.checkpoint.require_whole()
+    if has_finished and not (data or work["split"]) and work["threshold"] is None:
+        work["is_final"] = True
     gpu = not (earlier or final) and repays_gpu(home, person, model, work)
     with control.edit() as edit:
         if job := earlier and edit.session.get(JobRow, earlier):

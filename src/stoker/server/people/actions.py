@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from sqlalchemy.orm import Session
 
 from stoker.api.people import Action
-from stoker.control import runs, stop_requests
+from stoker.control import datasets, runs, stop_requests
 from stoker.control.edit import UNFINISHED
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import Home, RunFolder
@@ -90,7 +90,8 @@ def _of_sweep(home: Home, session: Session, person: Person, reference: str) -> A
 
 
 def _of_dataset(home: Home, session: Session, person: Person, reference: str) -> Allowed:
-    return {"delete": person.may_change(find_dataset(session, reference).user)}
+    owns = person.may_change(find_dataset(session, reference).user)
+    return {"delete": owns and _passes(datasets.removable, session, reference)}
 
 
 def _of_job(home: Home, session: Session, person: Person, reference: str) -> Allowed:

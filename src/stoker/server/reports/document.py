@@ -17,6 +17,7 @@ from stoker.datasets.names import counted
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.text.store import TextVersion
 from stoker.datasets.version import DatasetVersion
+from stoker.runtime.folds import parse_fold_id
 from stoker.runtime.redaction import HIDDEN
 from stoker.server.reports.blocks import Illustrate, draw, panel, table
 from stoker.server.reports.charts import Series, chart, span
@@ -29,8 +30,8 @@ _MOST_CHARTS = 8
 
 def report(
     run: RunDetail,
-    about: DatasetDetail,
-    dataset: DatasetVersion,
+    about: DatasetDetail | None,
+    dataset: DatasetVersion | None,
     evaluation: Mapping[str, Any],
     curves: list[Series],
     folds: list[Block],
@@ -39,7 +40,7 @@ def report(
 
     Args:
         run: The one that trained the model.
-        about: Its dataset, as the API shows it.
+        about: Its dataset, as the API shows it. None once that is deleted.
         dataset: The same, opened.
         evaluation: Of one of its splits.
         curves: The run's metrics, by step.
@@ -48,12 +49,15 @@ def report(
     illustrate = _illustrator(dataset, evaluation["split"])
     made = time.strftime("%Y-%m-%d", time.localtime(run["ended"] or time.time()))
     unfinished = [] if run["state"] == "finished" else [f"The run is {run['state']}, and has not finished training."]
+    fold = parse_fold_id(evaluation["dataset"])[1]
     sections = {
         "All folds": [draw(block, illustrate) for block in folds],
-        f"Results of fold {dataset.fold.number} alone" if dataset.fold else "Results": [
+        f"Results of fold {fold.number} alone" if fold else "Results": [
             draw(block, illustrate) for block in evaluation["blocks"]
         ],
-        "Data": [_data(about, dataset), *(draw(block, illustrate) for block in _labels(dataset))],
+        "Data": [_data(about, dataset), *(draw(block, illustrate) for block in _labels(dataset))]
+        if about and dataset
+        else [panel("Splits", f"The dataset ({evaluation['dataset']}) has been deleted, so it is not shown.", [])],
         "Training": [*_curves(curves), _settings(run["spec"])],
     }
     body = tag(
@@ -101,7 +105,7 @@ def _labels(dataset: DatasetVersion) -> list[Block]:
     return blocks
 
 
-def _illustrator(dataset: DatasetVersion, evaluated: str) -> Illustrate:
+def _illustrator(dataset: DatasetVersion | None, evaluated: str) -> Illustrate:
     opened = cache(dataset.split) if isinstance(dataset, PackedDataset) else None
 
     def illustrate(item: GalleryItem) -> GalleryItem:

@@ -14,9 +14,10 @@ _STARTS = {"none": ", starting from random weights", "pretrained": ", starting f
 _RESIZES = {"crop": "cropped", "half-crop": "partly cropped and padded", "pad": "padded", "squash": "scaled"}
 
 
-def methods(run: RunDetail, dataset: DatasetVersion, evaluation: Mapping[str, Any]) -> str:
-    """`dataset` is the one that the run trained on."""
-    return " ".join([*_data(dataset), *_model(run["spec"]), *_training(run), *_scoring(run, evaluation)])
+def methods(run: RunDetail, dataset: DatasetVersion | None, evaluation: Mapping[str, Any]) -> str:
+    """`dataset` is the one that the run trained on, unless that has been deleted."""
+    data = _data(dataset) if dataset else ()
+    return " ".join([*data, *_model(run["spec"]), *_training(run), *_scoring(run, evaluation)])
 
 
 def _headline(evaluation: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """An evaluation as a report."""
 
 import time
+from contextlib import suppress
 
 import numpy as np
 from fastapi import APIRouter, Response
@@ -9,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from stoker.api.blocks import Block
 from stoker.datasets.families import open_dataset
-from stoker.runtime.errors import StokerError
+from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import Home
 from stoker.runtime.folds import parse_fold_id
 from stoker.server.context import Controlling, Reading
@@ -39,13 +40,16 @@ def get_report(job: str, control: Controlling, session: Reading) -> Response:
     run = find_run(session, row.run) if row.run else None
     if not run or parse_fold_id(evaluation["dataset"] or "")[0] != run.dataset:
         raise StokerError("A report is of a run, on the dataset that it was trained with. Name the run.")
-    dataset = find_dataset(session, evaluation["dataset"])
+    about = dataset = None
+    with suppress(NotFoundError):
+        about = dataset_detail(control, find_dataset(session, evaluation["dataset"]))
+        dataset = open_dataset(control.home.datasets / evaluation["dataset"])
     reader = series.Reader(session, run.id)
     curves = [_curve(reader, name) for name in sorted(run.summary) if name.startswith(("train/", "val/"))]
     text = report(
         run_detail(control, session, run, time.time()),
-        dataset_detail(control, dataset),
-        open_dataset(control.home.datasets / evaluation["dataset"]),
+        about,
+        dataset,
         evaluation,
         [each for each in curves if each.x],
         _cross_validation(control.home, session, run),

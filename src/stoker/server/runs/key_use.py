@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from stoker.runtime import syntax
 from stoker.runtime.errors import did_you_mean
 from stoker.runtime.params import is_filled_in, leaf_keys
 from stoker.spec.base import SpecError
@@ -126,7 +127,7 @@ class _Program:
             nodes = []
             with suppress(SyntaxError, ValueError, RecursionError):
                 if (room := room - len(source := sources.pop())) >= 0:
-                    nodes = list(ast.walk(ast.parse(source)))
+                    nodes = list(ast.walk(syntax.parse(source)))
             if not nodes:
                 self._is_whole = False
                 return

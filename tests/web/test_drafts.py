@@ -120,6 +120,8 @@ def test_mistakes_are_told_at_their_fields():
         assert "not both" in problems(trial="a.py:B", epochs=epochs, steps="1")["steps"]
     for key, text in {"optimizer.lr": "0,01", "optimizer.weight_decay": "0,1", "batch_size": "1,024"}.items():
         assert "would be several values" in problems(trial="a.py:B", **{key: text})[key]
+    assert "several values" in problems(trial="a.py:B", **{"optimizer.lr": "2,5e-4"})["optimizer.lr"]
+    assert problems(trial="a.py:B", **{"optimizer.lr": "1e-3,1e-2", "optimizer.weight_decay": "0,1e-4"}) == {}
     assert problems(trial="a.py:B", seed="0,1", epochs="1,2", **{"optimizer.lr": "0.1,0.01"}) == {}
     assert "batch_size=0" in problems(trial="a.py:B", batch_size="8, 0")["batch_size"]
 

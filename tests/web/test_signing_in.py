@@ -37,6 +37,8 @@ def test_a_guest_behind_a_proxy_signs_in_sees_what_they_may_do_and_is_signed_out
                 page.get_by_label(label).fill(text)
             page.get_by_role("button", name="Change", exact=True).click()
             expect(page.get_by_text("Your password is changed.")).to_be_visible()
+            expect(page.get_by_text("in use here")).to_be_visible()
+            expect(page.get_by_role("button", name="Revoke")).to_have_count(0)
 
             page.get_by_role("link", name="New run").click()
             expect(page.get_by_text("Drop a folder or an archive")).to_be_visible()

@@ -61,8 +61,8 @@ _TAKE_A_LIST = {
     "data.ignore",
     "model.weights",
 }
-# As in 0,01 or 1,024. No list of numbers is typed so.
-_COMMA_IN_A_NUMBER = re.compile(r"(?<![\w.])(0|[1-9]\d*),0\d")
+# As in 0,01, 1,024 or 2,5e-4. Hardly any list of numbers is typed so.
+_COMMA_IN_A_NUMBER = re.compile(r"(?<![\w.])(0|[1-9]\d*),0\d|^[1-9],\d+[eE]-\d+$")
 # For each param, how its values were typed, by their JSON: `{"0.001": "1e-3"}`.
 Spellings = dict[str, dict[str, str]]
 # YAML would take it for the start of a comment.

@@ -27,18 +27,17 @@ export function Form(props: { onSubmit: (field: Fields, form: HTMLFormElement) =
 interface Request {
   send: (field: Fields) => Promise<unknown>;
   button: string;
-  /** The key of the query to fetch again. */
-  changes: string;
   children: ReactNode;
 }
 
 /** A row of fields and their button. It shows a refusal in place, and is emptied only once it has succeeded. */
-export function RequestForm({ send, button, changes, children }: Request) {
+export function RequestForm({ send, button, children }: Request) {
   const queries = useQueryClient();
   const request = useMutation({
     meta: { quiet: true },
     mutationFn: send,
-    onSuccess: () => queries.invalidateQueries({ queryKey: [changes] }),
+    // No event tells of changes to accounts.
+    onSuccess: () => queries.invalidateQueries(),
   });
   return (
     <Form onSubmit={(field, form) => request.mutate(field, { onSuccess: () => form.reset() })}>

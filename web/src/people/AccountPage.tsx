@@ -51,7 +51,7 @@ function Password({ user }: { user: string }) {
   };
   return (
     <Panel title="Password" about="Changing it signs out your other browsers, terminals and tokens.">
-      <RequestForm send={change} button="Change" changes="sign-ins">
+      <RequestForm send={change} button="Change">
         <PasswordInput label="Old password" name="old" miw="100%" autoComplete="current-password" {...NEEDED} />
         <PasswordInput label="New password" name="new" autoComplete="new-password" {...NEEDED} />
         <PasswordInput label="The new one again" name="again" autoComplete="new-password" {...NEEDED} />

@@ -61,7 +61,7 @@ function NewAccount() {
   };
   return (
     <Panel title="Add an account" about={Object.values(ROLES).join(" ")}>
-      <RequestForm send={add} button="Add" changes="accounts">
+      <RequestForm send={add} button="Add">
         <TextInput label="Name" name="name" autoComplete="off" autoCapitalize="none" {...NEEDED} />
         <PasswordInput label="Password" name="password" autoComplete="new-password" {...NEEDED} />
         <NativeSelect label="Role" name="role" data={Object.keys(ROLES)} defaultValue="member" />
@@ -117,7 +117,7 @@ function Account({ user: { name, role, created }, isOwn }: { user: Schemas["User
           </DeleteButton>
           <Modal opened={isResetting} onClose={resetting.close} title={`A new password for ${name}`}>
             <Text mb="sm">This signs out their browsers, terminals and tokens.</Text>
-            <RequestForm send={reset} button="Set it" changes="sign-ins">
+            <RequestForm send={reset} button="Set it">
               <PasswordInput
                 label="New password"
                 name="password"

@@ -31,7 +31,7 @@ export function Secrets() {
           </Entries>
         )}
       </Loaded>
-      <RequestForm send={set} button="Save the secret" changes="secrets">
+      <RequestForm send={set} button="Save the secret">
         <TextInput
           label="Variable"
           name="name"

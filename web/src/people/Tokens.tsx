@@ -57,7 +57,7 @@ export function Tokens({ title, users }: { title: string; users: string[] }) {
           </Entries>
         )}
       </Loaded>
-      <RequestForm send={add} button="Make a token" changes="sign-ins">
+      <RequestForm send={add} button="Make a token">
         <TextInput label="What it is for" name="label" maxLength={100} autoComplete="off" {...NEEDED} />
         {!isOwn && <NativeSelect label="Account" name="user" data={users} defaultValue={me?.name} />}
       </RequestForm>

@@ -37,7 +37,7 @@ export function Webhook() {
           </Entries>
         )}
       </Loaded>
-      <RequestForm send={set} button="Save the webhook" changes="webhook">
+      <RequestForm send={set} button="Save the webhook">
         <TextInput label="Address" name="url" type="url" placeholder="https://" autoComplete="off" {...NEEDED} />
       </RequestForm>
     </Panel>

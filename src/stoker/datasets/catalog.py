@@ -7,7 +7,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from stoker.datasets.groups import NO_GROUP
 from stoker.datasets.labels import Counts, read_labels, trainable_labels
@@ -60,7 +60,7 @@ class Catalog:
     def count(self, condition: str = "true") -> int:
         return int(self.db.execute(f"SELECT count(*) FROM images WHERE {condition}").fetchone()[0])
 
-    def fill(self, source: Source) -> None:
+    def fill(self, source: Source, lots_from: Literal["path", "stamp"] = "path") -> None:
         self.noun = source.noun
         shelves: Counter[Shelf] = Counter()
         numbers: dict[Shelf, int] = {}
@@ -81,9 +81,9 @@ class Catalog:
         self.db.executemany("INSERT INTO shelves VALUES (?, ?, ?, ?)", places)
         self.db.create_function("draw", 2, self._draw, deterministic=True)
         self.db.executescript(
-            """INSERT INTO images (path, location, size, stamp, label, stratum, grouping, given, free, lot)
+            f"""INSERT INTO images (path, location, size, stamp, label, stratum, grouping, given, free, lot)
                SELECT path, location, size, stamp, label, stratum, grouping, split, coalesce(split, 'train') = 'train',
-                      draw(stratum, path)
+                      draw(stratum, {lots_from})
                FROM listed JOIN shelves ON shelves.id = shelf WHERE problem IS NULL ORDER BY listed.rowid;
                INSERT INTO skipped
                SELECT path, coalesce(problem, 'not in a class folder') FROM listed

@@ -42,7 +42,8 @@ class Family(Protocol):
 
     Dataset: type[DatasetVersion]
 
-    def recognises(self, spec: DataSpec) -> bool: ...
+    def recognises(self, spec: DataSpec) -> bool | Survey:
+        """Whether a source is of this family. One that had to list it all to tell may answer with its survey."""
 
     def survey(self, spec: DataSpec) -> Survey:
         """A quick look, which decodes nothing: is it a dataset, and has it changed?"""
@@ -52,13 +53,17 @@ class Family(Protocol):
 
 
 def family_for(spec: DataSpec) -> Family:
-    return next(family for family in map(_family, _FAMILIES) if family.recognises(spec))
+    return _recognised(spec)[0]
+
+
+def _recognised(spec: DataSpec) -> tuple[Family, bool | Survey]:
+    return next((family, answer) for family in map(_family, _FAMILIES) if (answer := family.recognises(spec)))
 
 
 def survey(spec: DataSpec) -> Survey:
-    family = family_for(spec)
+    family, answer = _recognised(spec)
     require_suited(dotted({"data": spec.dump()}), family.Dataset.input)
-    return replace(family.survey(spec), input=family.Dataset.input)
+    return replace(answer if isinstance(answer, Survey) else family.survey(spec), input=family.Dataset.input)
 
 
 def family_name(folder: Path) -> str:

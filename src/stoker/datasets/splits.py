@@ -85,12 +85,13 @@ def _form_units(db: sqlite3.Connection) -> None:
             first, *others = dict.fromkeys(leader(name) for _, name in rows)
             leaders.update(dict.fromkeys(others, first))
     db.create_function("leader", 1, leader, deterministic=True)
+    name = f"leader({_UNIT})" if leaders else _UNIT
     db.executescript(
         f"""CREATE TABLE shared (name PRIMARY KEY, first) WITHOUT ROWID;
-            INSERT INTO shared SELECT leader({_UNIT}), min(id) FROM images GROUP BY 1 HAVING count(*) > 1;
-            UPDATE images SET unit = first FROM shared WHERE name = leader({_UNIT});
+            INSERT INTO shared SELECT {name}, min(id) FROM images GROUP BY 1 HAVING count(*) > 1;
+            UPDATE images SET unit = first FROM shared WHERE name = {name};
             CREATE TABLE members (unit, id, stratum, lot, pinned, PRIMARY KEY (unit, id)) WITHOUT ROWID;
-            INSERT INTO members SELECT leader({_UNIT}), id, stratum, lot, pinned FROM images WHERE free ORDER BY 1;
+            INSERT INTO members SELECT {name}, id, stratum, lot, pinned FROM images WHERE free ORDER BY 1;
             CREATE TABLE dealt (unit PRIMARY KEY, split) WITHOUT ROWID;
             CREATE TABLE units AS
             SELECT unit, stratum, count(*) AS images, sum(count(*)) OVER whole AS size, min(min(lot)) OVER whole AS lot
@@ -138,11 +139,18 @@ class _Dealer:
                     return
 
     def fill(self, splits: list[str]) -> None:
+        lacking = {stratum for stratum in self._totals if self._lacks(stratum, splits)}
         for unit, contents in self._undealt("lot"):
+            if not lacking:
+                return
             for split in splits:
                 if self._brings_nearer(contents, split) and self._can_spare(contents):
                     self._deal(unit, contents, split)
+                    lacking -= {stratum for stratum in contents if not self._lacks(stratum, splits)}
                     break
+
+    def _lacks(self, stratum: str, splits: list[str]) -> bool:
+        return any(self._held[stratum][split] < self._wanted[stratum][split] for split in splits)
 
     def _brings_nearer(self, contents: Contents, split: str) -> bool:
         """Whether the squared distance from the wanted counts falls, with small strata weighing as much as large."""

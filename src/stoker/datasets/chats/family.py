@@ -72,7 +72,8 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         "notes": source.notes + _leak_notes(Counter(compress(splits, leaked))),
     }
     rows = (
-        Row(split, entry.path, "", "", entry.chat, key) for entry, split, key in zip(entries, splits, keys, strict=True)
+        Row(split, entry.path, "", "", json.dumps(entry.chat), key)
+        for entry, split, key in zip(entries, splits, keys, strict=True)
     )
     write_version(
         folder := scratch / "version", manifest, rows, source.skipped, [each for each in copies.values() if each[1:]]

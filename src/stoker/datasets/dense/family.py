@@ -38,7 +38,7 @@ from stoker.spec.task_keys import require_taken
 Dataset = DenseDataset
 
 
-def recognises(spec: DataSpec) -> bool:
+def recognises(spec: DataSpec) -> bool | Survey:
     if spec.task:
         return spec.task in dense_targets()
     with ExitStack() as cleanup:
@@ -55,7 +55,10 @@ def recognises(spec: DataSpec) -> bool:
                 f"{spec.path} has masks, and a table of labels: {table}. Say what to learn, with task=segmentation or "
                 "task=classification. In `stoker train`, the key is data.task."
             )
-        return reading is not None
+        # A key that has no effect is for `survey` to refuse.
+        with suppress(StokerError):
+            return reading is not None and _surveyed(spec, _task(reading), inventory)
+        return True
 
 
 def _table_of_classes(spec: DataSpec, inventory: Inventory) -> str | None:
@@ -72,18 +75,22 @@ def _table_of_classes(spec: DataSpec, inventory: Inventory) -> str | None:
 
 
 def survey(spec: DataSpec) -> Survey:
-    store, task, images = store_for(spec.path), spec.task, None
+    if spec.task and is_archive(spec) and store_for(spec.path).find(spec.path):
+        return _surveyed(spec, spec.task, None)
+    with _glance(spec) as inventory:
+        return _surveyed(spec, _task(_reading(inventory, spec)), inventory)
+
+
+def _surveyed(spec: DataSpec, task: str, inventory: Inventory | None) -> Survey:
     options = {key: value for key, value in spec.dump().items() if key != "task"}
     fingerprint = hashlib.blake2b(json.dumps([DATASET_FORMAT, options], sort_keys=True).encode(), digest_size=8)
     for path in filter(None, (spec.path, spec.labels, spec.val_list, spec.test_list)):
         fingerprint.update(f"{(file := store_for(path).find(path)) and file.stamp}\0".encode())
-    if not (task and is_archive(spec) and store.find(spec.path)):
-        with _glance(spec) as inventory:
-            task = _task(_reading(inventory, spec))
-            if not is_archive(spec):
-                images = inventory.count("kind = 'image'")
-                for row in inventory.rows("true ORDER BY id"):
-                    fingerprint.update(f"{row.path}\0{row.stamp}\0".encode())
+    images = None
+    if inventory and not is_archive(spec):
+        images = inventory.count("kind = 'image'")
+        for row in inventory.rows("true ORDER BY id"):
+            fingerprint.update(f"{row.path}\0{row.stamp}\0".encode())
     _require_effect(spec, task)
     fingerprint.update(task.encode())
     return Survey(fingerprint.hexdigest(), images, task)

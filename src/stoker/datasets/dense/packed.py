@@ -6,7 +6,7 @@ An image is followed by itself at half the size, a quarter and so on, so that a 
 
 import json
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -80,13 +80,22 @@ class DenseSplit:
         cells = [cell for split in self._stored for (cell,) in query(self._folder, sql, split)]
         return list(np.array(cells, object)[self._rows])
 
-    def contents(self) -> Iterator[dict[int, int]]:
-        """For each image, how many boxes or pixels it has of each of its classes.
+    def contents(self, places: Iterable[int]) -> Iterator[dict[int, int]]:
+        """For each of these images, how many boxes or pixels it has of each of its classes.
 
         :meta private:
         """
-        for amounts in self._column("SELECT amounts FROM contents WHERE split = ? ORDER BY rowid"):
-            yield {int(place): amount for place, amount in json.loads(amounts).items()}
+        amounts = self._column("SELECT amounts FROM contents WHERE split = ? ORDER BY rowid")
+        for at in places:
+            yield {int(place): amount for place, amount in json.loads(amounts[at]).items()}
+
+    def holding(self, class_place: int) -> list[int]:
+        """The places of the images that have a class.
+
+        :meta private:
+        """
+        sql = f"""SELECT json_type(amounts, '$."{class_place:d}"') FROM contents WHERE split = ? ORDER BY rowid"""
+        return [at for at, found in enumerate(self._column(sql)) if found]
 
     def shape(self, index: int, level: int = 0) -> tuple[int, int]:
         """An image's height and width once it has been halved, rounding up.

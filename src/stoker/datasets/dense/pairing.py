@@ -26,6 +26,8 @@ def pair(inventory: Inventory, table: str, condition: str, *, masks: bool = Fals
         f"""DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (file INTEGER PRIMARY KEY, image INTEGER);
             CREATE INDEX {table}_images ON {table} (image);"""
     )
+    if not _images(inventory, "true", most=1):
+        return 0
     free = f"NOT EXISTS (SELECT 1 FROM {table} WHERE image = files.id)"
 
     def beside(row: Row) -> Iterable[Row]:
@@ -119,6 +121,8 @@ def _are_apart(one: str, other: str) -> bool:
 
 
 def _likeliest(inventory: Inventory, row: Row, candidates: list[Row]) -> Row | None:
+    if not candidates:
+        return None
     if [(image.stem, image.place) for image in candidates] == [(row.stem, row.place)]:
         return candidates[0]
     split, own = words.split_of(inventory.inner(row.path)), set(words.words(row.path))

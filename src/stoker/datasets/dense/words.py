@@ -18,16 +18,16 @@ _IS_ROLE = re.compile(f"{_MASK}|{_IMAGE}|{_OTHER}").fullmatch
 SECOND_CHOICE = re.compile(r"object|instance|colou?r|rgb|vis|overlay|preview")
 # Converters add folders of images with their labels drawn in.
 ILLUSTRATIONS = re.compile(r"(visuali[sz]ations?|overlays|previews)(/|$)", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 _SPLIT_PREFIX = re.compile(r"^(train|val|test)(?=annot|mask|label|image)")
 
 
 def words(text: str) -> list[str]:
     # Cityscapes and DRIVE have digits in these words, and CamVid's for a mask is a capital L.
-    text = (
-        re.sub(r"_L$", "_label", composed(text)).casefold().replace("leftimg8bit", "image").replace("manual1", "manual")
-    )
-    found = re.findall(r"[^\W\d_]+|\d+", text)
-    return [part for word in found for part in _SPLIT_PREFIX.sub(r"\1 ", word).split()]
+    text = composed(text)
+    text = f"{text[:-2]}_label" if text.endswith("_L") else text
+    found = _WORD.findall(text.casefold().replace("leftimg8bit", "image").replace("manual1", "manual"))
+    return [part for word in found for part in _SPLIT_PREFIX.split(word) if part]
 
 
 def key(stem: str) -> str:
@@ -45,6 +45,7 @@ def mask_words(text: str) -> list[str]:
     return [word for word in words(text) if _IS_MASK(word)]
 
 
+@lru_cache(maxsize=1024)
 def role(folder: str) -> str | None:
     """`mask` or `image`, by the innermost part of the path that says."""
     for name in reversed(folder.split("/")):
@@ -55,6 +56,7 @@ def role(folder: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=1024)
 def split_of(path: str) -> str | None:
     """By the innermost part of the path that names one."""
     return next(filter(None, (split_named(" ".join(words(name))) for name in reversed(path.split("/")))), None)

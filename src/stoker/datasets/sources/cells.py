@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from stoker.datasets.names import composed
 
@@ -15,6 +16,7 @@ _SET = {"1", "true", "yes", "y", "x", "wahr", "vrai"}
 _UNSET = {"0", "-1", "false", "no", "n", "", "falsch", "faux"}
 
 
+@lru_cache(maxsize=4096)
 def tidy(label: str) -> str:
     """Differences that nobody meant must not make a new class: kinds of space, wide digits, a spreadsheet's 3.0."""
     number = WHOLE_NUMBER.fullmatch(label.strip())

@@ -71,11 +71,11 @@ def _surveyed(spec: DataSpec) -> Survey:
 def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
     source = open_texts(spec)
     with closing(Catalog(scratch / "catalog.sqlite", spec)) as catalog:
-        catalog.fill(source)
+        # Drawn from the text and not from its line, so that a table splits alike in any order and format.
+        catalog.fill(source, lots_from="stamp")
         if spec.val is None and catalog.shares["val"] and catalog.count("free") >= _MANY:
             catalog.shares["val"] = _VAL_OF_MANY
-        # Drawn from the text and not from its line, so that a table splits alike in any order and format.
-        catalog.db.execute("UPDATE images SET digest = stamp, blank = false, lot = draw(stratum, stamp)")
+        catalog.db.execute("UPDATE images SET digest = stamp, blank = false")
         _pin(catalog, previous_folder)
         catalog.labels.before_decoding(catalog)
         catalog.labels.after_decoding(catalog)
@@ -84,9 +84,10 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         skipped = catalog.db.execute("SELECT path, reason FROM skipped").fetchall()
         manifest = {"family": FAMILY, "options": spec.dump(), "shares": catalog.shares, **catalog.labels.target.dump()}
         manifest |= {"text_columns": source.text_columns, "counts": catalog.counts(), "notes": notes}
-        stored = catalog.db.execute("SELECT split, path, stratum, label, location, unit FROM images ORDER BY id")
-        rows = (Row._make([*row, json.loads(texts), unit]) for *row, texts, unit in stored)
-        write_version(folder := scratch / "version", manifest, rows, skipped, _repeats(catalog))
+        rows = catalog.db.execute(
+            "SELECT split, path, stratum, label, CAST(location AS TEXT), unit FROM images ORDER BY id"
+        )
+        write_version(folder := scratch / "version", manifest, map(Row._make, rows), skipped, _repeats(catalog))
     return folder
 
 

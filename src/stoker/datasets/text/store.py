@@ -6,15 +6,20 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stoker.api.datasets import TextExample, TextPage, TextPart
 from stoker.datasets.sources.cells import BETWEEN_COLUMNS
 from stoker.datasets.units import write_units
 from stoker.datasets.version import DATASET_FORMAT, INDEX, MANIFEST, DatasetVersion, index_uri, query
 from stoker.runtime.files import sync, write_json
+from stoker.runtime.folds import fold_id
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -32,8 +37,8 @@ class Row(NamedTuple):
     """Where the source has it, such as `train.csv:12`."""
     stratum: str
     label: str
-    content: Any
-    """Anything that JSON can hold."""
+    content: str
+    """As JSON."""
     unit: Hashable = None
     """The same for rows that belong on one side of a split. None for one that stands alone."""
 
@@ -48,15 +53,15 @@ def write_version(
     """`skipped` holds paths and reasons, and `duplicates` lists of paths."""
     members: list[tuple[Any, ...]] = []
     firsts: dict[Hashable, int] = {}
+    seed = manifest["options"].get("seed") or 0
 
     def numbered() -> Iterator[tuple[Any, ...]]:
         for split, path, stratum, label, content, unit in rows:
             number = len(members) + 1
             first = number if unit is None else firsts.setdefault(unit, number)
-            stored = json.dumps(content)
-            lot = hashlib.sha256(f"[{manifest['options'].get('seed') or 0}, {stored}]".encode()).digest()[:8]
+            lot = hashlib.sha256(f"[{seed}, {content}]".encode()).digest()[:8]
             members.append((number, first, stratum, split, label[:100], lot))
-            yield split, path, stratum, label, stored
+            yield split, path, stratum, label, content
 
     folder.mkdir(exist_ok=True)
     with closing(sqlite3.connect(folder / INDEX)) as index:
@@ -98,18 +103,13 @@ class TextVersion(DatasetVersion):
         self, split: str, *, label: str | None = None, indices: Sequence[int] = (), offset: int = 0, limit: int = 60
     ) -> TextPage:
         """Those at `indices`, or those that have a label, or else all, with the strata taking turns."""
-        rows = list(self._column("rowid", split))
+        folder = self.folder.with_name(fold_id(self.folder.name, self.fold))
+        rows, places = _listed(folder, (self.folder / INDEX).stat().st_mtime_ns, split, label)
         if indices:
-            places = [index for index in indices if 0 <= index < len(rows)]
-        elif label is not None:
-            places = [place for place, own in enumerate(self.labels(split)) if label in own.split(BETWEEN_COLUMNS)]
-        else:
-            counters = defaultdict[str, Iterator[int]](count)
-            turns = [next(counters[stratum]) for stratum in self._column("stratum", split)]
-            places = sorted(range(len(rows)), key=turns.__getitem__)
-        shown = places[offset:][:limit]
+            places = np.array([index for index in indices if 0 <= index < len(rows)], np.int64)
+        shown = places[offset:][:limit].tolist()
         sql = "SELECT texts.path, label, content FROM json_each(?) JOIN texts ON texts.rowid = value ORDER BY key"
-        found = query(self.folder, sql, json.dumps([rows[place] for place in shown]))
+        found = query(self.folder, sql, json.dumps(rows[shown].tolist()))
         texts: list[TextExample] = [
             {"index": index, "path": path, "label": self.caption(own), "parts": self.parts(json.loads(content))}
             for index, (path, own, content) in zip(shown, found, strict=True)
@@ -123,3 +123,14 @@ class TextVersion(DatasetVersion):
                     yield value
 
         return self.picked(split, read) if self.fold else read(split)
+
+
+@lru_cache(maxsize=8)
+def _listed(folder: Path, _written: int, split: str, label: str | None) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each text's row in the index, and the places in the order in which they are shown. Every page needs both."""
+    version = TextVersion(folder)
+    rows = np.fromiter(version._column("rowid", split), np.int64)
+    if label is not None:
+        return rows, np.flatnonzero([label in own.split(BETWEEN_COLUMNS) for own in version._column("label", split)])
+    counters = defaultdict[str, Iterator[int]](count)
+    return rows, np.argsort([next(counters[stratum]) for stratum in version._column("stratum", split)], kind="stable")

@@ -1,5 +1,6 @@
 """Finding images to import, and looking at those that are imported."""
 
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Annotated
@@ -110,15 +111,18 @@ def _with_labels_drawn(
     dataset: DenseDataset, split: str, label: str | None, index: list[int] | None, page: slice
 ) -> Gallery:
     images = dataset.split(split)
-    contents, wanted = list(images.contents()), None if label is None or index else dataset.classes.index(label)
-    places = [at for at in index or range(len(images)) if 0 <= at < len(images) and wanted in (None, *contents[at])]
+    places: Sequence[int] = range(len(images))
+    if index:
+        places = [at for at in index if at in places]
+    elif label is not None:
+        places = images.holding(dataset.classes.index(label))
     described: list[GalleryImage] = [
         {
             "index": at,
-            "label": gallery.caption(dataset, contents[at]),
+            "label": gallery.caption(dataset, amounts),
             "path": images.paths[at],
             "thumbnail": thumbnail(np.asarray(gallery.drawn(dataset, images, at, _OVERLAY_SIDE)), _OVERLAY_SIDE),
         }
-        for at in places[page]
+        for at, amounts in zip(places[page], images.contents(places[page]), strict=True)
     ]
     return {"total": len(places), "images": described, "legend": dataset.legend()}

@@ -48,6 +48,7 @@ def test_only_the_owner_or_an_admin_changes_a_thing(people):
             ),
             lambda client=client: client.change(run["id"], notes="mine"),
             lambda client=client: client.extend(sweep, choices={"params.x": [3]}),
+            lambda client=client: client.call("POST", "/removals", json={"names": [run["id"]]}),
             lambda client=client: client.data_rm("pets"),
             lambda client=client: client.data_add(f"server:{people.open}/pets", name="pets", size=4),
             lambda client=client: client.drain(0),

@@ -60,6 +60,24 @@ def test_a_comma_list_makes_a_grid_that_outlives_failures_and_can_be_extended(sh
     assert (lab.client.ls(), lab.client.sweeps(), list(lab.home.sweeps.iterdir())) == ([], [], [])
 
 
+def test_each_run_of_a_large_project_has_its_own_code_and_all_are_removed_or_none(shared_lab):
+    lab = shared_lab
+    for number in range(210):
+        lab.write(f"large/part{number}.py", "")
+    add = "echo {seed} >> part0.py && test $(cat part*.py) = {seed}"
+    sweep = lab.json("run", "seed=1,2", "--", "sh", "-c", add, cwd=lab.work / "large")
+    assert [member["state"] for member in sweep["members"]] == ["finished", "finished"]
+    first, second = sweep["runs"]
+    assert len(list(lab.home.run(second).snapshot.iterdir())) == 210
+    assert set(lab.client.call("GET", f"/sweeps/{sweep['id']}/metric-summaries")) == {first, second}
+
+    assert "no run or sweep 'absent'" in lab.cli("rm", first, "absent", status=2).stderr
+    assert lab.home.run(first).path.exists()
+    assert [each["id"] for each in lab.json("rm", sweep["id"], first, first)] == [sweep["id"], first]
+    assert not any(lab.home.run(run).path.exists() for run in (first, second))
+    assert sweep["id"] not in [each["id"] for each in lab.client.sweeps()]
+
+
 def test_asha_stops_poor_runs_which_can_be_resumed_to_their_full_length(shared_lab):
     lab = shared_lab
     sweep = sweep_of(lab, [2, 9, 3, 8], {"poor": 1}, early_stop="asha", max_parallel=1)

@@ -47,9 +47,8 @@ def cancel(runs: Sequence[str], as_json: bool) -> None:
 @runs_argument
 @json_option
 def rm(runs: Sequence[str], as_json: bool) -> None:
-    """Delete a run with its checkpoints and output."""
-    client = Client()
-    removed = [client.rm(run_id) for run_id in dict.fromkeys(_ids(client, runs))]
+    """Delete runs with their checkpoints and output. If one is refused, all stay."""
+    removed = Client().call("POST", "/removals", json={"names": runs})
     if as_json:
         print_json(removed if len(runs) > 1 else removed[0])
     else:

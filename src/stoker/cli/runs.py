@@ -113,12 +113,12 @@ def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path 
         return
     client = Client()
     named = client.show(run)
-    ids = named["runs"] if named["kind"] == "sweep" else [named["id"]]
     if as_json:
         found = client.metrics(run, names)
-        by_run = found if named["kind"] == "sweep" else {named["id"]: found}
     else:
-        by_run = {each: client.call("GET", f"/runs/{each}/metric-summaries", params={"name": names}) for each in ids}
+        kind = "sweeps" if named["kind"] == "sweep" else "runs"
+        found = client.call("GET", f"/{kind}/{named['id']}/metric-summaries", params={"name": names})
+    by_run = found if named["kind"] == "sweep" else {named["id"]: found}
     if missing := [name for name in names if not any(name in curves for curves in by_run.values())]:
         if named["kind"] != "sweep" and missing[0] in named["summary"]:
             raise StokerError(f"{run} printed {missing[0]} once, so it is no curve. `stoker show {run}` has its value.")

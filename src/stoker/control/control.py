@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import event, select
 
-from stoker.control import adoption, cleanup, datasets, home_guard, jobs, sweeps
+from stoker.control import adoption, cleanup, datasets, home_guard, jobs, members, sweeps
 from stoker.control.changes import Listener, note_flushed
 from stoker.control.clock import Moment
 from stoker.control.disk_guard import DiskGuard
@@ -180,8 +180,8 @@ class Control:
         if is_watched:
             self._audience.is_served.set()
         for sweep_id in self._stirred_sweeps():
-            with _logged(f"Advancing sweep {sweep_id}"), self.edit(now) as edit:
-                sweeps.advance(edit, sweep_id)
+            with _logged(f"Advancing sweep {sweep_id}"):
+                self._advance_sweep(sweep_id, now)
         # After the sweeps, whose next runs have the first right to a GPU.
         if self._has_jobs:
             with _logged("Following jobs"), self.edit(now) as edit:
@@ -243,6 +243,15 @@ class Control:
         self._stirs_sweeps = False
         with self.database() as session:
             return list(session.scalars(select(SweepRow.id).where(SweepRow.state == "running")))
+
+    def _advance_sweep(self, sweep_id: str, now: Moment) -> None:
+        with self.edit(now) as edit:
+            template = sweeps.advance(edit, sweep_id)
+        if template:
+            with members.code_copied(self.home, template) as copies, self.edit(now) as edit:
+                # Its choice may have changed meanwhile.
+                if sweeps.advance(edit, sweep_id, copies):
+                    edit.reschedule = True
 
     def _advance_jobs(self, edit: Edit) -> None:
         ended, self._has_jobs = jobs.advance(edit, self.scheduler.spare_gpu)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,8 +10,8 @@ from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.launch.submitter import Submitter
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import link_or_copy, sync_all
-from stoker.runtime.folders import RunFolder, new_id
+from stoker.runtime.files import link_or_copy, read_json, remove_tree, sync_all
+from stoker.runtime.folders import Home, RunFolder, new_id
 from stoker.spec.base import SpecError
 from stoker.spec.run import Spec
 from stoker.spec.search import Point, SearchSpec, combinations, identity
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
     from stoker.policy.search import Try
 
 _DRAWS = 200
+# Requests wait for an edit, so more code than this is copied between two.
+_FILES_IN_AN_EDIT, _BYTES_IN_AN_EDIT = 200, 20 * 2**20
+
+# By a template's folder: a run's folder that has its code already.
+Copies = dict[Path, RunFolder]
 
 
 def _as_tries(tried: Sequence[Candidate], keys: Collection[str]) -> "list[Try]":
@@ -52,12 +58,17 @@ def template_key(point: Point) -> str:
     return identity({key: value for key, value in point.items() if names_an_input(key)})
 
 
-def add_next(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> Member:
+def add_next(edit: Edit, sweep: SweepRow, members: Sequence[Member], copies: Copies) -> Member:
     """The run and its place in the sweep are committed together, so a restart neither loses nor doubles one."""
     point, spec = _choose(sweep, members)
     template, number = sweep.templates[template_key(point)], len(members) + 1
-    staged = RunFolder(edit.home.scratch / new_id())
-    _copy_inputs(RunFolder(edit.home.sweeps / sweep.id / template["folder"]), staged)
+    inputs = RunFolder(edit.home.sweeps / sweep.id / template["folder"])
+    if not (staged := copies.pop(inputs.path, None)):
+        code = read_json(inputs.submission_file)["code"]
+        if code and (code["files"] > _FILES_IN_AN_EDIT or code["bytes"] > _BYTES_IN_AN_EDIT):
+            raise NeedsCopy(inputs)
+        _copy_code(inputs, staged := RunFolder(edit.home.scratch / new_id()))
+    _link_inputs(inputs, staged)
     name = f"{sweep.name[:190]}-{number}"
     # The template has those that the sweep was submitted with.
     spec = spec.model_copy(update={"name": name, "project": sweep.spec.get("project"), "tags": sweep.spec.get("tags")})
@@ -106,17 +117,42 @@ class Exhausted(StokerError):
     """No combination that is valid and untried could be found."""
 
 
-def _copy_inputs(template: RunFolder, run: RunFolder) -> None:
-    # A run may change files in its working folder, so code is really copied. Weights are only read.
+class NeedsCopy(Exception):
+    """The next run has much code, which `code_copied` is to copy first."""
+
+    def __init__(self, template: RunFolder) -> None:
+        self.template = template
+
+
+@contextmanager
+def code_copied(home: Home, template: RunFolder) -> Iterator[Copies]:
+    """It needs no edit, since a template's code never changes. A copy that no run takes is removed."""
+    run = RunFolder(home.scratch / new_id())
+    try:
+        _copy_code(template, run)
+        yield {template.path: run}
+    finally:
+        remove_tree(run.path)
+
+
+def _copy_code(template: RunFolder, run: RunFolder) -> None:
+    # A run may change files in its working folder, so those are really copied.
     copies: list[str] = []
     shutil.copytree(template.code, run.code, symlinks=True, copy_function=lambda *to: copies.append(shutil.copy2(*to)))
     sync_all(copies)
+    # The workspace holds only links, to what lies above the submitted folder.
+    _link_trees(run, template.beside, template.snapshot, template.workspace)
+
+
+def _link_inputs(template: RunFolder, run: RunFolder) -> None:
     link_or_copy(template.submission_file, run.submission_file)
     Submitter.read(template).write(run)
     for file in filter(Path.exists, (template.lineage_file, template.capture_file)):
         link_or_copy(file, run.path / file.name)
-    # The workspace holds only links, to what lies above the submitted folder.
-    inputs = (template.inputs, template.warm_start, template.beside, template.snapshot, template.workspace)
-    for source in (*inputs, template.start, template.review):
+    _link_trees(run, template.inputs, template.warm_start, template.start, template.review)
+
+
+def _link_trees(run: RunFolder, *sources: Path) -> None:
+    for source in sources:
         if source.exists():
             shutil.copytree(source, run.path / source.name, symlinks=True, copy_function=link_or_copy)

@@ -63,9 +63,10 @@ class Mirror:
         """Write the large files, for a short while, and outside any edit so that no request waits for them."""
         if mirror.USAGE_TABLE in self._written_tables:
             # In an edit, which comes after the commit of whichever one wrote to the table.
-            with editing() as edit:
+            with editing():
                 self._written_tables.discard(mirror.USAGE_TABLE)
-                _write(mirror.of_usage(self._home), edit.session)
+            with self._database() as session:
+                _write(mirror.of_usage(self._home), session)
         deadline = time.monotonic() + _SECONDS_A_TICK
         while self._due and time.monotonic() < deadline:
             folder = self._home.run(self._due.popitem()[0])

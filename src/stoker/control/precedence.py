@@ -54,16 +54,16 @@ def wait_of(edit: Edit, run_id: str, after: str) -> str | None:
     return None
 
 
-def release_followers(edit: Edit, run: RunRow) -> None:
-    """Give all that has yet to start what it needs of a finished run, before that run or its checkpoints go."""
-    if run.state != "finished":
+def release_followers(edit: Edit, *runs: RunRow) -> None:
+    """Give all that has yet to start what it needs of finished runs, before those or their checkpoints go."""
+    if not (finished := {run.id for run in runs if run.state == "finished"}):
         return
     for folder, after in _followers(edit):
         # One whose folder is gone, or whose checkpoint never was, is told so when its turn comes.
         with suppress(FileNotFoundError, StokerError):
-            if after == run.id:
+            if after in finished:
                 _note(folder, _RELEASED, True)
-            if (promise := _owed_weights(folder)) and promise["run"] == run.id:
+            if (promise := _owed_weights(folder)) and promise["run"] in finished:
                 _take_weights(edit, folder, promise)
 
 

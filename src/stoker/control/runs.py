@@ -172,20 +172,23 @@ def _set_workers(edit: Edit, run: RunRow, workers: int) -> None:
     folder.write_record(replace(record, spec=record.spec | changed))
 
 
-def remove(edit: Edit, run: RunRow) -> None:
-    if run.state == "running":
+def remove(edit: Edit, *runs: RunRow) -> None:
+    """All of them, or none if one is in use."""
+    ids = [run.id for run in runs]
+    if run := next((run for run in runs if run.state == "running"), None):
         raise ConflictError(f"Run {run.id} is running. Stop it first with `stoker cancel {run.id}`.")
-    uses_it = (JobRow.run == run.id, JobRow.ended.is_(None), JobRow.kind != "check")
-    if job := edit.session.scalar(select(JobRow).where(*uses_it)):
-        raise ConflictError(f"Run {run.id} is in use by a job ({job.kind}). Remove it when that has ended.")
-    precedence.release_followers(edit, run)
-    usage.keep(edit.session, run.id)
-    if run.sweep and shortfall(run.state, run.stopped_early):
+    uses_one = (JobRow.run.in_(ids), JobRow.ended.is_(None), JobRow.kind != "check")
+    if job := edit.session.scalar(select(JobRow).where(*uses_one)):
+        raise ConflictError(f"Run {job.run} is in use by a job ({job.kind}). Remove it when that has ended.")
+    precedence.release_followers(edit, *runs)
+    usage.keep(edit.session, ids)
+    if short := [run.id for run in runs if run.sweep and shortfall(run.state, run.stopped_early)]:
         # A score that outlives its run counts in its setting's mean.
-        edit.session.execute(update(MemberRow).filter_by(run=run.id).values(cost=None))
-    edit.session.delete(run)
-    if run.sweep:
-        edit.changes.add(("sweep", run.sweep))
-    edit.discard(edit.home.run(run.id).path)
-    edit.after_commit.append(Secrets.of_submission(edit.home, run.id).forget)
-    edit.reschedule = True
+        edit.session.execute(update(MemberRow).where(MemberRow.run.in_(short)).values(cost=None))
+    for run in runs:
+        edit.session.delete(run)
+        if run.sweep:
+            edit.changes.add(("sweep", run.sweep))
+        edit.discard(edit.home.run(run.id).path)
+        edit.after_commit.append(Secrets.of_submission(edit.home, run.id).forget)
+        edit.reschedule = True

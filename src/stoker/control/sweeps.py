@@ -8,13 +8,14 @@ from typing import Any
 from stoker.api.runs import LabelChange, State
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
-from stoker.control.members import Exhausted, add_next
+from stoker.control.members import Copies, Exhausted, NeedsCopy, add_next
 from stoker.control.scheduler import request_of
 from stoker.control.sweep_scores import wrongly_stopped
 from stoker.launch.logs import log_tail
 from stoker.launch.secret_store import Secrets
 from stoker.policy.sweep_rules import is_hopeless
 from stoker.runtime.errors import ConflictError, StokerError
+from stoker.runtime.folders import RunFolder
 from stoker.spec.resolved import ResolvedSpec
 from stoker.spec.run import Spec
 from stoker.spec.search import MAX_RUNS, identity
@@ -27,26 +28,33 @@ _SECONDS_A_TICK = 0.5
 _GRID_AHEAD = 8
 
 
-def advance(edit: Edit, sweep_id: str) -> None:
+def advance(edit: Edit, sweep_id: str, copies: Copies | None = None) -> RunFolder | None:
+    """Returns the template whose code the next run waits for, to be given in `copies`."""
     sweep = edit.session.get(SweepRow, sweep_id)
     if sweep is None or sweep.state != "running":
-        return
+        return None
     members = members_of(edit.session, sweep.id)
     if why := _why_hopeless(edit, sweep, members):
         _end(edit, sweep, "failed", why)
         _cancel_members(edit, members)
-        return
+        return None
     began = time.monotonic()
     room = _width(edit, sweep) - sum(run.state in ("queued", "running") for run in _runs(members))
     try:
         for _ in range(min(room, sweep.total - len(members))):
-            members.append(add_next(edit, sweep, members))
+            members.append(add_next(edit, sweep, members, copies or {}))
             if time.monotonic() - began > _SECONDS_A_TICK:
                 break
+    except NeedsCopy as need:
+        return need.template
     except Exhausted:
         sweep.total, sweep.reason = len(members), "No untried combination was left."
-    if len(members) < sweep.total or _is_active(members):
-        return
+    if len(members) >= sweep.total and not _is_active(members):
+        _conclude(edit, sweep, members)
+    return None
+
+
+def _conclude(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> None:
     for run in wrongly_stopped(sweep, members):
         # Its dataset or its folder may be gone.
         with suppress(ConflictError):
@@ -141,10 +149,10 @@ def change(edit: Edit, sweep: SweepRow, changes: LabelChange) -> None:
 
 
 def remove(edit: Edit, sweep: SweepRow) -> None:
-    for run in _runs(members_of(edit.session, sweep.id)):
-        if run.state == "running":
-            raise ConflictError(f"Sweep {sweep.id} is running. Stop it first with `stoker cancel {sweep.id}`.")
-        runs.remove(edit, run)
+    members = _runs(members_of(edit.session, sweep.id))
+    if any(run.state == "running" for run in members):
+        raise ConflictError(f"Sweep {sweep.id} is running. Stop it first with `stoker cancel {sweep.id}`.")
+    runs.remove(edit, *members)
     edit.session.delete(sweep)
     edit.discard(edit.home.sweeps / sweep.id)
     edit.after_commit.append(Secrets.of_submission(edit.home, sweep.id).forget)

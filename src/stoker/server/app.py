@@ -30,8 +30,8 @@ from stoker.server.models import routes as models
 from stoker.server.people import actions, secret_routes, sign_in_routes
 from stoker.server.people import routes as people
 from stoker.server.reports import routes as reports
+from stoker.server.runs import removal_routes, shell_routes
 from stoker.server.runs import routes as runs
-from stoker.server.runs import shell_routes
 from stoker.server.site import routes as site
 from stoker.server.site import web_ui_routes
 from stoker.server.sweeps import routes as sweeps
@@ -58,6 +58,7 @@ def create_app() -> FastAPI:
     for module in (
         runs,
         shell_routes,
+        removal_routes,
         sweeps,
         history,
         download_routes,

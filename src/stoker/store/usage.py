@@ -28,9 +28,9 @@ def attempts_since(moment: float) -> Subquery:
     return union_all(kept, _OF_JOBS, select(*_COLUMNS).where(RemovedAttemptRow.ended > moment)).subquery()
 
 
-def keep(session: Session, run: str) -> None:
-    """Set a run's usage apart, before the run is removed."""
-    session.execute(insert(RemovedAttemptRow).from_select(_COLUMNS, _OF_KEPT_RUNS.where(RunRow.id == run)))
+def keep(session: Session, runs: list[str]) -> None:
+    """Set these runs' usage apart, before they are removed."""
+    session.execute(insert(RemovedAttemptRow).from_select(_COLUMNS, _OF_KEPT_RUNS.where(RunRow.id.in_(runs))))
 
 
 def take_back(session: Session, run: str) -> None:

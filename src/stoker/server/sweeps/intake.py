@@ -70,6 +70,7 @@ def submit_sweep(
             folder.path.rename(control.home.sweeps / sweep_id)
             sync(control.home.sweeps)
             sweeps.advance(edit, sweep_id)
+            edit.reschedule = True
     return sweep
 
 

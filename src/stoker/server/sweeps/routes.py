@@ -1,19 +1,20 @@
 """Submitting, reading and steering sweeps."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from stoker.api.runs import LabelChange, RunChange, Submission
+from stoker.api.runs import LabelChange, MetricSummary, RunChange, Submission
 from stoker.api.sweeps import Extension, SweepDetail, SweepView
 from stoker.control import sweeps
 from stoker.control.edit import Edit
 from stoker.runtime.errors import StokerError
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.downloads import attachment, file_stem
+from stoker.server.history.metrics import summaries
 from stoker.server.json_stream import in_blocks, json_list
 from stoker.server.people.permissions import check_again
 from stoker.server.people.person import Person
@@ -96,6 +97,15 @@ def steer_sweep(
             check_again(person, row.spec, control.home.sweeps / row.id)
         _ACTIONS[action](edit, row)
         return sweep_view(edit.session, row)
+
+
+@router.get("/{sweep}/metric-summaries")
+def get_sweep_metric_summaries(
+    sweep: str, session: Reading, name: Annotated[list[str] | None, Query()] = None
+) -> dict[str, dict[str, MetricSummary]]:
+    """By the id of each of its runs."""
+    members = members_of(session, find_sweep(session, sweep).id)
+    return {run.id: summaries(session, run.id, name) for _, run in members if run}
 
 
 @router.post("/{sweep}/extension")

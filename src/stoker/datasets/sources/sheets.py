@@ -8,7 +8,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -43,6 +43,7 @@ def bad_line(location: str, line: int, problem: str) -> StokerError:
     return StokerError(f"{location}, line {line}: {problem}")
 
 
+@lru_cache(maxsize=1024)
 def plain(heading: str) -> str:
     """`File name`, `file_name` and `FileName` are one heading."""
     return re.sub(r"[\s_-]", "", heading.casefold())

@@ -16,20 +16,27 @@ from tests.annotations import writers
 
 IMAGES, PHOTOS, TEXTS = 200, 100, 5000
 SIZE, PHOTO_SIZE = (writers.WIDTH, writers.HEIGHT), (500, 375)
-# Reads every file once: it decodes and scales images, and parses the rest.
+# Reads every file once: it decodes and scales images, and parses the rest. Copies are found by their digests.
 READ = """
-import csv, pathlib, sys, numpy, xml.etree.ElementTree as xml
-from PIL import Image
+import csv, hashlib, os, pathlib, xml.etree.ElementTree as xml
+def read(path):
+    if path.suffix in (".jpg", ".png"):
+        from PIL import Image
+        yield Image.open(path).convert("RGB").resize((64, 64)).tobytes()
+    elif path.suffix == ".xml":
+        xml.parse(path)
+    else:
+        with path.open() as lines:
+            parsed = map(json.loads, lines) if "json" in path.suffix else csv.reader(lines)
+            yield from (json.dumps(each).encode() for each in parsed)
+digests = set()
 with open("packed", "wb") as packed:
     for path in pathlib.Path({!r}).rglob("*.*"):
-        if path.suffix in (".jpg", ".png"):
-            packed.write(numpy.asarray(Image.open(path).convert("RGB").resize((64, 64))).tobytes())
-        elif path.suffix == ".xml":
-            xml.parse(path)
-        else:
-            with path.open() as lines:
-                parsed = map(json.loads, lines) if "json" in path.suffix else csv.reader(lines)
-                packed.writelines(json.dumps(each).encode() for each in parsed)
+        for content in read(path):
+            digests.add(hashlib.sha256(content).digest())
+            packed.write(content)
+    packed.flush()
+    os.fsync(packed)
 """
 STAT = "import os\n[os.stat(f'{{top}}/{{name}}') for top, _, names in os.walk({!r}) for name in names]"
 

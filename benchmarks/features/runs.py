@@ -62,14 +62,16 @@ def code(bench: Bench) -> None:
     bench.lab.write("project/.gitignore", "".join(f"*.kind{number}\nbuild{number}/\n" for number in range(50)))
     commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.org commit -qm Start"
     subprocess.run(commit, shell=True, cwd=project, check=True)
-    copy = bench.shell("git -C project status && cp -a project/package $(mktemp -dp .) && sync -f .")
-    bench.compare("run -- true", bench.stoker("run", "name=first", "--", "true", cwd=project), copy)
+    # A run has a copy to work in, and one that stays as it was submitted, which its reruns and a sweep's runs share.
+    copy = "cp -a project/package $(mktemp -dp .) && sync -f ."
+    submit, again = bench.shell(f"git -C project status && {copy} && {copy}"), bench.shell(copy)
+    bench.compare("run -- true", bench.stoker("run", "name=first", "--", "true", cwd=project), submit)
     bench.lab.write("project/package/part0/module0/file0.py", "# Edited.\n")
-    bench.compare("  after an edit", bench.stoker("run", "name=second", "--", "true", cwd=project), copy)
-    bench.compare("rerun", bench.stoker("rerun", "first", "name=third"), copy)
+    bench.compare("  after an edit", bench.stoker("run", "name=second", "--", "true", cwd=project), submit)
+    bench.compare("rerun", bench.stoker("rerun", "first", "name=third"), again)
     bench.compare("diff", bench.stoker("diff", "first", "second"), bench.shell("set -- tmp.*; diff -r $1 $2 | cat"))
     sweep = bench.stoker("run", "seed=1,2,3", "--", "echo", "{seed}", cwd=project)
-    bench.compare("a sweep of 3", sweep, lambda: [copy() for _ in range(3)])
+    bench.compare("a sweep of 3", sweep, lambda: (submit(), again(), again()))
     bench.compare("upload", bench.python(UPLOAD), bench.shell("tar c project/package | tar x -C $(mktemp -dp .)"))
 
 

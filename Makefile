@@ -8,8 +8,9 @@ WEB_UI := src/stoker/server/static/index.html
 demo: $(WEB_UI)
 	$(BIN)/stoker demo
 
+# Three workers keep two cores busy, since many tests wait for a process.
 test: lint $(WEB_UI) browser nginx shells
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 	$(BIN)/pytest tests/accelerator
 
 lint: .venv/installed web/node_modules/installed

@@ -7,6 +7,7 @@ PYTHON is an interpreter that has wandb, such as .venv-frameworks/bin/python. Wi
 
 import json
 import sys
+from pathlib import Path
 
 from benchmarks.labs import temporary_lab
 
@@ -48,7 +49,9 @@ WAYS = {
 
 
 def main() -> None:
-    pythons = dict.fromkeys(WAYS, sys.executable) | {"wandb": "".join(sys.argv[1:2])}
+    pythons = dict.fromkeys(WAYS, sys.executable) | {
+        "wandb": "".join(str(Path(each).absolute()) for each in sys.argv[1:2])
+    }
     idle = None
     with temporary_lab() as lab:
         for way, (begin, report) in WAYS.items():

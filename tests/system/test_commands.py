@@ -105,7 +105,7 @@ def test_pause_and_resume(shared_lab):
     shared_lab.cli("resume", run)
     assert shared_lab.ends(run)["attempts"] == 2
     assert f"from {paused['step']}" in shared_lab.client.logs(run)
-    assert "model=run:" in shared_lab.cli("resume", run, status=2).stderr
+    assert "stoker fork" in shared_lab.cli("resume", run, status=2).stderr
 
 
 def test_a_mistyped_name_leaves_the_workers_of_the_other_runs_alone(shared_lab):

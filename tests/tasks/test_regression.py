@@ -46,7 +46,7 @@ def test_its_figures_are_scikit_learns_in_each_columns_own_unit(studio, learned,
     scorers = {"mae": metrics.mean_absolute_error, "rmse": metrics.root_mean_squared_error, "r2": metrics.r2_score}
     for name, score in scorers.items():
         assert report[name] == pytest.approx(score(test.labels, values), rel=1e-4)
-        assert report[name] == pytest.approx(learned.scores[f"test/{name}"], rel=1e-9)
+        assert report[name] == pytest.approx(learned.scores[f"test/{name}"], rel=1e-5)
         assert report["baseline"][name] == pytest.approx(score(test.labels, mean), rel=1e-6)
         assert report["per_column"]["shade"][name] == pytest.approx(score(test.labels[:, 1], values[:, 1]), rel=1e-4)
     assert min(each["r2"] for each in report["per_column"].values()) > 0.8

@@ -67,6 +67,12 @@ def test_the_doctor_names_gpus_that_torch_cannot_use_and_a_damaged_database(new_
     assert "Did you mean 'folders'" in found["settings"]["message"]
 
 
+def test_the_doctor_warns_of_a_kernel_that_cannot_keep_writes_apart(monkeypatch):
+    monkeypatch.setattr(doctor.guard, "is_available", lambda: False)
+    ((verdict, message),) = doctor._kernel()
+    assert verdict == "warning" and "Linux 5.9" in message
+
+
 @pytest.mark.parametrize(("kind", "verdict"), [("nfs4", "problem"), ("fuse.sshfs", "problem"), ("xfs", "ok")])
 def test_the_doctor_sees_a_database_on_a_network_file_system(tmp_path, monkeypatch, kind, verdict):
     mounts = [("/", "ext4"), (str(tmp_path), "autofs"), (str(tmp_path), kind), (f"{tmp_path}-beside", "cifs")]

@@ -16,6 +16,7 @@ from stoker.api.fingerprints import spaced
 from stoker.hardware.gpus import GpuReader
 from stoker.hardware.samples import GpuSample
 from stoker.hardware.torch_build import TorchBuild, explain
+from stoker.launch.workspace import guard
 from stoker.runtime import disk
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_locked, read_json
@@ -60,6 +61,7 @@ def examine(home: Home) -> list[Finding]:
     checks = {
         "driver": _driver(gpus),
         "torch": _torch(gpus),
+        "kernel": _kernel(),
         "disk": _disk(place),
         "home": _home(home, place),
         "database": _database(home, place),
@@ -102,6 +104,15 @@ def _torch(gpus: GpuSample) -> Iterator[tuple[Verdict, str]]:
         yield "ok", f"PyTorch {version} computes on {'every GPU that it sees' if usable else 'the CPU'}."
     else:
         yield "problem", f"Runs can use {usable} of the {len(working)} GPUs. {explain(TorchBuild.installed(), gpus)}"
+
+
+def _kernel() -> Iterator[tuple[Verdict, str]]:
+    if not guard.is_available():
+        yield (
+            "warning",
+            "It cannot report a run's writes, so one by a full path reaches the submitter's own file, and linked paths "
+            "are copied, up to 1 GB. That needs Linux 5.9 or newer, with kernel.yama.ptrace_scope at most 1.",
+        )
 
 
 def _disk(place: Path) -> Iterator[tuple[Verdict, str]]:

@@ -1,4 +1,4 @@
-"""The usage of removed runs."""
+"""What removed runs and datasets leave behind; projects, shells and child runs; jobs on GPUs; personal webhooks."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,11 @@ from tests.text.tiny import write_encoder
 from tests.vision.test_classifier import same
 
 
+@pytest.fixture(autouse=True)
+def no_kept_features(desk):
+    shutil.rmtree(desk.home.features, ignore_errors=True)
+
+
 def test_folds_share_one_pass_and_one_file_of_the_encoder(desk, topics, encoder, monkeypatch):
     monkeypatch.setattr(frozen_weights, "LEAST_BYTES", 1)
     passes, features_of = [], trial.features_of
@@ -17,7 +23,7 @@ def test_folds_share_one_pass_and_one_file_of_the_encoder(desk, topics, encoder,
 
     def train(fold):
         passes.clear()
-        folder = desk.home.run(desk.submit(topics, model={"name": encoder, "freeze": True, "max_length": 11}, steps=2))
+        folder = desk.home.run(desk.submit(topics, model={"name": encoder, "freeze": True}, steps=2))
         record = folder.read_record()
         folder.write_record(replace(record, dataset=fold_id(record.dataset, Fold(fold, 3))))
         assert desk.attempt(folder.id).scores["test/accuracy"] > 0.6
@@ -31,7 +37,7 @@ def test_folds_share_one_pass_and_one_file_of_the_encoder(desk, topics, encoder,
 def test_a_second_run_starts_from_the_last_layer_that_the_first_one_fitted(desk, topics, encoder, monkeypatch):
     fits, fit_output = [], fitting.fit_output
     monkeypatch.setattr(fitting, "fit_output", lambda *given, **more: fits.append(fit_output(*given, **more)))
-    model = {"name": encoder, "freeze": True, "max_length": 12}
+    model = {"name": encoder, "freeze": True}
     first, second = (desk.prepare(topics, model=model, seed=seed).network.output for seed in (1, 2))
     assert len(fits) == 1 and first.weight.any() and same(first.state_dict(), second.state_dict())
 

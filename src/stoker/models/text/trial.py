@@ -193,7 +193,7 @@ class TextTrial(Trial):
         return Tokens.of(dataset.contents(split), self.origin.tokenizer, self.origin.metadata.max_length)
 
     def _fit_output(self) -> None:
-        train, layer = self.sets["train"], self.network.output.to(CPU)
+        train, layer = self.sets["train"], self.network.output
         each_loss = self.head.loss(self.spec, self.dataset.counts, CPU)
 
         def losses(outputs: Tensor, truths: Tensor) -> Tensor:
@@ -203,9 +203,9 @@ class TextTrial(Trial):
             chosen = torch.randperm(len(train))[:_MOST_FOR_A_START].sort().values.tolist()
             features = self.rough_features("train", chosen)
             self.first_features = dict(zip(chosen, features, strict=True))
-            fit_output(layer, features, train.labels[chosen], losses, frozen=False)
+            fit_output(layer.to(CPU), features, train.labels[chosen], losses, frozen=False)
         else:
-            fit_to_frozen(layer, train.features, train.labels, losses, self._store)
+            fit_to_frozen(layer.to(CPU), train.features, train.labels, losses, self._store)
         self.network.to(self.device)
 
     def _fix_shape(self) -> None:

@@ -1,3 +1,5 @@
+import compileall
+import gc
 import shutil
 import signal
 import tempfile
@@ -5,7 +7,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from tests.lab import Lab, isolate_environment
+from tests.lab import REPOSITORY, Lab, isolate_environment
 
 # The first need DeepSpeed and Ray, which `make test-cluster` installs. The second change PyTorch for their process.
 # The third fetch models from the hub.
@@ -21,6 +23,15 @@ def pytest_configure(config):
     isolate_environment(home)
     # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # An editable install has no bytecode. With PYTHONDONTWRITEBYTECODE, each server and command would compile anew.
+    compileall.compile_dir(REPOSITORY / "src", quiet=2)
+    # As in a server and a worker: torch and the rest are millions of objects, which each full collection would walk.
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture

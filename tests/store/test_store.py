@@ -2,15 +2,16 @@ import sqlite3
 
 import numpy as np
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import func, select
+from sqlalchemy import create_engine, func, select
 
 from stoker.runtime.errors import StokerError
 from stoker.store import series
-from stoker.store.database import open_database
+from stoker.store.database import REVISION, migration_config, open_database
 from stoker.store.outline import thin
 from stoker.store.points import pack, unpack
 from stoker.store.tables import Base, ChunkRow, RunRow
@@ -32,8 +33,13 @@ def stored(session, name="x"):
     return series.read(session, "r")[name][:, 0].tolist()
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(session):
-    assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+def test_the_migrations_make_the_tables_that_a_new_database_has(session):
+    with create_engine("sqlite://").begin() as migrated:
+        command.upgrade(migration_config(migrated), "head")
+        for connection in (migrated, session.connection()):
+            context = MigrationContext.configure(connection)
+            assert compare_metadata(context, Base.metadata) == []
+            assert context.get_current_revision() == REVISION
 
 
 def test_a_newer_database_is_refused(tmp_path):

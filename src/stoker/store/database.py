@@ -3,18 +3,20 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, create_engine, event, inspect
 from sqlalchemy.orm import Session, sessionmaker
 
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import sync
+from stoker.store.tables import Base
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+# That of the last migration.
+REVISION = "4"
 
 Database = sessionmaker[Session]
 
@@ -36,26 +38,35 @@ def open_database(path: Path) -> Database:
         connection.exec_driver_sql("BEGIN")
 
     with engine.begin() as connection:
-        _keep_copy_before_migrating(path, connection)
-        try:
-            command.upgrade(migration_config(connection), "head")
-        except CommandError as error:
-            raise StokerError(f"{path} was written by a newer Stoker ({error}). Upgrade Stoker.") from None
+        if not inspect(connection).has_table("alembic_version"):
+            _create(connection)
+        elif (found := connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()) != REVISION:
+            _migrate(path, connection, found)
     return sessionmaker(engine, expire_on_commit=False)
 
 
-def _keep_copy_before_migrating(path: Path, connection: Connection) -> None:
-    found = MigrationContext.configure(connection).get_current_revision()
-    _, *older = (each.revision for each in ScriptDirectory.from_config(migration_config(connection)).walk_revisions())
-    if found in older:
-        copy = path.with_name(f"{path.name}.version-{found}")
-        try:
-            with closing(sqlite3.connect(path)) as source:
-                copy_database(source, copy)
-        except (OSError, sqlite3.Error) as error:
-            raise StokerError(
-                f"{path} must be copied before it is upgraded, and that failed ({error}). Free some space beside it."
-            ) from None
+def _create(connection: Connection) -> None:
+    """With the table in which Alembic keeps the revision. Loading Alembic would take a tenth of a server's start."""
+    Base.metadata.create_all(connection, checkfirst=False)
+    connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+    connection.exec_driver_sql("INSERT INTO alembic_version VALUES (?)", (REVISION,))
+
+
+def _migrate(path: Path, connection: Connection, found: str | None) -> None:
+    from alembic import command
+    from alembic.script import ScriptDirectory
+
+    config = migration_config(connection)
+    if found not in (each.revision for each in ScriptDirectory.from_config(config).walk_revisions()):
+        raise StokerError(f"{path} was written by a newer Stoker (revision {found}). Upgrade Stoker.")
+    try:
+        with closing(sqlite3.connect(path)) as source:
+            copy_database(source, path.with_name(f"{path.name}.version-{found}"))
+    except (OSError, sqlite3.Error) as error:
+        raise StokerError(
+            f"{path} must be copied before it is upgraded, and that failed ({error}). Free some space beside it."
+        ) from None
+    command.upgrade(config, "head")
 
 
 def copy_database(source: sqlite3.Connection, target: Path) -> None:
@@ -74,7 +85,9 @@ def copy_database(source: sqlite3.Connection, target: Path) -> None:
     sync(target.parent)
 
 
-def migration_config(connection: Connection) -> Config:
+def migration_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "stoker.store:migrations")
     return config

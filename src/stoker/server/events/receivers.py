@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import httpx
 from pydantic_core import to_json
 
 import stoker
@@ -23,6 +22,9 @@ _CHAT_HOSTS = ("hooks.slack.com", "discord.com", "discordapp.com", "ptb.discord.
 
 
 def host_of(address: str) -> str:
+    # Loaded by the first webhook, since most servers have none.
+    import httpx
+
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(address)
         if url.scheme in ("http", "https") and url.host and len(address) <= _LONGEST_ADDRESS and " " not in address:
@@ -32,6 +34,8 @@ def host_of(address: str) -> str:
 
 def require_allowed(person: Person, address: str) -> None:
     """Whoever runs code can reach any address from the server anyway."""
+    import httpx
+
     is_chat = host_of(address) in _CHAT_HOSTS and (url := httpx.URL(address)).scheme == "https" and url.port is None
     if not (person.runs_code or is_chat):
         raise ForbiddenError(
@@ -58,6 +62,8 @@ def chat_fields(said: str, link: str = "") -> dict[str, Any]:
 
 def post(address: str, message: Mapping[str, Any]) -> str | None:
     """What went wrong, if anything. It goes by the proxy variables, and follows no redirect."""
+    import httpx
+
     headers = {"Content-Type": "application/json", "User-Agent": f"Stoker/{stoker.__version__}"}
     body, trust = to_json(message, inf_nan_mode="strings"), ssl.create_default_context()
     try:

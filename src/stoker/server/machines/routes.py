@@ -3,7 +3,6 @@
 from typing import get_args
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST
 from sqlalchemy import func, select
 
 from stoker.api.machines import Drain, Overview
@@ -11,7 +10,6 @@ from stoker.api.runs import State
 from stoker.control import drains
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.machines.overview import overview
-from stoker.server.machines.prometheus import exposition
 from stoker.store.tables import RunRow
 
 router = APIRouter()
@@ -34,6 +32,10 @@ def drain(request: Drain, control: Controlling, person: Asker) -> Drain:
 
 @router.get("/metrics", response_class=Response)
 def prometheus_metrics(control: Controlling, session: Reading) -> Response:
+    from prometheus_client import CONTENT_TYPE_LATEST
+
+    from stoker.server.machines.prometheus import exposition
+
     counts = dict.fromkeys(get_args(State), 0)
     counts.update(
         (state, count) for state, count in session.execute(select(RunRow.state, func.count()).group_by(RunRow.state))

@@ -2,9 +2,9 @@ import io
 
 import pytest
 from rich.console import Console
-from rich.table import Table
 
-from stoker.cli.output import plain, table
+from stoker.cli.grid import Grid
+from stoker.cli.output import plain
 
 ROWS = [["a1", plain("finished", "green"), 12, ""], ["b", "猫と犬", None, "some words " * 3 + "end"]]
 
@@ -18,7 +18,5 @@ def drawn(grid, width):
 @pytest.mark.parametrize("rows", [ROWS, [], [["a", "b", 1, ""]], [*ROWS, ["c", "two\nlines", 1, "a\tb"]]])
 def test_a_table_looks_as_rich_would_lay_it_out_at_any_width(headers, rows):
     for width in (30, *range(52, 62), 200):
-        grid = table(headers, rows, right=["STEPS"])
-        ours = drawn(grid, width)
-        grid.__class__ = Table
-        assert ours.rstrip("\n") == drawn(grid, width).rstrip("\n")
+        grid = Grid(headers, rows, right=["STEPS"])
+        assert drawn(grid, width).rstrip("\n") == drawn(grid.laid_out(), width).rstrip("\n")

@@ -8,7 +8,7 @@ from itertools import cycle, pairwise
 from typing import TYPE_CHECKING, Any
 
 from stoker.api.thresholds import COLUMNS, cells
-from stoker.cli.output import number, out, plain, result, say, table
+from stoker.cli.output import console, number, plain, print_table, result, say
 
 if TYPE_CHECKING:
     from stoker.api.blocks import (
@@ -40,12 +40,12 @@ def print_blocks(blocks: Iterable[Block]) -> None:
 
 
 def _figures(block: FiguresBlock) -> None:
-    out.print(table(["", "", ""], ([each["label"], each["value"], each["note"]] for each in block["figures"])))
+    print_table(["", "", ""], ([each["label"], each["value"], each["note"]] for each in block["figures"]))
 
 
 def _table(block: TableBlock) -> None:
     headers = [name.upper() for name in block["columns"]]
-    out.print(table(headers, block["rows"][:_MOST_ROWS], right=headers[1:]))
+    print_table(headers, block["rows"][:_MOST_ROWS], right=headers[1:])
     if len(block["rows"]) > _MOST_ROWS:
         say(f"--json has all {len(block['rows']):,} rows.", "dim")
 
@@ -56,14 +56,14 @@ def _matrix(block: MatrixBlock) -> None:
         wrong = [(each["row"], each["column"]) for each in block["cells"] if each["row"] != each["column"]]
         worst = nlargest(_MOST_ITEMS, wrong, key=lambda cell: counts[cell[0]][cell[1]])
         pairs = ([names[row], names[column], f"{counts[row][column]:,}"] for row, column in worst)
-        out.print(table(["TRUTH", "ANSWER", "TIMES"], pairs, right=["TIMES"]))
+        print_table(["TRUTH", "ANSWER", "TIMES"], pairs, right=["TIMES"])
         return
     headers = [name if len(name) <= 6 else f"{name[:5]}\N{HORIZONTAL ELLIPSIS}" for name in names]
     rows = (
         [name, *(plain(cell, "dim" if not cell else "green" if at == row else "red") for at, cell in enumerate(line))]
         for row, (name, line) in enumerate(zip(names, counts, strict=True))
     )
-    out.print(table(["", *headers], rows, right=headers))
+    print_table(["", *headers], rows, right=headers)
 
 
 def _plot(block: PlotBlock) -> None:
@@ -80,12 +80,12 @@ def _curves(block: CurvesBlock) -> None:
         for step in range(_PLOT_WIDTH + 1)
     ]
     _square(block, 0, 1, points, diagonal=block["diagonal"])
-    out.print(table(["", "", ""], ([mark, curve["name"], curve["note"]] for curve, mark in marked)))
+    print_table(["", "", ""], ([mark, curve["name"], curve["note"]] for curve, mark in marked))
 
 
 def _thresholds(block: ThresholdsBlock) -> None:
     headers = [name.upper() for name in COLUMNS]
-    out.print(table(headers, map(cells, block["rows"]), right=headers[1:]))
+    print_table(headers, map(cells, block["rows"]), right=headers[1:])
     say("--threshold moves it.", "dim")
 
 
@@ -115,10 +115,10 @@ def _gallery(block: GalleryBlock) -> None:
     if block.get("side_by_side"):
         for item in block["items"][:_MOST_ITEMS]:
             texts = zip(["text", *block["columns"]], [item["text"], *item["cells"]], strict=True)
-            out.print(plain("".join(f"{name:>9}  {_shortened(text)}\n" for name, text in texts)))
+            console().print(plain("".join(f"{name:>9}  {_shortened(text)}\n" for name, text in texts)))
     elif items := block["items"][:_MOST_ITEMS]:
         rows = ([_shortened(each["text"]) if "text" in each else each["path"], *each["cells"]] for each in items)
-        out.print(table(["TEXT" if "text" in items[0] else "IMAGE", *map(str.upper, block["columns"])], rows))
+        print_table(["TEXT" if "text" in items[0] else "IMAGE", *map(str.upper, block["columns"])], rows)
 
 
 def _shortened(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.cli.blocks import print_blocks
-from stoker.cli.output import ago, answer, count, json_option, out, print_json, result, say, table
+from stoker.cli.output import ago, answer, count, json_option, print_json, print_table, result, say
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
 
@@ -58,12 +58,10 @@ def ls(as_json: bool) -> None:
             ]
             for each in datasets
         )
-        out.print(
-            table(
-                ["NAME", "VERSION", "IMAGES", "TASK", "TARGET", "USER", "ADDED", "SOURCE"],
-                rows,
-                right=["VERSION", "IMAGES"],
-            )
+        print_table(
+            ["NAME", "VERSION", "IMAGES", "TASK", "TARGET", "USER", "ADDED", "SOURCE"],
+            rows,
+            right=["VERSION", "IMAGES"],
         )
     else:
         say("No datasets yet. Add one with `stoker data add FOLDER`.")

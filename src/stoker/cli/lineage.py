@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stoker.cli import run_text
-from stoker.cli.output import DASH, json_option, out, print_json, result, run_argument, say, table
+from stoker.cli.output import DASH, json_option, print_json, print_table, result, run_argument, say
 from stoker.cli.submission import detach_option, go_on, secrets_option
 from stoker.client import Client
 from stoker.runtime.redaction import HIDDEN
@@ -83,9 +83,7 @@ def _print_diff(found: RunDiff) -> None:
     parts = {"setting": found["settings"], "environment": found["environment"], "package": found["packages"]}
     for title, pairs in parts.items():
         if pairs:
-            out.print(
-                table([title, *found["runs"]], ([key, *(_value(key, each) for each in pairs[key])] for key in pairs))
-            )
+            print_table([title, *found["runs"]], ([key, *(_value(key, each) for each in pairs[key])] for key in pairs))
             result("")
     for file in found["code"]:
         for line in file["patch"].splitlines() or [f"{file['path']} was {file['change']}."]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from stoker.cli import run_text, sweeps
-from stoker.cli.output import INTERRUPTED, STATE_STYLES, duration, err, metric, plain, print_json, result, say
+from stoker.cli.output import INTERRUPTED, STATE_STYLES, console, duration, metric, plain, print_json, result, say
 from stoker.cli.progress import progress_bar
 from stoker.client import Client
 from stoker.runtime.errors import NotFoundError
@@ -74,7 +74,7 @@ class _Teller:
         for line in news:
             if line not in self._said:
                 self._said.add(line)
-                err.print(plain(line, "dim"))
+                console(stderr=True).print(plain(line, "dim"))
 
     def _about_settings(self, run: RunDetail) -> list[str]:
         """Stoker's loop has made its automatic choices once it has named its device."""
@@ -103,7 +103,7 @@ class _Teller:
         if self._line and run["state"] not in ("queued", "running"):
             lines.append(self._line)
         if lines:
-            err.print(Text.from_ansi("\n".join(line.rstrip("\r") for line in lines)), soft_wrap=True)
+            console(stderr=True).print(Text.from_ansi("\n".join(line.rstrip("\r") for line in lines)), soft_wrap=True)
 
 
 def _status(client: Client, run: RunDetail) -> tuple[str, int, int | None, str]:

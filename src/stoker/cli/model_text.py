@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stoker.cli.blocks import print_blocks
-from stoker.cli.output import count, number, out, result, say, table
+from stoker.cli.output import count, number, print_table, result, say
 from stoker.tasks.registry import part
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def print_predictions(answers: Iterator[Prediction]) -> None:
             for each, cells in zip(page, shown, strict=True):
                 cells[""] = "unfamiliar" if each.get("unfamiliar") else ""
         rows = ([_named(each), *map(cells.get, columns)] for each, cells in zip(page, shown, strict=True))
-        out.print(table(["TEXT" if "text" in page[0] else "IMAGE", *map(str.upper, columns)], rows))
+        print_table(["TEXT" if "text" in page[0] else "IMAGE", *map(str.upper, columns)], rows)
 
 
 def _named(answer: Prediction) -> str:
@@ -89,7 +89,7 @@ def print_inspection(inspection: Inspection, folder: Path) -> None:
     )
     figures = ["MEAN", "STD", "ZEROS", "PARAMETERS", "WEIGHT STD"]
     if inspection["layers"]:
-        out.print(table(["LAYER", "KIND", "OUTPUT", *figures], rows, right=figures))
+        print_table(["LAYER", "KIND", "OUTPUT", *figures], rows, right=figures)
     outputs = ", ".join(f"{each['name']} {each['value']}" for each in inspection["outputs"][:3])
     result(f"\n{inspection['path']}: {outputs}.", "bold")
     if inspection.get("unfamiliar"):

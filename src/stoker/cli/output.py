@@ -1,4 +1,9 @@
-"""Results go to stdout, as text or as one JSON value. Everything else goes to stderr."""
+"""Results go to stdout, as text or as one JSON value. Everything else goes to stderr.
+
+Rich is loaded by the first text that is printed, so help, completion, JSON and a server start without it.
+"""
+
+from __future__ import annotations
 
 import json
 import math
@@ -6,13 +11,14 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import click
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.segment import Segment
-from rich.table import Table
-from rich.text import Text
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
 
 force_option = click.option("--force", "-f", is_flag=True, help="Overwrite files that exist.")
 json_option = click.option(
@@ -29,29 +35,41 @@ run_argument = click.argument("run", metavar="RUN", help="A run's id, the start 
 INTERRUPTED = 130
 DASH = "\N{EN DASH}"
 STATE_STYLES = {"running": "cyan", "finished": "green", "failed": "red", "paused": "yellow", "cancelled": "dim"}
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def _console(*, stderr: bool) -> Console:
+@cache
+def console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
     # Markup is off, so that users' text stays text. A pipe has no width to fold lines at.
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if is_terminal else 10_000)
 
 
-out = _console(stderr=False)
-err = _console(stderr=True)
+def harmless(value: object) -> str:
+    """Text that cannot move the cursor or recolour the terminal."""
+    return _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", str(value))
 
 
 def plain(value: object, style: str = "") -> Text:
-    """Text that cannot move the cursor or recolour the terminal."""
-    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(value)), style)
+    from rich.text import Text
+
+    return Text(harmless(value), style)
 
 
 def say(message: object, style: str = "") -> None:
-    err.print(plain(message, style), soft_wrap=True)
+    console(stderr=True).print(plain(message, style), soft_wrap=True)
 
 
 def result(message: object, style: str = "") -> None:
-    out.print(plain(message, style), soft_wrap=True)
+    console().print(plain(message, style), soft_wrap=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> None:
+    from stoker.cli.grid import Grid
+
+    console().print(Grid(headers, rows, right=right))
 
 
 def print_json(value: Any) -> None:
@@ -75,41 +93,6 @@ def _spell_non_finite(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _spell_non_finite(item) for key, item in value.items()}
     return [_spell_non_finite(item) for item in value] if isinstance(value, list) else value
-
-
-class _Grid(Table):
-    """Rich lays out each cell on its own, which takes seconds for thousands of rows. Rows that fit need none of it."""
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        columns = [cast(list[Text], [each.header] * self.show_header + list(each.cells)) for each in self.columns]
-        widths = [max((cell.cell_len for cell in cells), default=0) for cells in columns]
-        is_simple = all(cell.plain.isprintable() and not cell.spans for cells in columns for cell in cells)
-        if not is_simple or sum(widths) + 2 * len(widths) > options.max_width:
-            yield from super().__rich_console__(console, options)
-            return
-        for number, row in enumerate(zip(*columns, strict=True)):
-            for place, (cell, width, column) in enumerate(zip(row, widths, self.columns, strict=True)):
-                style = "bold" if self.show_header and not number else cell.style
-                gap = " " * (width - cell.cell_len)
-                yield Segment("  " * bool(place) + gap * (column.justify == "right"))
-                yield Segment(cell.plain, console.get_style(style) if style else None)
-                yield Segment(gap * (column.justify != "right"))
-            yield Segment.line()
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> Table:
-    """The first column is never cut, since it holds what one types next."""
-    grid = _Grid(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
-    for index, header in enumerate(headers):
-        grid.add_column(
-            plain(header),
-            justify="right" if header in right else "left",
-            no_wrap=not index or header in right,
-            overflow="fold",
-        )
-    for row in rows:
-        grid.add_row(*(cell if isinstance(cell, Text) else plain(DASH if cell is None else cell) for cell in row))
-    return grid
 
 
 def number(value: float | str | None) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.output import ago, answer, json_option, out, print_json, say, table
+from stoker.cli.output import ago, answer, json_option, print_json, print_table, say
 from stoker.cli.prompts import ask
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
@@ -42,9 +42,7 @@ def list_users(as_json: bool) -> None:
     if as_json:
         print_json(found)
     elif found:
-        out.print(
-            table(["NAME", "ROLE", "ADDED"], ([each["name"], each["role"], ago(each["created"])] for each in found))
-        )
+        print_table(["NAME", "ROLE", "ADDED"], ([each["name"], each["role"], ago(each["created"])] for each in found))
     else:
         say("There are no accounts, and on your own you need none. `stoker user add NAME` makes one.")
 
@@ -99,7 +97,7 @@ def list_tokens(as_json: bool) -> None:
         print_json(found)
     elif found:
         rows = ([each["id"], each["user"], each["kind"], each["label"], ago(each["created"])] for each in found)
-        out.print(table(["ID", "USER", "KIND", "FOR", "MADE"], rows))
+        print_table(["ID", "USER", "KIND", "FOR", "MADE"], rows)
     else:
         say("There are no tokens.")
 

@@ -1,14 +1,11 @@
-"""Progress bars. Commands import them late, so that those with none start quickly."""
+"""Progress bars."""
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
-from rich.table import Column
-
-from stoker.cli.output import err, plain, say
+from stoker.cli.output import console, harmless, say
 
 Update = Callable[[str, int, int | None, str], None]
 
@@ -18,6 +15,19 @@ _LINE_EVERY = 10
 @contextmanager
 def progress_bar() -> Iterator[Update]:
     """Yields `update(label, done, total, detail)`. Outside a terminal it prints a line now and then."""
+    with _drawn() if console(stderr=True).is_terminal else nullcontext(_in_lines()) as show:
+
+        def update(label: str, done: int, total: int | None, detail: str) -> None:
+            show(label, done, total, f"{done:,}/{total:,}  {detail}" if total else detail)
+
+        yield update
+
+
+@contextmanager
+def _drawn() -> Iterator[Update]:
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+    from rich.table import Column
+
     cut = Column(no_wrap=True, overflow="ellipsis", ratio=1)
     columns = (
         SpinnerColumn(),
@@ -25,22 +35,26 @@ def progress_bar() -> Iterator[Update]:
         BarColumn(20),
         TextColumn("{task.fields[detail]}", markup=False, table_column=cut),
     )
-    said_at = time.monotonic()
-    with Progress(
-        *columns, console=err, transient=True, expand=True, redirect_stdout=False, disable=not err.is_terminal
-    ) as bar:
+    with Progress(*columns, console=console(stderr=True), transient=True, expand=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None, detail="")
 
-        def update(label: str, done: int, total: int | None, detail: str) -> None:
-            nonlocal said_at
-            detail = f"{done:,}/{total:,}  {detail}" if total else detail
+        def show(label: str, done: int, total: int | None, detail: str) -> None:
             bar.tasks[0].total = total
-            bar.update(task, description=plain(label).plain, completed=done, detail=plain(detail).plain)
-            if not err.is_terminal and time.monotonic() - said_at > _LINE_EVERY:
-                said_at = time.monotonic()
-                say(f"{label}  {detail}")
+            bar.update(task, description=harmless(label), completed=done, detail=harmless(detail))
 
-        yield update
+        yield show
+
+
+def _in_lines() -> Update:
+    said_at = time.monotonic()
+
+    def show(label: str, done: int, total: int | None, detail: str) -> None:
+        nonlocal said_at
+        if time.monotonic() - said_at > _LINE_EVERY:
+            said_at = time.monotonic()
+            say(f"{label}  {detail}")
+
+    return show
 
 
 @contextmanager

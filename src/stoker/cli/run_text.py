@@ -8,14 +8,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rich.table import Table
-from rich.text import Text
-
-from stoker.cli.output import STATE_STYLES, ago, count, duration, metric, out, plain, result, size, table
+from stoker.cli.output import STATE_STYLES, ago, count, duration, metric, plain, print_table, result, size
 from stoker.runtime.metric_names import meaning
 from stoker.runtime.redaction import HIDDEN
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from stoker.api.lineage import LineageView, Provenance
     from stoker.api.runs import CodeView, RunDetail, RunView, VariablesView
 
@@ -45,7 +44,7 @@ def headline(run: RunView, most: int) -> str:
     return "  ".join(f"{name} {metric(name, run['summary'][name])}" for name in names)
 
 
-def run_table(runs: Sequence[RunView]) -> Table:
+def print_runs(runs: Sequence[RunView]) -> None:
     def last_column(run: RunView) -> str:
         if run["idle_gpu"]:
             return "Its GPU is idle."
@@ -63,7 +62,7 @@ def run_table(runs: Sequence[RunView]) -> Table:
         ]
         for run in runs
     )
-    return table(["ID", "NAME", *used, "USER", "STATE", "PROGRESS", "CREATED", ""], rows)
+    print_table(["ID", "NAME", *used, "USER", "STATE", "PROGRESS", "CREATED", ""], rows)
 
 
 def settings(spec: Mapping[str, Any], prefix: str = "") -> list[str]:
@@ -158,6 +157,6 @@ def print_run(run: RunDetail) -> None:
     rows += [("project", run["project"]), ("tags", ", ".join(run["tags"])), ("notes", run["notes"])]
     names = sorted(run["summary"], key=lambda name: (name.startswith(("cpu/", "gpu/")), name))
     rows += [(name, metric(name, run["summary"][name])) for name in names[:_MOST_METRICS]]
-    out.print(table(["", ""], ((plain(label, "bold"), value) for label, value in rows if value)))
+    print_table(["", ""], ((plain(label, "bold"), value) for label, value in rows if value))
     if run["log_tail"]:
         result(f"\nThe end of its log:\n{run['log_tail']}")

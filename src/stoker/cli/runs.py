@@ -17,13 +17,12 @@ from stoker.cli.output import (
     force_option,
     json_option,
     metric,
-    out,
     print_json,
+    print_table,
     project_option,
     result,
     run_argument,
     say,
-    table,
     tag_option,
 )
 from stoker.client import Client
@@ -55,7 +54,7 @@ def ls(state: Sequence[str], terms: Sequence[str], everything: bool, as_json: bo
     if as_json:
         print_json(runs)
     elif runs:
-        out.print(run_text.run_table(runs[:_LISTED] if is_cut else runs))
+        run_text.print_runs(runs[:_LISTED] if is_cut else runs)
         if is_cut and len(runs) > _LISTED:
             say("There are older runs too: `stoker ls --all`.", "dim")
     else:
@@ -138,7 +137,7 @@ def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path 
     else:
         headers, rows = ["METRIC", *figures], [_summed_up(*each) for each in by_run[named["id"]].items()]
     if rows:
-        out.print(table(headers, rows, right=figures))
+        print_table(headers, rows, right=figures)
     else:
         say(f"{run} has no metrics yet.")
 
@@ -180,7 +179,7 @@ def hardware(run: str, steps: int | None, as_json: bool) -> None:
         for window in windows
         if window["name"] == "run" or (window["name"] == "steps") == by_steps
     )
-    out.print(table(["MEAN / PEAK", "STEPS", "TIME", *names], rows, right=["STEPS", "TIME", *names]))
+    print_table(["MEAN / PEAK", "STEPS", "TIME", *names], rows, right=["STEPS", "TIME", *names])
 
 
 @app.command()

@@ -11,7 +11,18 @@ import click
 
 from stoker.cli import run_text
 from stoker.cli.blocks import print_blocks
-from stoker.cli.output import STATE_STYLES, ago, answer, json_option, number, out, plain, print_json, result, say, table
+from stoker.cli.output import (
+    STATE_STYLES,
+    ago,
+    answer,
+    json_option,
+    number,
+    plain,
+    print_json,
+    print_table,
+    result,
+    say,
+)
 from stoker.client import Client
 from stoker.client.connection import segment
 from stoker.runtime.errors import StokerError
@@ -47,7 +58,7 @@ def list_sweeps(as_json: bool) -> None:
             ]
             for each in sweeps
         )
-        out.print(table(["ID", "NAME", "USER", "STATE", "RUNS", "CREATED", ""], rows))
+        print_table(["ID", "NAME", "USER", "STATE", "RUNS", "CREATED", ""], rows)
     else:
         say("No sweeps yet. A comma list makes one: `stoker train FOLDER optimizer.lr=0.01,0.001`.")
 
@@ -93,7 +104,7 @@ def held_out(sweep: str, output: Path | None, as_json: bool) -> None:
             [each["path"], each["fold"], each["truth"], *cells.values()]
             for each, cells in zip(answers, shown, strict=True)
         )
-        out.print(table(["INPUT", "FOLD", "TRUTH", *map(str.upper, shown[0])], rows))
+        print_table(["INPUT", "FOLD", "TRUTH", *map(str.upper, shown[0])], rows)
 
 
 def best(sweep: SweepView) -> str:
@@ -135,7 +146,7 @@ def print_sweep(sweep: SweepDetail) -> None:
         ]
         for each in members[:_LISTED]
     )
-    out.print(table(["RUN", *keys, metric, "STEPS", "STATE", ""], rows, right=[metric, "STEPS"]))
+    print_table(["RUN", *keys, metric, "STEPS", "STATE", ""], rows, right=[metric, "STEPS"])
     if len(members) > _LISTED:
         say(f"These are the best {_LISTED} of {len(members)}. --json has them all.", "dim")
     if sweep["ranking"] and not (sweep["blocks"] and len(sweep["ranking"]) == 1):
@@ -164,7 +175,7 @@ def _print_ranking(sweep: SweepDetail) -> None:
         for each in ranking
     )
     result("\nOf each finished run's best value:")
-    out.print(table([*ranking[0]["settings"], metric, "RUNS", ""], rows, right=[metric, "RUNS"]))
+    print_table([*ranking[0]["settings"], metric, "RUNS", ""], rows, right=[metric, "RUNS"])
     if len({each["total"] - each["runs"] for each in ranking}) > 1:
         say("A setting that lacks a run comes after those that have all of theirs.", "dim")
     say(f"`stoker table {sweep['id']}` has the other metrics.", "dim")

@@ -1,47 +1,33 @@
 """`stoker top`, and taking hardware out of service."""
 
-from __future__ import annotations
-
 import time
-from collections import defaultdict, deque
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import click
-from rich.console import Group, RenderableType
-from rich.text import Text
 
-from stoker.cli import run_text
-from stoker.cli.output import DASH, answer, json_option, metric, out, plain, print_json, size, table
+from stoker.cli.output import answer, console, json_option, print_json
 from stoker.client import Client
-
-if TYPE_CHECKING:
-    from stoker.api.machines import GpuView, MachineView, Overview
-    from stoker.api.runs import RunView
 
 app = click.Group()
 
 target_argument = click.argument("target", help="A GPU's index or UUID, or a machine's name.")
-History = defaultdict[str, deque[float | None]]
-
-_LEVELS = "▁▂▃▄▅▆▇█"
-_HISTORY = 16
 
 
 @app.command()
 @json_option
 def top(as_json: bool) -> None:
     """Watch machines, GPUs, who is on them and the queue. Ctrl-C leaves."""
-    client = Client()
-    history: History = defaultdict(lambda: deque(maxlen=_HISTORY))
+    from stoker.cli.top_screen import new_history, render
+
+    client, history = Client(), new_history()
     if as_json:
         print_json(client.top())
-    elif not out.is_terminal:
-        out.print(render(client.top(), history))
+    elif not console().is_terminal:
+        console().print(render(client.top(), history))
     else:
         from rich.live import Live
 
-        with suppress(KeyboardInterrupt), Live(console=out, screen=True, auto_refresh=False) as live:
+        with suppress(KeyboardInterrupt), Live(console=console(), screen=True, auto_refresh=False) as live:
             while True:
                 live.update(render(client.top(), history), refresh=True)
                 time.sleep(1)
@@ -63,87 +49,3 @@ def undrain(target: str, as_json: bool) -> None:
     """Let runs back onto a GPU or a machine."""
     undrained = Client().undrain(target)
     answer(undrained, f"{undrained['target']} takes runs again.", as_json)
-
-
-def render(overview: Overview, history: History) -> RenderableType:
-    runs = {run["id"]: run for run in overview["running"]}
-    parts: list[RenderableType] = [plain(overview["hold"], "bold red")] if overview["hold"] else []
-    for machine in overview["machines"]:
-        parts.append(_machine_line(machine))
-        if machine["gpus"]:
-            rows = [_gpu_row(gpu, runs, history) for gpu in machine["gpus"]]
-            parts.append(
-                table(
-                    ["GPU", "UTILIZATION", "MEMORY", "TEMP", "POWER", "USED BY"],
-                    rows,
-                    right=["MEMORY", "TEMP", "POWER"],
-                )
-            )
-        parts += [*(plain(gap, "dim") for gap in machine["gaps"]), Text()]
-    if runs:
-        indices = {gpu["uuid"]: _label(gpu) for machine in overview["machines"] for gpu in machine["gpus"]}
-        headers = ["RUNNING", "NAME", "USER", "GPU", "CPU", "MEMORY", "PROGRESS", ""]
-        parts += [table(headers, (_run_row(run, indices) for run in runs.values()), right=["CPU", "MEMORY"]), Text()]
-    if overview["queue"]:
-        line = (
-            [f"{run['place']:>2} {run['id']}", run["name"], run["user"], run["priority"], run["reason"]]
-            for run in overview["queue"]
-        )
-        parts.append(
-            table([f"WAITING ({overview['queued']:,})", "NAME", "USER", "PRIORITY", ""], line, right=["PRIORITY"])
-        )
-    if not (runs or overview["queued"] or any(gpu["job"] for each in overview["machines"] for gpu in each["gpus"])):
-        parts.append(plain("Nothing is running or waiting.", "dim"))
-    return Group(*parts)
-
-
-def _machine_line(machine: MachineView) -> Text:
-    return Text.assemble(
-        plain(machine["name"], "bold"),
-        plain("  drained", "yellow") if machine["drained"] else "",
-        f"   CPU {_whole(machine['cpu_percent'], '%')} of {machine['cores']} cores",
-        f"   memory {size(machine['memory_used'])} of {size(machine['memory_total'])}",
-        f"   disk {size(machine['disk_free'])} free",
-    )
-
-
-def _gpu_row(gpu: GpuView, runs: dict[str, RunView], history: History) -> list[object]:
-    past = history[gpu["uuid"]]
-    past.append(gpu["utilization"])
-    trace = "".join(" " if value is None else _LEVELS[min(7, int(value * 8 / 100))] for value in past)
-    users = [plain(f"{run_id} ({runs[run_id]['user']})", "cyan") for run_id in gpu["runs"]]
-    if job := gpu["job"]:
-        share = f" {job['done'] / job['total']:.0%}" if job["total"] else ""
-        users.append(plain(f"{job['kind']} job {job['id']}{share} ({job['user']})", "cyan"))
-    if gpu["lost"]:
-        users.append(plain(gpu["state"], "red"))
-    marks = {"another program": gpu["foreign"], "drained": gpu["drained"]}
-    users += [plain(mark, "yellow") for mark, is_so in marks.items() if is_so]
-    slowed = [plain(f"slowed by {', '.join(gpu['throttling'])}", "red")] if gpu["throttling"] else []
-    return [
-        f"{_label(gpu)} {(gpu['name'] or '').removeprefix('NVIDIA ')}",
-        Text.assemble(f"{_whole(gpu['utilization'], '%'):>4} ", (trace.rjust(_HISTORY), "green")),
-        f"{size(gpu['memory_used']).removesuffix(' GB')} / {size(gpu['memory_total'])}",
-        _whole(gpu["temperature"], "°C"),
-        _whole(gpu["power"], " W"),
-        Text(", ").join([*(users or [plain("free", "dim")]), *slowed]),
-    ]
-
-
-def _label(gpu: GpuView) -> str:
-    return str(gpu["index"]) if gpu["instance"] is None else f"{gpu['index']}/{gpu['instance']}"
-
-
-def _run_row(run: RunView, indices: dict[str, str]) -> list[object]:
-    note: object = run["reason"] or run_text.headline(run, 1)
-    if run["idle_gpu"]:
-        note = plain("its GPU is idle", "bold yellow")
-    elif run["diagnosis"] and run["diagnosis"]["bottleneck"] != "compute" and not run["reason"]:
-        note = Text.assemble(plain(note), (f"  slowed by {run['diagnosis']['bottleneck']}", "yellow"))
-    gpus = ",".join(indices.get(uuid, "?") for uuid in run["gpus"]) or DASH
-    usage = (_whole(run["summary"].get("cpu/percent"), "%"), metric("cpu/memory", run["summary"].get("cpu/memory")))
-    return [run["id"], run["name"], run["user"], gpus, *usage, run_text.progress(run) or run["phase"], note]
-
-
-def _whole(value: float | None, unit: str) -> str:
-    return DASH if value is None else f"{float(value):.0f}{unit}"

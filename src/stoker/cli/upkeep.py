@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.output import answer, count, json_option, out, plain, print_json, result, say, size, table
+from stoker.cli.output import answer, count, json_option, plain, print_json, print_table, result, say, size
 from stoker.client import Client
 from stoker.runtime.folders import Home
 
@@ -36,7 +36,7 @@ def doctor(rebuild: bool, as_json: bool) -> None:
         print_json([asdict(each) for each in findings])
     else:
         rows = ([each.subject, plain(each.verdict, _VERDICT_STYLES[each.verdict]), each.message] for each in findings)
-        out.print(table(["", "", ""], rows))
+        print_table(["", "", ""], rows)
     raise SystemExit(int(any(each.verdict == "problem" for each in findings)))
 
 
@@ -93,7 +93,7 @@ def _print_items(runs: list[DiskItem], datasets: list[DiskItem]) -> None:
             [each["id"], each["name"], each["user"], size(each["bytes"]), size(each["spare"] or None)] for each in items
         ]
         if rows:
-            out.print(table([title, "NAME", "USER", "SIZE", "SPARE"], rows[:_LISTED], right=["SIZE", "SPARE"]))
+            print_table([title, "NAME", "USER", "SIZE", "SPARE"], rows[:_LISTED], right=["SIZE", "SPARE"])
             result(f"and {len(rows) - _LISTED:,} more, which --json lists\n" if len(rows) > _LISTED else "", "dim")
 
 

@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw
 
 from benchmarks.turns import judge
 from benchmarks.user_lab import UserLab, user_lab
-from stoker.client.runs import ACTIVE
+from stoker.client.connection import ACTIVE
 
 SCORES = {"segmentation": "mean_iou", "detection": "ap"}
 _COLOURS = ((220, 70, 60), (60, 200, 90), (70, 90, 230))

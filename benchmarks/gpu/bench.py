@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from benchmarks.gpu.checks import Check, Checklist
 from benchmarks.gpu.images import draw_images
 from benchmarks.user_lab import UserLab
-from stoker.client.runs import ACTIVE
+from stoker.client.connection import ACTIVE
 
 _LEAST_ACCURACY = 0.9
 _IDLE_SECONDS = 20

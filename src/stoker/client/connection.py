@@ -10,9 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlencode
 
-from urllib3 import BaseHTTPResponse
-from urllib3.exceptions import HTTPError, LocationValueError, ProtocolError, SSLError
-
 from stoker.client.local_server import ensure_server, find_server
 from stoker.client.login import saved_login
 from stoker.client.transport import Address, connections
@@ -20,11 +17,14 @@ from stoker.runtime.errors import ConflictError, ForbiddenError, NotFoundError, 
 from stoker.runtime.folders import Home
 
 if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
+
     from stoker.api.jobs import JobView
 
 # Marks a path as the server's own.
 ON_SERVER = "server:"
 POLL_SECONDS = 0.2
+ACTIVE = ("queued", "running")
 # How long a server that was answering may be away, as for an upgrade.
 _PATIENCE_SECONDS = 60
 # A killed server is left this long to whatever manages it before another is started.
@@ -122,6 +122,8 @@ class Connection:
 
         :meta private:
         """
+        from urllib3.exceptions import HTTPError
+
         aside = target.with_name(f".{target.name}.part")
         response = self._send("GET", f"/api{path}", params, stream=True)
         try:
@@ -144,9 +146,8 @@ class Connection:
 
         :meta private:
         """
-        began = time.monotonic()
+        began, job = time.monotonic(), self.call("GET", f"/jobs/{job_id}")
         while True:
-            job: JobView = self.call("GET", f"/jobs/{job_id}")
             if on_progress:
                 on_progress(job)
             if job["state"] == "finished":
@@ -155,7 +156,16 @@ class Connection:
                 raise StokerError(self._in_own_paths(job["reason"] or ""))
             # Seldom while the end is far, since each question takes time from a job that uses every core.
             left = (time.monotonic() - began) * ((job["total"] or 0) / job["done"] - 1) if job["done"] else 0
-            time.sleep(min(max(POLL_SECONDS / 2, left / 4), 5 * POLL_SECONDS / 2))
+            job = self._after(min(max(POLL_SECONDS, left / 4), 5 * POLL_SECONDS / 2), f"/jobs/{job_id}")
+
+    def _after(self, seconds: float, path: str) -> Any:
+        """A run, a sweep or a job as it is after `seconds`, or as soon as it is neither queued nor running."""
+        due = time.monotonic() + seconds
+        found = self.call("GET", path, params={"wait": seconds})
+        if found["state"] in ACTIVE:
+            # An older server answers at once.
+            time.sleep(max(0, due - time.monotonic()))
+        return found
 
     def _send(
         self,
@@ -185,10 +195,13 @@ class Connection:
         )
 
     def _persist(self, method: str, target: str, body: bytes | None, kind: str, *, stream: bool) -> BaseHTTPResponse:
+        from urllib3.exceptions import HTTPError, LocationValueError, ProtocolError, SSLError
+
         began = time.monotonic()
         while True:
             try:
-                self._follow_own_server()
+                if not self._follow_own_server():
+                    raise HTTPError("it is not running")
                 headers = {"Authorization": f"Bearer {self._address.token}", "Content-Type": kind}
                 response = self._http.request(
                     method, self.url + target, body=body, headers=headers, redirect=False, preload_content=not stream
@@ -223,13 +236,12 @@ class Connection:
             message = message.replace(mirror, "")
         return message
 
-    def _follow_own_server(self) -> None:
-        """Once it has stopped, its port may be anyone's, so the token goes only where it is listening now."""
+    def _follow_own_server(self) -> bool:
+        """False once it has stopped. Its port may then be anyone's, so the token goes only where it listens now."""
         address = find_server(self._home) if self._home else self._address
-        if address is None:
-            raise HTTPError("it is not running")
-        if address != self._address:
+        if address and address != self._address:
             self._address, self._http = address, connections(address.fingerprint)
+        return bool(address)
 
     def _wait_for_return(self, seconds_away: float) -> None:
         time.sleep(POLL_SECONDS)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from stoker.client.connection import POLL_SECONDS, Connection, segment
+from stoker.client.connection import ACTIVE, POLL_SECONDS, Connection, segment
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import new_id
 from stoker.runtime.variables import require_secret, settings_in
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     Detail = RunDetail | SweepDetail
     View = RunView | SweepView
 
-ACTIVE = ("queued", "running")
 _LONGEST_POLL_SECONDS = 1
 
 
@@ -113,7 +112,7 @@ class RunCalls(Connection):
             with suppress(NotFoundError):
                 if (detail := self.show(run_id))["kind"] != "sweep" and detail["attempts"] >= attempts:
                     return self.wait(run_id)
-            time.sleep(POLL_SECONDS)
+            time.sleep(POLL_SECONDS / 4)
 
     def ls(
         self,
@@ -173,18 +172,14 @@ class RunCalls(Connection):
             What `show` gives, up to five times a second. The last has the state that it stopped in.
         """
         began = time.monotonic()
-        while True:
-            yield (detail := self.show(run))
-            if detail["state"] not in ACTIVE:
-                return
-            run = detail["id"]
+        yield (detail := self.show(run))
+        while detail["state"] in ACTIVE:
             # Each answer takes a core from training for a moment, so a long wait asks less often. A sweep's is large.
-            least = POLL_SECONDS * (4 if detail["kind"] == "sweep" else 1)
-            pause = min((time.monotonic() - began) / 20, _LONGEST_POLL_SECONDS)
-            # So that the end is seen when it comes.
-            if detail["kind"] != "sweep" and detail["seconds_left"] is not None:
-                pause = min(pause, detail["seconds_left"])
-            time.sleep(max(least, pause))
+            is_sweep = detail["kind"] == "sweep"
+            pause = max(POLL_SECONDS * (4 if is_sweep else 1), (time.monotonic() - began) / 20)
+            path = f"/{'sweeps' if is_sweep else 'runs'}/{detail['id']}"
+            found = self._after(min(pause, _LONGEST_POLL_SECONDS), path)
+            yield (detail := found if is_sweep else _with_floats(found))
 
     def wait(self, run: str, timeout: float | None = None) -> Detail:
         """Wait until a run or a sweep is neither queued nor running. A failure raises nothing: look at `state`.

@@ -13,6 +13,7 @@ from stoker.control import runs
 from stoker.control.edit import Edit
 from stoker.server.context import Asker, Controlling, NamedRun, Reading
 from stoker.server.json_stream import in_blocks, json_list
+from stoker.server.long_polling import held_while_active
 from stoker.server.people import permissions
 from stoker.server.people.person import Person
 from stoker.server.runs import intake
@@ -60,7 +61,7 @@ def submit_run(submission: Submission, control: Controlling, person: Asker) -> R
         return run_detail(control, session, run, time.time())
 
 
-@router.get("/{run}")
+@router.get("/{run}", dependencies=[held_while_active("run", find_run)])
 def get_run(run: NamedRun, control: Controlling, session: Reading) -> RunDetail:
     return run_detail(control, session, run, time.time())
 

@@ -16,6 +16,7 @@ from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.downloads import attachment, file_stem
 from stoker.server.history.metrics import summaries
 from stoker.server.json_stream import in_blocks, json_list
+from stoker.server.long_polling import held_while_active
 from stoker.server.people.permissions import check_again
 from stoker.server.people.person import Person
 from stoker.server.sweeps import folds, intake
@@ -50,7 +51,7 @@ def submit_sweep(submission: Submission, control: Controlling, person: Asker) ->
         return sweep_detail(control, session, sweep)
 
 
-@router.get("/{sweep}")
+@router.get("/{sweep}", dependencies=[held_while_active("sweep", find_sweep)])
 def get_sweep(sweep: str, control: Controlling, session: Reading) -> SweepDetail:
     return sweep_detail(control, session, find_sweep(session, sweep))
 

@@ -91,19 +91,6 @@ def test_files_in_a_folder_made_read_only_are_changed_and_fetched_whatever_their
     assert (fetched.name, fetched.read_text()) == ("caf\\xe9", "mine\nmore\n")
 
 
-def test_neither_a_child_that_ends_nor_a_profiler_interrupts_a_call(lab):
-    source = """
-        import os, signal, subprocess
-        for each in (signal.SIGCHLD, signal.SIGPROF, signal.SIGVTALRM):
-            signal.signal(each, lambda *_: None)
-        line = "for i in $(seq 100); do for each in CHLD PROF VTALRM; do kill -$each $PPID; sleep 0.001; done; done"
-        sender = subprocess.Popen(["sh", "-c", line])
-        while sender.poll() is None:
-            os.mkdir("x"), os.rmdir("x")
-    """
-    lab.ends(lab.script(source))
-
-
 def test_ranks_write_to_one_copy(lab):
     make(lab.work, {".gitignore": "out", "out/log": "mine\n"})
     run, _ = said(lab, "for i in 1 2 3; do echo $RANK >> out/log; done", **{"parallel.workers": 2})

@@ -4,7 +4,7 @@ import os
 import signal
 from typing import Literal, NamedTuple
 
-from stoker.launch.workspace.seccomp import Test
+from stoker.launch.workspace.seccomp import NUMBERS, Test
 
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW = -100, 0x100, 0x200, 0x400
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -62,9 +62,10 @@ SHAPES = {
 
 # A plain open for reading and a plain stat are most of what a data loader does, and they never wait.
 _ONLY_WITH: dict[Action, int] = {"open": WRITING | os.O_NOFOLLOW | os.O_DIRECTORY, "stat": AT_SYMLINK_NOFOLLOW}
-# No program counts on these to end a wait, as it may on SIGALRM or SIGINT.
-_NEVER_INTERRUPTING = (signal.SIGCHLD, signal.SIGPROF, signal.SIGVTALRM)
+# Where `signals.py` cannot end a wait, it takes only signals that no program counts on for that.
+_HARMLESS = Test(0, (signal.SIGCHLD, signal.SIGPROF, signal.SIGVTALRM), is_exact=True)
+_SETS_A_HANDLER = Test(1, (0xFFFFFFFF,))
 WATCHED = {
     name: Test(shape.flags, (_ONLY_WITH[shape.action],)) if shape.flags and shape.action in _ONLY_WITH else None
     for name, shape in SHAPES.items()
-} | {"rt_sigaction": Test(0, _NEVER_INTERRUPTING, is_exact=True)}
+} | {"rt_sigaction": _SETS_A_HANDLER if "rt_sigreturn" in NUMBERS else _HARMLESS, "rt_sigreturn": None}

@@ -11,6 +11,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import stat
 import struct
 import threading
@@ -36,6 +37,7 @@ from stoker.launch.workspace.calls import (
 from stoker.launch.workspace.descriptors import Descriptors
 from stoker.launch.workspace.earlier import EarlierFiles
 from stoker.launch.workspace.seccomp import Call
+from stoker.launch.workspace.signals import Handlers
 from stoker.launch.workspace.view import Place, View
 from stoker.runtime.credentials import holds_credentials
 
@@ -44,7 +46,7 @@ _THREADS = 3
 # The first that can hand a program a descriptor.
 _OLDEST_LINUX = (5, 9)
 _STAT_BYTES, _STATX_BYTES = 144 if platform.machine() == "x86_64" else 128, 256
-_DT_LNK, _SA_RESTART = 10, 0x10000000
+_DT_LNK = 10
 
 Result = TypeVar("Result")
 
@@ -69,8 +71,12 @@ class Guard:
         self._view, self._earlier = view, earlier
         self._run = str(view.run.path)
         self._descriptors = Descriptors(view)
-        # A filter belongs to the thread that sets it, and to the processes that this one starts.
-        self._filtered = ThreadPoolExecutor(1, "stoker-starter")
+        self._handlers = Handlers(self._named)
+        # A filter belongs to the thread that sets it, and to the processes that this one starts. That thread takes no
+        # signal, since it would wait for an answer while it holds the interpreter's lock.
+        self._filtered = ThreadPoolExecutor(
+            1, "stoker-starter", signal.pthread_sigmask, (signal.SIG_BLOCK, signal.valid_signals())
+        )
         self._listener = self._filtered.submit(seccomp.listen, WATCHED).result()
         for _ in range(_THREADS):
             threading.Thread(target=self._serve, name="stoker-guard", daemon=True).start()
@@ -86,7 +92,8 @@ class Guard:
             except (FileNotFoundError, InterruptedError):
                 continue
             try:
-                call.answer(self._decide(call, SHAPES[call.name]) if call.name in SHAPES else _restart_calls(call))
+                self._handlers.see(call)
+                call.answer(self._decide(call, SHAPES[call.name]) if call.name in SHAPES else None)
             except OSError as error:
                 call.answer(-(error.errno or errno.EIO))
             except Exception:
@@ -333,14 +340,6 @@ class Guard:
             if os.path.isdir(place.path):
                 self._own(place)
         return None
-
-
-def _restart_calls(call: Call) -> int | None:
-    """A DataLoader's handler of SIGCHLD, or a profiler's of its timer, would make a waiting `mkdir` fail."""
-    with suppress(OSError, struct.error):
-        handler, flags = struct.unpack("QQ", call.read(1, 16))
-        call.fill(1, struct.pack("QQ", handler, flags | _SA_RESTART))
-    return None
 
 
 def _move(source: str, target: str) -> None:

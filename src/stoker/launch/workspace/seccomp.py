@@ -27,7 +27,7 @@ _ARCHITECTURES = {
         | {"utimes": 235, "openat": 257, "mkdirat": 258, "mknodat": 259, "fchownat": 260, "futimesat": 261}
         | {"newfstatat": 262, "unlinkat": 263, "renameat": 264, "linkat": 265, "symlinkat": 266, "readlinkat": 267}
         | {"fchmodat": 268, "utimensat": 280, "renameat2": 316, "seccomp": 317, "rt_sigaction": 13, "statx": 332}
-        | {"bind": 49},
+        | {"bind": 49, "rt_sigreturn": 15},
     ),
     "aarch64": (
         0xC00000B7,
@@ -49,6 +49,7 @@ _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _PR_SET_NO_NEW_PRIVS = 38
 _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 4, 8, 32
 _RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
+_IS_VALID = 0x40082102
 _PATH_MAX = 4096
 _AF_UNIX = struct.pack("H", 1)
 
@@ -142,7 +143,8 @@ class Call(NamedTuple):
         """Write to the buffer that an argument points at."""
         memory = os.open(f"/proc/{self.pid}/mem", os.O_WRONLY)
         try:
-            os.pwrite(memory, content, self.arguments[argument])
+            if self._is_waiting():
+                os.pwrite(memory, content, self.arguments[argument])
         finally:
             os.close(memory)
 
@@ -161,6 +163,23 @@ class Call(NamedTuple):
         with open(f"/proc/{self.pid}/fdinfo/{descriptor}", "rb", buffering=0) as info:
             words = info.read(256).split()
         return int(words[1]), int(words[3], 8)
+
+    def stack_pointer(self) -> int:
+        """The kernel tells it only of a thread that sleeps, which the caller may not do quite yet."""
+        while self._is_waiting():
+            with open(f"/proc/{self.pid}/syscall", "rb", buffering=0) as state:
+                words = state.read(256).split()
+            if words[0] == b"%d" % NUMBERS[self.name]:
+                return int(words[-2], 16)
+            os.sched_yield()
+        raise ProcessLookupError
+
+    def _is_waiting(self) -> bool:
+        """Not once the caller has been killed or, before Linux 5.19, has taken a signal."""
+        with suppress(FileNotFoundError):
+            fcntl.ioctl(self.listener, _IS_VALID, struct.pack("Q", self.id))
+            return True
+        return False
 
     def answer(self, result: int | None) -> None:
         """None lets the kernel carry the call out. A negative result is an error's number."""

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from stoker.runtime.exits import Exit
-from stoker.store.database import copy_database
+from stoker.store.copies import copy_database
 from tests.lab import is_alive, until
 from tests.system.scripts import counter, open_gate, waiter
 

@@ -26,11 +26,11 @@ _VERDICT_STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 @json_option
 def doctor(rebuild: bool, as_json: bool) -> None:
     """Check this machine: the driver, PyTorch, the disk, the database and the settings. A problem gives status 1."""
-    from stoker.upkeep.doctor import examine
-
     if rebuild:
         _rebuild(as_json)
         return
+    from stoker.upkeep.doctor import examine
+
     findings = examine(Home())
     if as_json:
         print_json([asdict(each) for each in findings])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stoker.runtime.files import is_locked
 from stoker.runtime.folders import AttemptFolder, Flag, Home
-from stoker.store.database import copy_database
+from stoker.store.copies import copy_database
 
 
 class HomeGuard:

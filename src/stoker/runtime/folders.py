@@ -43,6 +43,9 @@ class Home:
         self.uploads = self.datasets / "uploads"
         self.features = self.datasets / ".features"
         self.database = self.path / "stoker.db"
+        # Of the mirror: accounts and datasets, and what removed runs and jobs used.
+        self.lab_mirror = self.path / "lab.jsonl"
+        self.usage_mirror = self.path / "usage.jsonl"
         self.config = self.path / "config.yaml"
         self.certificate = self.path / "certificate.pem"
         # Beside the runs, which every machine of a cluster sees.

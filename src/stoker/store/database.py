@@ -9,7 +9,7 @@ from sqlalchemy import URL, Connection, create_engine, event, inspect
 from sqlalchemy.orm import Session, sessionmaker
 
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import sync
+from stoker.store.copies import copy_database
 from stoker.store.tables import Base
 
 if TYPE_CHECKING:
@@ -67,22 +67,6 @@ def _migrate(path: Path, connection: Connection, found: str | None) -> None:
             f"{path} must be copied before it is upgraded, and that failed ({error}). Free some space beside it."
         ) from None
     command.upgrade(config, "head")
-
-
-def copy_database(source: sqlite3.Connection, target: Path) -> None:
-    """`target` appears whole or not at all, as one file that only its owner can read."""
-    aside = target.with_name(f".{target.name}.part")
-    aside.unlink(missing_ok=True)
-    aside.touch(mode=0o600)
-    try:
-        with closing(sqlite3.connect(aside)) as copy:
-            source.backup(copy)
-            copy.execute("PRAGMA journal_mode=DELETE")
-        sync(aside)
-        aside.replace(target)
-    finally:
-        aside.unlink(missing_ok=True)
-    sync(target.parent)
 
 
 def migration_config(connection: Connection) -> "Config":

@@ -118,11 +118,11 @@ class Part:
 
 
 def of_lab(home: Home) -> Part:
-    return Part(home.path / "lab.jsonl", dict.fromkeys(LAB_TABLES, "true"))
+    return Part(home.lab_mirror, dict.fromkeys(LAB_TABLES, "true"))
 
 
 def of_usage(home: Home) -> Part:
-    return Part(home.path / "usage.jsonl", {USAGE_TABLE: "true"})
+    return Part(home.usage_mirror, {USAGE_TABLE: "true"})
 
 
 def of_sweep(home: Home, sweep: str) -> Part:

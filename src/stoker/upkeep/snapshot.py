@@ -15,8 +15,7 @@ from stoker.runtime.errors import ConflictError
 from stoker.runtime.exits import Exit
 from stoker.runtime.files import link_or_copy, try_lock
 from stoker.runtime.folders import AttemptFolder, Home, RunFolder
-from stoker.store import mirror
-from stoker.store.database import copy_database
+from stoker.store.copies import copy_database
 
 # They speak of live processes, which a restored server must not take for its own and end.
 _OF_PROCESSES = (".lock", "processes.json", "placement.json", "pythonpath")
@@ -47,8 +46,8 @@ def _link_home(home: Home, still: Home) -> None:
     # The inbox first: a run that begins meanwhile is then either noted and there, or ignored.
     for source in (home.inbox, home.token, home.config, home.environment, home.certificate, home.sweeps):
         _link(source, still.path / source.name)
-    for part in (mirror.of_lab(home), mirror.of_usage(home)):
-        _link(part.path, still.path / part.path.name)
+    for source in (home.lab_mirror, home.usage_mirror):
+        _link(source, still.path / source.name)
     _link(home.cluster_inbox, still.cluster_inbox)
     for dataset in home.datasets.glob("[!.]*"):
         _link(dataset, still.datasets / dataset.name)

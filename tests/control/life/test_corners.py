@@ -17,7 +17,7 @@ from stoker.server.people.person import Person
 from stoker.server.runs.intake import submit
 from stoker.server.runs.views import run_detail
 from stoker.server.sweeps.intake import submit_sweep
-from stoker.store.database import copy_database
+from stoker.store.copies import copy_database
 from stoker.store.tables import RunRow
 from tests.control.life.world import CRAMPED, ROOMY, STEPS, World
 

@@ -3,8 +3,13 @@
 It outlives the server, holds no torch, and says that the attempt has ended only when its last process is gone.
 """
 
-import errno
 import gc
+
+if __name__ == "__main__":
+    # Imports make many objects and no garbage. `main` turns it on again.
+    gc.disable()
+
+import errno
 import math
 import os
 import signal
@@ -17,6 +22,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stoker.launch import processes
 from stoker.launch.capture.capture import Capture
@@ -30,7 +36,6 @@ from stoker.launch.supervisor.provenance import ProvenanceRecorder
 from stoker.launch.supervisor.ranks import STORE_HOST, Roll, rank_variables, with_first_error
 from stoker.launch.supervisor.sampler import Sampler
 from stoker.launch.supervisor.saves import SaveWatch
-from stoker.launch.supervisor.self_saving.script import SelfSavingScript
 from stoker.launch.workspace.workspace import Workspace
 from stoker.runtime import disk
 from stoker.runtime.errors import StokerError
@@ -38,6 +43,9 @@ from stoker.runtime.exits import Cause, Exit
 from stoker.runtime.files import is_disk_full, is_there, read_json, size_now, write_json
 from stoker.runtime.folders import AttemptFolder, Flag
 from stoker.runtime.redaction import secret_texts
+
+if TYPE_CHECKING:
+    from stoker.launch.supervisor.self_saving.script import SelfSavingScript
 
 _POLL_SECONDS = 0.1
 # While a program runs. Its end is heard of at once, so this only delays a signal to it.
@@ -108,6 +116,8 @@ class Supervisor:
             return self._ending("not_begun")
         provenance = None if phase == "setup" else ProvenanceRecorder(self.attempt, self.plan, self.sampler.journal)
         if phase != "setup" and (self.plan.resume_args or self.plan.checkpoints or self.plan.stop_signal):
+            from stoker.launch.supervisor.self_saving.script import SelfSavingScript
+
             self.script = SelfSavingScript(
                 self.attempt, self.plan, self.workspace, self.sampler.journal, self.environment
             )
@@ -327,6 +337,7 @@ def main() -> None:
     began = time.monotonic()
     # Or Python's last collection would walk all that was imported, while the next run waits.
     gc.freeze()
+    gc.enable()
     processes.adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     # From here on the attempt counts as begun, and is never launched again.

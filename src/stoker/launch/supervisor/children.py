@@ -32,7 +32,8 @@ def collect(seconds: float) -> dict[int, int]:
 
 
 def signal_all(number: int) -> None:
-    for process in processes.descendants():
+    # Finding descendants reads every process of the machine. Orphans are adopted, so without children there are none.
+    for process in processes.descendants() if _has_children() else ():
         process.send(number)
 
 

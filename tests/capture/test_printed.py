@@ -13,7 +13,8 @@ from stoker.launch.capture.backlog import Backlog
 from stoker.launch.capture.patterns import Patterns
 from stoker.runtime.errors import StokerError
 from stoker.spec.run import Spec
-from stoker.spec.text import apply_overrides, is_override, parse_overrides
+from stoker.spec.text import apply_overrides, parse_overrides
+from stoker.spec.words import is_override
 from tests.capture.printing import curves_of
 
 

@@ -14,6 +14,7 @@ from stoker.cli.output import DASH, json_option, print_json, print_table, result
 from stoker.cli.submission import detach_option, go_on, secrets_option
 from stoker.client import Client
 from stoker.runtime.redaction import HIDDEN
+from stoker.spec.words import is_override
 
 if TYPE_CHECKING:
     from stoker.api.lineage import RunDiff
@@ -67,8 +68,6 @@ def diff(runs: tuple[str, str], as_json: bool) -> None:
 def _queue(
     call: Callable[..., Detail], run: str, words: Sequence[str], secrets: Sequence[str], *, detach: bool, as_json: bool
 ) -> None:
-    from stoker.spec.text import is_override
-
     # Click drops the `--`, and Hydra's arguments after it look like settings.
     after = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
     settings = list(takewhile(is_override, words[: max(0, len(words) - after)]))

@@ -15,6 +15,7 @@ from stoker.cli.output import INTERRUPTED, duration, json_option, print_json, sa
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
 from stoker.runtime.variables import SHELL_VARIABLE
+from stoker.spec.words import is_override
 
 if TYPE_CHECKING:
     from stoker.launch.shell.link import Grant
@@ -33,7 +34,6 @@ _ASK_EVERY = 1.0
 def shell(words: Sequence[str], as_json: bool) -> None:
     """Wait for a GPU, and open your shell with it in this folder. Only on the server's own machine."""
     from stoker.launch.shell.session import Session
-    from stoker.spec.text import is_override
 
     if within := os.environ.get(SHELL_VARIABLE):
         raise StokerError(f"You are in shell {within} already. Leave it with `exit` before you ask for another.")

@@ -15,6 +15,7 @@ from stoker.cli.server import show_in_browser
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
 from stoker.runtime.variables import is_of_a_family
+from stoker.spec.words import is_override
 
 if TYPE_CHECKING:
     from stoker.client.runs import Detail
@@ -57,8 +58,6 @@ def demo(settings: Sequence[str], detach: bool, as_json: bool) -> None:
 @json_option
 def train(words: Sequence[str], secrets: Sequence[str], detach: bool, as_json: bool) -> None:
     """Train on images or texts, or run a spec. A comma list, as in optimizer.lr=0.1,0.01, makes a sweep."""
-    from stoker.spec.text import is_override
-
     source = None if is_override(words[0]) else words[0]
     _submit(source, words[bool(source) :], secrets, detach=detach, as_json=as_json)
 
@@ -76,8 +75,6 @@ def train(words: Sequence[str], secrets: Sequence[str], detach: bool, as_json: b
 @json_option
 def run(words: Sequence[str], secrets: Sequence[str], detach: bool, as_json: bool) -> None:
     """Queue any program, with a copy of the current folder."""
-    from stoker.spec.text import is_override
-
     settings = list(takewhile(is_override, words))
     if not (command := words[len(settings) :]):
         raise StokerError("Name the program after the settings, as in `stoker run priority=1 -- python train.py`.")

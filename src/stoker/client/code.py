@@ -46,13 +46,14 @@ def send_code(
             if files:
                 linked[name] = placer.mirror(files) + str(path)
             left_out += [os.path.relpath(each, root) for each in secrets] if files else [name]
-    sent = upload(connection, {str(path.relative_to(root)): path for path in snapshot.files}, at_once=True)
+    by_name = {str(path).removeprefix(str(root)).lstrip("/"): path for path in snapshot.files}
+    sent = upload(connection, by_name, at_once=True)
     code: CodeUpload = {"upload": sent["id"], "root": str(root), "linked": linked, "left_out": left_out}
     if copied:
         others = upload(connection, {str(path).lstrip("/"): path for path in copied}, at_once=True)
         code["beside"] = {"upload": others["id"], "folders": list(map(str, beside))}
     # A spec file is recorded as the run's settings.
-    settings = (path for path in root.glob("*.y*ml") if path in snapshot.files and path.is_file())
+    settings = (path for path in root.glob("*.y*ml") if path.name in by_name and path.is_file())
     specs = {path for path in settings if path.read_text("utf-8-sig", "replace") == spec_text}
     if git := read_repository(root, {*snapshot.files, *copied} - specs):
         code["git"] = cast("Repository", git)

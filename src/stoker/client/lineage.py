@@ -101,7 +101,11 @@ class LineageCalls(RunCalls):
     def _changes(
         self, arguments: Sequence[str], secrets: Sequence[str], typed: Sequence[str], overrides: Mapping[str, Any]
     ) -> Fork:
-        # Loaded here, so that commands which only read start quickly.
+        request: Fork = {"id": new_id(), "user": getpass.getuser(), "arguments": list(arguments)}
+        request["secrets"] = values_of(secrets)
+        if not (typed or overrides):
+            return request
+        # Loaded here, so that commands which read no spec start quickly.
         from stoker.client.placement import Placer
         from stoker.client.specs import absolute_paths
         from stoker.spec.changes import as_search
@@ -112,11 +116,4 @@ class LineageCalls(RunCalls):
             key: value if ".py:" in str(value) else absolute_paths(key, value, Path.cwd())
             for key, value in (parse_overrides(typed) | dict(overrides)).items()
         }
-        return {
-            "id": new_id(),
-            "user": getpass.getuser(),
-            "overrides": Placer(self).overrides(as_search(given)),
-            "arguments": list(arguments),
-            "secrets": values_of(secrets),
-            "spellings": spellings("", typed),
-        }
+        return request | {"overrides": Placer(self).overrides(as_search(given)), "spellings": spellings("", typed)}

@@ -53,7 +53,7 @@ def _start(home: Home) -> Address:
             elif server.poll() is not None:
                 said = home.server_log.read_bytes()[said_from:].decode(errors="replace").strip().splitlines()
                 raise StokerError(f"The server could not start. {said[-1] if said else ''} (See {home.server_log}.)")
-        time.sleep(0.05)
+        time.sleep(0.02)
     if server:
         print(f"Started a server in the background at {address.url}. `stoker shutdown` stops it.", file=sys.stderr)
     return address

@@ -102,7 +102,7 @@ def data_files(root: Path, linked: Path, *, however_small: bool = False) -> tupl
 def _sendable(path: Path, rules: Rules, above: tuple[Path, ...], secrets: list[Path]) -> Iterator[Path]:
     if _is_hidden(path) or _is_ignored(path, path.is_dir(), rules):
         return
-    if _is_secret(path):
+    if _is_secret(path, path.is_symlink()):
         secrets.append(path)
     elif path.is_file():
         yield path
@@ -121,10 +121,10 @@ def _walk(
     entries = sorted(os.scandir(folder), key=lambda entry: (not entry.name.endswith(_CODE), entry.is_dir(), entry.name))
     snapshot = Snapshot()
     for entry in entries:
-        path = Path(entry.path)
+        path = folder / entry.name
         if entry.name in _LEFT_OUT or path in left_out or not (entry.is_dir() or entry.is_file()):
             continue
-        stays = _stays_in_place(path, entry.is_dir(), rules)
+        stays = _stays_in_place(path, entry, rules)
         walked = None if stays or entry.is_file() else _walk(path, rules, left_out, sources)
         snapshot.bulk_folders += bool(walked and walked.is_bulk)
         inner = walked and walked.unless_linked()
@@ -153,19 +153,19 @@ def _way_to_sources(folder: Path, left_out: set[Path], sources: Collection[Path]
     return _walk(folder, everything, left_out, sources, is_root=True)
 
 
-def _stays_in_place(path: Path, is_folder: bool, rules: Rules) -> bool:
-    if _is_hidden(path) or _is_ignored(path, is_folder, rules) or _is_secret(path):
+def _stays_in_place(path: Path, entry: os.DirEntry[str], rules: Rules) -> bool:
+    if _is_hidden(path) or _is_ignored(path, entry.is_dir(), rules) or _is_secret(path, entry.is_symlink()):
         return True
-    return path.is_symlink() or _is_environment(path) if is_folder else path.stat().st_size > _LARGE_BYTES
+    return entry.is_symlink() or _is_environment(path) if entry.is_dir() else entry.stat().st_size > _LARGE_BYTES
 
 
 def _is_hidden(path: Path) -> bool:
     return path.name.startswith(".") or not os.access(path, os.R_OK)
 
 
-def _is_secret(path: Path) -> bool:
+def _is_secret(path: Path, is_link: bool) -> bool:
     # A link would be copied as the file that it leads to.
-    return holds_credentials(path) or (path.is_symlink() and holds_credentials(path.resolve()))
+    return holds_credentials(path) or (is_link and holds_credentials(path.resolve()))
 
 
 def _is_environment(folder: Path) -> bool:
@@ -174,7 +174,9 @@ def _is_environment(folder: Path) -> bool:
 
 def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
     for base, spec in reversed(rules):
-        verdict = spec.check_file(f"{path.relative_to(base)}{'/' if is_folder else ''}").include
+        # As text, since `relative_to` takes as long as dozens of rules.
+        name = str(path).removeprefix(str(base)).lstrip("/")
+        verdict = spec.check_file(f"{name}/" if is_folder else name).include
         if verdict is not None:
             return verdict
     return False

@@ -1,13 +1,13 @@
 """Sends files to a server in parts. Sending the same files again goes on where that stopped, or sends nothing."""
 
 import hashlib
-import io
 import os
 import socket
 import stat
 import sys
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
+from io import FileIO
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -80,7 +80,10 @@ def _chunks(name: str, path: str, *, at_once: bool) -> Iterator[_Chunk]:
     status = os.stat(path)  # noqa: PTH116
     is_file = stat.S_ISREG(status.st_mode)
     size, stamp = (status.st_size, _stamp(status)) if is_file else (0, "")
-    if (content := Path(path).read_bytes() if is_file and at_once else None) is not None:
+    content = None
+    if is_file and at_once:
+        with FileIO(path) as file:
+            content = file.readall()
         size, stamp = len(content), f"{status.st_mode} {hashlib.sha256(content).hexdigest()}"
     for start in range(0, size or 1, UPLOAD_PART_BYTES):
         end = min(start + UPLOAD_PART_BYTES, size)
@@ -95,21 +98,21 @@ def _stamp(status: os.stat_result) -> str:
 
 
 def _archive(part: list[_Chunk]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for chunk in part:
-            member = tarfile.TarInfo(chunk.name)
-            member.type = tarfile.DIRTYPE if stat.S_ISDIR(chunk.mode) else tarfile.REGTYPE
-            # A fraction of a second would take a second header, and so twice the time on both sides.
-            member.size, member.mode, member.mtime = chunk.size, chunk.mode & 0o777, int(chunk.modified)
-            member.pax_headers = {UPLOAD_OFFSET: str(chunk.offset)} if chunk.offset else {}
-            archive.addfile(member, io.BytesIO((chunk.content or _read(chunk)) if chunk.size else b""))
-    return buffer.getvalue()
+    blocks = []
+    for chunk in part:
+        member = tarfile.TarInfo(chunk.name)
+        member.type = tarfile.DIRTYPE if stat.S_ISDIR(chunk.mode) else tarfile.REGTYPE
+        # A fraction of a second would take a second header, and so twice the time on both sides.
+        member.size, member.mode, member.mtime = chunk.size, chunk.mode & 0o777, int(chunk.modified)
+        member.pax_headers = {UPLOAD_OFFSET: str(chunk.offset)} if chunk.offset else {}
+        content = (chunk.content or _read(chunk)) if chunk.size else b""
+        blocks += [member.tobuf(), content, bytes(-chunk.size % tarfile.BLOCKSIZE)]
+    return b"".join([*blocks, bytes(2 * tarfile.BLOCKSIZE)])
 
 
 def _read(chunk: _Chunk) -> bytes:
     try:
-        with Path(chunk.path).open("rb") as file:
+        with FileIO(chunk.path) as file:
             content = os.pread(file.fileno(), chunk.size, chunk.offset)
             if _stamp(os.fstat(file.fileno())) == chunk.stamp:
                 return content

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import re
+from io import FileIO
 from pathlib import Path
+from stat import S_ISREG
 
 from stoker.runtime.redaction import HIDDEN
 
@@ -47,10 +49,11 @@ def holds_credentials(path: Path) -> bool:
     if (suffix := path.suffix.lower()) not in (*_TEXT, *_CODE):
         return False
     try:
-        if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+        if not S_ISREG((status := path.stat()).st_mode) or status.st_size > _MOST_BYTES:
             return False
-        content = path.read_bytes()
-    except OSError:
+        with FileIO(path) as file:
+            content = file.readall()
+    except (OSError, ValueError):
         return False
     if suffix in _CODE and not all(map(_ASSIGNMENT.fullmatch, content.splitlines())):
         return False

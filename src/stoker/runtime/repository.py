@@ -29,17 +29,21 @@ def read_repository(folder: Path, used: Iterable[Path]) -> dict[str, Any] | None
     """
     try:
         top, commit, branch = _git(folder, "rev-parse", "--show-toplevel", "HEAD", "--abbrev-ref", "HEAD").splitlines()
-        tracked = {Path(top, name) for name in _git(top, "ls-files", "-z").split("\0")[:-1]}
-        real = cache(Path.resolve)
-        if real(folder) != Path(top) and not any(str(path).startswith(f"{real(folder)}/") for path in tracked):
+        # By their names in the repository: for a large one, building paths would take longer than git does.
+        tracked = set(_git(top, "ls-files", "-z").split("\0")[:-1])
+        real, inside = cache(os.path.realpath), os.path.join(top, "")  # noqa: PTH118
+        here = os.path.join(real(folder), "").removeprefix(inside)  # noqa: PTH118
+        if here and not any(name.startswith(here) for name in tracked):
             return None
         status = _git(top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no").split("\0")[:-1]
         changed = [Path(top, line[3:]) for line in status]
-        own = {real(path.parent) / path.name for path in used}
-        code = {path for path in own if path.suffix in _CODE}
-        new = sorted(path for path in code - tracked if Path(top) in path.parents and not _in_submodule(path, tracked))
+        places = (os.path.join(real(above), name) for above, name in map(os.path.split, used))  # noqa: PTH118
+        own = {place.removeprefix(inside) for place in places if place.startswith(inside)}
+        untracked = (Path(name) for name in own - tracked)
+        new = sorted(top / path for path in untracked if path.suffix in _CODE and not _in_submodule(path, tracked))
         # Data that is no part of the run stays on its owner's machine.
-        shown = [path for path in [*changed, *new][:_MOST_FILES] if path in own or path.suffix in _CODE]
+        listed = [*changed, *new][:_MOST_FILES]
+        shown = [path for path in listed if str(path.relative_to(top)) in own or path.suffix in _CODE]
         shown = [path for path in shown if _may_be_shown(path, top)]
         named = [str(path) for path in shown if path not in new]
         patches = [_git(top, "diff-index", "--patch", "HEAD", "--", *named)] if named else []
@@ -55,7 +59,7 @@ def read_repository(folder: Path, used: Iterable[Path]) -> dict[str, Any] | None
         "branch": None if branch == "HEAD" else _as_text(branch),
         # Without a user, a password or a query, any of which may be a token.
         "remote": remote and _as_text(re.sub(r"(?<=://).*@|^[^/]*@|[?#].*", "", remote)),
-        "changed": [_as_text(str(path.relative_to(top))) for path in [*changed, *new][:_MOST_FILES]],
+        "changed": [_as_text(str(path.relative_to(top))) for path in listed],
         "diff": _as_text(diff[: MAX_DIFF_LENGTH - 100] + "\n(The rest is left out.)\n" if is_cut else diff),
     }
 
@@ -70,8 +74,8 @@ def _as_text(text: str) -> str:
     return os.fsencode(text).decode(errors="replace")
 
 
-def _in_submodule(path: Path, tracked: set[Path]) -> bool:
-    return not tracked.isdisjoint(path.parents)
+def _in_submodule(path: Path, tracked: set[str]) -> bool:
+    return not tracked.isdisjoint(map(str, path.parents))
 
 
 def _may_be_shown(path: Path, top: str) -> bool:

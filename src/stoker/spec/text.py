@@ -230,11 +230,6 @@ def respelled(spec_text: str, spelled: Spellings) -> str:
     return spec_text
 
 
-def is_override(word: str) -> bool:
-    """A path such as `./lr=0.1` is not one."""
-    return bool(re.match(r"([A-Za-z_][\w.-]*|metrics\.[\w/@-]+)=", word))
-
-
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     """`["optimizer.lr=0.1"]` becomes `{"optimizer.lr": 0.1}`."""
     overrides = {}

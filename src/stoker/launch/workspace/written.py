@@ -30,7 +30,7 @@ def written(run: RunFolder) -> dict[str, Path]:
     return files
 
 
-def files_under(root: Path, *, as_work: bool = False) -> Iterator[tuple[str, Path]]:
+def files_under(root: Path, *, as_work: bool = False, prefix: str = "") -> Iterator[tuple[str, Path]]:
     """No link is followed. `as_work` leaves out bytecode, git's files and Python environments."""
     try:
         entries = sorted(os.scandir(root), key=lambda entry: entry.name)
@@ -40,9 +40,9 @@ def files_under(root: Path, *, as_work: bool = False) -> Iterator[tuple[str, Pat
         return
     for entry in entries:
         if entry.is_file(follow_symlinks=False):
-            yield entry.name, Path(entry)
+            yield prefix + entry.name, root / entry.name
         elif entry.is_dir(follow_symlinks=False):
-            yield from ((f"{entry.name}/{name}", path) for name, path in files_under(Path(entry), as_work=as_work))
+            yield from files_under(root / entry.name, as_work=as_work, prefix=f"{prefix}{entry.name}/")
 
 
 def _is_copy(path: Path, modified: int, linked: dict[str, str]) -> bool:

@@ -28,20 +28,21 @@ def prepare_code(
     if len(edited) > MAX_CODE_FILES:
         raise StokerError(f"The code is over the limit of {MAX_CODE_FILES:,} files.")
     kept = submitted_files(base) if base else {}
-    _check_names({*edited, *kept})
+    if edited:
+        _check_names({*edited, *kept})
     upload = UploadFolder.at_once(home, user, "browser")
     # A run with no snapshot may yet change its own copy.
     take = link_or_copy if base and base.snapshot.exists() else shutil.copy2
     for folder_name in {name.rpartition("/")[0] for name in {*kept, *edited}}:
         (upload.files / folder_name).mkdir(parents=True, exist_ok=True)
     for name in {*kept, *edited}:
-        target, text = upload.files / name, edited.get(name)
+        target, text = f"{upload.files}/{name}", edited.get(name)
         if text is None and owner is not None:
             text = redacted_spec_file(kept[name], owner)
         if name in kept:
             (take if text is None else shutil.copy2)(kept[name], target)
         if text is not None:
-            target.write_bytes(text.encode())
+            Path(target).write_bytes(text.encode())
     for folder in [path.relative_to(base.snapshot) for path in base.snapshot.glob("**/")] if base else ():
         # A script may expect to write into an empty one.
         with suppress(FileExistsError, NotADirectoryError):

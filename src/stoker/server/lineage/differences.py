@@ -35,14 +35,18 @@ def compare(home: Home, session: Session, first: RunRow, second: RunRow) -> RunD
     no_packages = [run.id for run, each in zip(runs, (one, other), strict=True) if not each["python"]]
     notes = [f"Run {run} has no copy of its code, so code is not compared." for run in no_code]
     notes += [f"Run {run} has recorded no Python, so packages are not compared." for run in no_packages]
+    files = list(map(submitted_files, folders))
     notes += [
-        f"Run {each.id} changed or deleted its own copy of {lost[0]}." for each in folders if (lost := lost_files(each))
+        f"Run {folder.id} changed or deleted its own copy of {lost[0]}."
+        for folder, lost in zip(folders, map(lost_files, folders, files), strict=True)
+        if lost
     ]
+    code = [submitted | _beside(folder) for submitted, folder in zip(files, folders, strict=True)]
     facts = ("commit", "dirty", *(() if no_packages else ("python", "driver", "gpus")))
     return {
         "runs": [first.id, second.id],
         "settings": {key: [each.get(key) for each in visible] for key in _differences(*settings)},
-        "code": [] if no_code else list(_code(folders, (first.user, second.user))),
+        "code": [] if no_code else list(_code(code, (first.user, second.user))),
         "packages": {} if no_packages else _differences(one["packages"], other["packages"]),
         "environment": {key: pair for key, pair in _differences(one, other).items() if key in facts},
         "notes": notes,
@@ -72,15 +76,15 @@ def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
-def _files(folder: RunFolder) -> dict[str, Path]:
-    """With the code beside the submitted folder, by its path from there."""
+def _beside(folder: RunFolder) -> dict[str, Path]:
+    """The code beside the submitted folder, by its path from there."""
     root = Path((submission_of(folder).get("code") or {}).get("root", "/"))
     beside = {Path("/", name): path for name, path in files_under(folder.beside, as_work=True)}
-    return submitted_files(folder) | {os.path.relpath(place, root): path for place, path in beside.items()}
+    return {os.path.relpath(place, root): path for place, path in beside.items()}
 
 
-def _code(folders: list[RunFolder], owners: tuple[str, str]) -> Iterator[FileChange]:
-    first, second = map(_files, folders)
+def _code(files: list[dict[str, Path]], owners: tuple[str, str]) -> Iterator[FileChange]:
+    first, second = files
     room = _MOST_PATCH_LENGTH
     for name in sorted({*first, *second}):
         old, new = first.get(name), second.get(name)

@@ -91,11 +91,17 @@ def derive(
         choices = choices_in(settled, asked, overrides) if settled else earlier.choices if earlier else None
         lineage = replace(lineage, choices=choices)
 
-    submission = _with_inputs(home, person, run, spec, request, is_own=is_own)
+    submission = _as_submission(home, person, run, spec, request, is_own=is_own)
+    lost = lost_files(folder, files := submitted_files(folder))
+    if code := submission_of(folder)["code"]:
+        _require_same_code(folder, files, lost, spec, code["root"])
+        prepared = prepare_code(home, person.name, folder, {}, owner=None if is_own else run.user)
+        submission["code"] = prepared["code"]
+        submission["environment"] |= prepared["environment"]
     left_out = [] if is_own else [*asked.get("env", ()), *Submitter.read(folder).secrets]
     if lacking := [name for name in left_out if name not in {**(spec.env or {}), **submission["secrets"]}]:
         lineage.notes.append(f"{run.user}'s variables are not passed on: {', '.join(lacking)}. Give yours with -e.")
-    if lost := lost_files(folder):
+    if lost:
         lineage.notes.append(f"Run {run.id} no longer has its copy of {', '.join(lost[:6])}.")
     data = None if lineage.has_changed("data") else Spec.parse(asked).data
     cpus = None if lineage.has_changed("resources", "parallel") else run.cpus
@@ -145,7 +151,7 @@ def _keeps_choices(spec: Spec, lineage: Lineage, overrides: Mapping[str, Any]) -
     return not lineage.has_changed(*_DECISIVE) and None not in bearing.values()
 
 
-def _with_inputs(home: Home, person: Person, run: RunRow, spec: Spec, request: Rerun, *, is_own: bool) -> Submission:
+def _as_submission(home: Home, person: Person, run: RunRow, spec: Spec, request: Rerun, *, is_own: bool) -> Submission:
     folder, user = home.run(run.id), person.known_as(request.get("user"))
     submitter = Submitter.read(folder)
     kept = Secrets.of_submission(home, submitter.holder or run.id).read() if is_own else {}
@@ -164,20 +170,15 @@ def _with_inputs(home: Home, person: Person, run: RunRow, spec: Spec, request: R
     }
     if "id" in request:
         submission["id"] = request["id"]
-    if code := submission_of(folder)["code"]:
-        _require_same_code(folder, spec, code["root"])
-        prepared = prepare_code(home, person.name, folder, {}, owner=None if is_own else run.user)
-        submission["code"] = prepared["code"]
-        submission["environment"] |= prepared["environment"]
     return submission
 
 
-def _require_same_code(folder: RunFolder, spec: Spec, root: str) -> None:
-    if lost := sorted(submitted_files(folder).keys() & lost_files(folder)):
+def _require_same_code(folder: RunFolder, files: dict[str, Path], lost: list[str], spec: Spec, root: str) -> None:
+    if changed := sorted(files.keys() & lost):
         raise ConflictError(
-            f"Run {folder.id} changed its own copy of {lost[0]}, and there is no other. Submit it anew."
+            f"Run {folder.id} changed its own copy of {changed[0]}, and there is no other. Submit it anew."
         )
-    for name, path in submitted_files(folder).items() if is_under(root, spec.share or ()) else ():
+    for name, path in files.items() if is_under(root, spec.share or ()) else ():
         if not (Path(root, name).is_file() and filecmp.cmp(path, Path(root, name), shallow=False)):
             raise SpecError.at(
                 "share",

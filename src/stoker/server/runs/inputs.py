@@ -117,7 +117,8 @@ def _stage_files(
     # Nothing writes to a snapshot, so it shares its files with the upload, and with other runs of the same code.
     _copy_code(sent, folder.snapshot, link_or_copy)
     linked, uploaded = _with_awaited(folder.snapshot, code, awaited), []
-    files = {name: os.stat(f"{folder.code}/{name}") for name in _copy_code(folder.snapshot, folder.code)}  # noqa: PTH116
+    files = _copy_code(folder.snapshot, folder.code)
+    sync_all(f"{copy}/{name}" for copy in (folder.code, folder.snapshot) for name in files)
     if not guard.is_available():
         _require_copyable(linked, share)
     for name, target in linked.items():
@@ -134,7 +135,8 @@ def _stage_files(
         "left_out": code.get("left_out", []),
     }
     if beside := code.get("beside"):
-        _copy_code(UploadFolder.find(home, person.name, beside["upload"]).whole(), folder.beside)
+        others = _copy_code(UploadFolder.find(home, person.name, beside["upload"]).whole(), folder.beside)
+        sync_all(f"{folder.beside}/{name}" for name in others)
         view["beside"] = beside["folders"]
         for name, path in list(files_under(folder.beside)):
             if is_under(f"/{name}", awaited) and not is_under(code["root"], awaited):
@@ -174,21 +176,23 @@ def _require_copyable(linked: dict[str, str], share: Sequence[str]) -> None:
         )
 
 
-def _copy_code(source: Path, target: Path, how: Callable[[str, str], object] = shutil.copy2) -> list[str]:
-    """Returns the files' names within `target`."""
-    files: list[str] = []
-    size = 0
+def _copy_code(
+    source: Path, target: Path, how: Callable[[str, str], object] = shutil.copy2
+) -> dict[str, os.stat_result]:
+    """Returns each file's status, by its name within `target`. They are yet to be synced."""
+    files: dict[str, os.stat_result] = {}
+    size, top = 0, f"{target}/"
 
     def copy(original: str, name: str) -> None:
         nonlocal size
-        if (size := size + os.lstat(original).st_size) > MAX_CODE_BYTES or len(files) == MAX_CODE_FILES:
+        status = os.lstat(original)
+        if (size := size + status.st_size) > MAX_CODE_BYTES or len(files) == MAX_CODE_FILES:
             raise StokerError(f"The code is over the limit of {MAX_CODE_BYTES >> 20} MB in {MAX_CODE_FILES:,} files.")
         how(original, name)
-        files.append(name)
+        files[name.removeprefix(top)] = status
 
     shutil.copytree(source, target, copy_function=copy, dirs_exist_ok=True)
-    sync_all(files)
-    return [name.removeprefix(f"{target}/") for name in files]
+    return files
 
 
 def _link(folder: RunFolder, root: str, name: str, target: str) -> None:

@@ -19,9 +19,9 @@ def submitted_files(folder: RunFolder) -> dict[str, Path]:
     return dict(sorted((name, path) for name, path in files_under(top) if name in copied))
 
 
-def lost_files(folder: RunFolder) -> list[str]:
-    """Those that a run with no snapshot has changed or deleted."""
-    files, copied = submitted_files(folder), submission_of(folder).get("copied", {})
+def lost_files(folder: RunFolder, files: dict[str, Path]) -> list[str]:
+    """Those that a run with no snapshot has changed or deleted. `files` are its `submitted_files`."""
+    copied = submission_of(folder).get("copied", {})
     has_snapshot = folder.snapshot.exists()
     return [
         name

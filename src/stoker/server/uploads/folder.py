@@ -5,12 +5,11 @@ import hashlib
 import io
 import os
 import re
-import shutil
 import tarfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from stat import S_ISDIR
 from typing import Any
 
@@ -105,6 +104,7 @@ class UploadFolder:
             if number != state["received"] or number >= state["asked"]["parts"]:
                 return
             require_room(self.path, len(part))
+            folders: set[str] = set()
             try:
                 with tarfile.open(fileobj=io.BytesIO(part), mode="r:") as archive:
                     for member in archive:
@@ -112,7 +112,7 @@ class UploadFolder:
                         state["files"], state["bytes"] = state["files"] + (not offset), state["bytes"] + member.size
                         if any(state[key] > state["asked"][key] for key in ("files", "bytes")):
                             raise StokerError(f"Upload {self.id} holds more than was announced for it.")
-                        self._write(archive, member, offset)
+                        self._write(member, memoryview(part), offset, folders)
             except (tarfile.TarError, ValueError, OverflowError, OSError) as error:
                 if is_disk_full(error):
                     raise
@@ -130,26 +130,29 @@ class UploadFolder:
             repr([(name, each.st_size, each.st_mtime_ns) for name, each in found if not S_ISDIR(each.st_mode)])
         )
 
-    def _write(self, archive: tarfile.TarFile, member: tarfile.TarInfo, offset: int) -> None:
-        name = PurePosixPath(member.name)
-        if name.is_absolute() or ".." in name.parts:
+    def _write(self, member: tarfile.TarInfo, part: memoryview, offset: int, folders: set[str]) -> None:
+        """`folders` are those that this part has made. Building paths would take longer than writing small files."""
+        if member.name.startswith("/") or ".." in member.name.split("/"):
             raise ValueError(f"{member.name!r} is outside the upload's folder")
-        target = self.files / name
-        if member.isdir():
-            target.mkdir(parents=True, exist_ok=True)
-            return
-        if not member.isreg() or member.issparse() or not (source := archive.extractfile(member)):
+        if not (member.isdir() or member.isreg()) or member.issparse():
             raise ValueError(f"{member.name!r} is a link or a special file")
-        target.parent.mkdir(parents=True, exist_ok=True)
+        if (folder := member.name if member.isdir() else member.name.rpartition("/")[0]) not in folders:
+            (self.files / folder).mkdir(parents=True, exist_ok=True)
+            folders.add(folder)
+        if member.isdir():
+            return
+        target, content = f"{self.files}/{member.name}", part[member.offset_data : member.offset_data + member.size]
+        if len(content) != member.size:
+            raise ValueError(f"{member.name!r} is cut short")
         if not offset:
             # Runs may have links to the file that was sent before.
-            target.unlink(missing_ok=True)
-        with target.open("r+b" if offset else "wb") as file:
-            if not 0 <= offset <= file.seek(0, os.SEEK_END):
+            with suppress(FileNotFoundError):
+                os.unlink(target)  # noqa: PTH108
+        with open(target, "r+b" if offset else "wb") as file:  # noqa: PTH123
+            if offset and file.seek(offset) > os.fstat(file.fileno()).st_size:
                 raise ValueError(f"a chunk of {member.name!r} is missing")
-            file.seek(offset)
-            shutil.copyfileobj(source, file)
-        target.chmod(0o700 if member.mode & 0o100 else 0o600)
+            file.write(content)
+            os.fchmod(file.fileno(), 0o700 if member.mode & 0o100 else 0o600)
         os.utime(target, (member.mtime, member.mtime))
 
     @contextmanager

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from stoker.control import runs
 from stoker.control.control import Control
+from stoker.launch.workspace.written import files_under
 from stoker.runtime.errors import ConflictError, StokerError
 from stoker.runtime.exits import Exit
-from stoker.runtime.files import link_or_copy, sync
+from stoker.runtime.files import link_or_copy, sync, sync_all
 from stoker.runtime.folders import RunFolder, RunRecord
 from stoker.runtime.journal import read_journal
 from stoker.server.people.person import Person
@@ -51,11 +52,12 @@ def _copy(sent: RunFolder, staged: RunFolder) -> None:
     Spec.parse({**record.spec, kind: "any:any"})
     staged.write_record(RunRecord(str(record.name)[:200], dict(record.spec), _moment(record.created)))
     staged.output.mkdir()
-    for path in sent.path.rglob("*"):
-        if path.is_file() and _TAKEN.fullmatch(name := str(path.relative_to(sent.path))):
-            (target := staged.path / name).parent.mkdir(parents=True, exist_ok=True)
-            link_or_copy(path, target)
-            sync(target)
+    taken = {path: staged.path / name for name, path in files_under(sent.path) if _TAKEN.fullmatch(name)}
+    for folder in {target.parent for target in taken.values()}:
+        folder.mkdir(parents=True, exist_ok=True)
+    for path, target in taken.items():
+        link_or_copy(path, target)
+    sync_all(taken.values())
     if not staged.attempt_numbers():
         raise ValueError("it has no attempt")
     for number in staged.attempt_numbers():

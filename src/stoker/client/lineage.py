@@ -116,4 +116,4 @@ class LineageCalls(RunCalls):
             key: value if ".py:" in str(value) else absolute_paths(key, value, Path.cwd())
             for key, value in (parse_overrides(typed) | dict(overrides)).items()
         }
-        return request | {"overrides": Placer(self).overrides(as_search(given)), "spellings": spellings("", typed)}
+        return {**request, "overrides": Placer(self).overrides(as_search(given)), "spellings": spellings("", typed)}

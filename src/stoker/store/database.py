@@ -57,7 +57,7 @@ def _migrate(path: Path, connection: Connection, found: str | None) -> None:
     from alembic.script import ScriptDirectory
 
     config = migration_config(connection)
-    if found not in (each.revision for each in ScriptDirectory.from_config(config).walk_revisions()):
+    if found not in [each.revision for each in ScriptDirectory.from_config(config).walk_revisions()]:
         raise StokerError(f"{path} was written by a newer Stoker (revision {found}). Upgrade Stoker.")
     try:
         with closing(sqlite3.connect(path)) as source:

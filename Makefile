@@ -3,15 +3,27 @@ PYTHON ?= python3
 BIN := .venv/bin
 WEB_UI := src/stoker/server/static/index.html
 
-.PHONY: demo test lint web browser nginx shells chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads
+.PHONY: demo test test-main test-apart lint web browser nginx shells chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads
 
 demo: $(WEB_UI)
 	$(BIN)/stoker demo
 
-# Three workers keep two cores busy, since many tests wait for a process.
-test: lint $(WEB_UI) browser nginx shells
-	$(BIN)/pytest -n 3 --dist loadfile
+# Runs the command $(1) while $(2) takes the CPU time that it leaves. The output of $(2) comes last, in one piece.
+beside = bash -o pipefail -c 'nice $(2) 2>&1 | { $(1) </dev/null && cat; }'
+
+test: $(WEB_UI) browser nginx shells
+	$(call beside,$(MAKE) lint test-main,$(MAKE) test-apart)
+
+# These fork at each import of a dataset, which costs far less in a process that has not loaded torch.
+IMPORT_TESTS := tests/annotations tests/datasets
+
+# Three workers, since many tests wait for a process.
+test-main: $(WEB_UI)
+	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(IMPORT_TESTS))
+
+test-apart: .venv/installed
 	$(BIN)/pytest tests/accelerator
+	$(BIN)/pytest $(IMPORT_TESTS)
 
 lint: .venv/installed web/node_modules/installed
 	$(BIN)/ruff check .
@@ -147,8 +159,7 @@ FLOOR_TESTS := tests/training/test_fused_step.py tests/training/test_reading.py 
 
 test-floor: .venv-floor/installed
 	.venv-floor/bin/python -m pytest -n 2 --dist loadfile $(FLOOR_TESTS)
-	.venv-floor/bin/python -m pytest tests/accelerator
-	.venv-floor/bin/python -m benchmarks.gpu --device cpu
+	$(call beside,.venv-floor/bin/python -m benchmarks.gpu --device cpu,.venv-floor/bin/python -m pytest tests/accelerator)
 
 .venv-floor/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from sqlalchemy import func, select
+
 from stoker.api.runs import LabelChange, State
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
@@ -33,13 +35,16 @@ def advance(edit: Edit, sweep_id: str, copies: Copies | None = None) -> RunFolde
     sweep = edit.session.get(SweepRow, sweep_id)
     if sweep is None or sweep.state != "running":
         return None
-    members = members_of(edit.session, sweep.id)
+    active = select(func.count()).where(RunRow.sweep == sweep.id, RunRow.state.in_(("queued", "running")))
+    # Most calls find it full, and need not read all its members.
+    if (room := _width(edit, sweep) - (edit.session.scalar(active) or 0)) <= 0:
+        return None
+    members = members_of(edit.session, sweep.id, is_brief=True)
     if why := _why_hopeless(edit, sweep, members):
         _end(edit, sweep, "failed", why)
         _cancel_members(edit, members)
         return None
     began = time.monotonic()
-    room = _width(edit, sweep) - sum(run.state in ("queued", "running") for run in _runs(members))
     try:
         for _ in range(min(room, sweep.total - len(members))):
             members.append(add_next(edit, sweep, members, copies or {}))
@@ -202,8 +207,9 @@ def _why_hopeless(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> str
     search = sweep.spec["search"]
     if not ended or len(ended) == sweep.total or any(member.cost is not None for member, _ in members):
         return None
-    silent = [run for _, run in ended if run.state == "finished" and sweep.metric not in run.summary]
-    if len(silent) > 1 and (search["method"] == "tpe" or search.get("early_stop") == "asha"):
+    is_steered = search["method"] == "tpe" or search.get("early_stop") == "asha"
+    silent = [run for _, run in ended if is_steered and run.state == "finished" and sweep.metric not in run.summary]
+    if len(silent) > 1:
         return (
             f"Its runs cannot be compared. Run {silent[0].id}: {silent[0].reason} Set best.metric to one that they log."
         )

@@ -144,6 +144,8 @@ def _run_folders(home: Home) -> list[RunFolder]:
 
 def _load(session: Session, part: mirror.Part) -> bool:
     """All of it, or else nothing."""
+    if not part.path.exists():
+        return False
     try:
         with session.begin_nested():
             part.load(session)

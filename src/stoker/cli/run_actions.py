@@ -48,7 +48,7 @@ def cancel(runs: Sequence[str], as_json: bool) -> None:
 @json_option
 def rm(runs: Sequence[str], as_json: bool) -> None:
     """Delete runs with their checkpoints and output. If one is refused, all stay."""
-    removed = Client().call("POST", "/removals", json={"names": runs})
+    removed = Client().rm(list(runs))
     if as_json:
         print_json(removed if len(runs) > 1 else removed[0])
     else:

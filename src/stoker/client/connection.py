@@ -141,22 +141,22 @@ class Connection:
             if aside.exists():
                 aside.unlink()
 
-    def wait_for_job(self, job_id: str, on_progress: Callable[[JobView], object] | None = None) -> Any:
-        """The job's result.
+    def wait_for_job(self, job: str | JobView, on_progress: Callable[[JobView], object] | None = None) -> Any:
+        """The result of a job, given by its id or as the server has just described it.
 
         :meta private:
         """
-        began, job = time.monotonic(), self.call("GET", f"/jobs/{job_id}")
+        began, view = time.monotonic(), self.call("GET", f"/jobs/{job}") if isinstance(job, str) else job
         while True:
             if on_progress:
-                on_progress(job)
-            if job["state"] == "finished":
-                return job["result"]
-            if job["state"] == "failed":
-                raise StokerError(self._in_own_paths(job["reason"] or ""))
+                on_progress(view)
+            if view["state"] == "finished":
+                return view["result"]
+            if view["state"] == "failed":
+                raise StokerError(self._in_own_paths(view["reason"] or ""))
             # Seldom while the end is far, since each question takes time from a job that uses every core.
-            left = (time.monotonic() - began) * ((job["total"] or 0) / job["done"] - 1) if job["done"] else 0
-            job = self._after(min(max(POLL_SECONDS, left / 4), 5 * POLL_SECONDS / 2), f"/jobs/{job_id}")
+            left = (time.monotonic() - began) * ((view["total"] or 0) / view["done"] - 1) if view["done"] else 0
+            view = self._after(min(max(POLL_SECONDS, left / 4), 5 * POLL_SECONDS / 2), f"/jobs/{view['id']}")
 
     def _after(self, seconds: float, path: str) -> Any:
         """A run, a sweep or a job as it is after `seconds`, or as soon as it is neither queued nor running."""

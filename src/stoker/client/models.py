@@ -265,12 +265,12 @@ class ModelCalls(Connection):
         return Placer(self, on_upload)
 
     def _work(self, route: str, request: dict[str, Any], on_progress: OnProgress) -> tuple[str, Any]:
-        job = self.call("POST", route, json=request)["id"]
+        job = self.call("POST", route, json=request)
         try:
-            return job, self.wait_for_job(job, on_progress)
+            return job["id"], self.wait_for_job(job, on_progress)
         except KeyboardInterrupt:
             # Nobody else is waiting for its result.
-            self.call("POST", f"/jobs/{job}/cancel")
+            self.call("POST", f"/jobs/{job['id']}/cancel")
             raise
 
     def _ask(self, route: str, model: str | Path, image: str | Path, **params: str | None) -> Any:

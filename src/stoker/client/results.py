@@ -33,7 +33,7 @@ class ResultCalls(RunCalls):
         try:
             return self._curves(run, names)
         except NotFoundError:
-            return {each: self._curves(each, names) for each in self.call("GET", f"/sweeps/{segment(run)}")["runs"]}
+            return self._curves_by_run(run, names)
 
     def points(self, run: str, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
         """Give a flat row for each point of the curves, as `pandas.DataFrame` takes them.
@@ -51,18 +51,24 @@ class ResultCalls(RunCalls):
         return list(self._points(self.show(run), names))
 
     def _curves(self, run: str, names: Sequence[str] | None) -> dict[str, Series]:
-        answer: dict[str, Series] = self.call("GET", f"/runs/{segment(run)}/metrics", params={"name": names})
-        for series in answer.values():
-            series["value"] = list(map(float, series["value"]))
-        return answer
+        return _with_floats(self.call("GET", f"/runs/{segment(run)}/metrics", params={"name": names}))
+
+    def _curves_by_run(self, sweep: str, names: Sequence[str] | None) -> dict[str, dict[str, Series]]:
+        answer = self.call("GET", f"/sweeps/{segment(sweep)}/metrics", params={"name": names})
+        return {run: _with_floats(curves) for run, curves in answer.items()}
 
     def _points(self, named: Detail, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-        runs: list[Any] = (
-            named["members"] if named["kind"] == "sweep" else [{**named, "run": named["id"], "values": {}}]
-        )
+        runs: list[Any]
+        if named["kind"] == "sweep":
+            runs, curves = named["members"], self._curves_by_run(named["id"], names)
+        else:
+            runs, curves = (
+                [{**named, "run": named["id"], "values": {}}],
+                {named["id"]: self._curves(named["id"], names)},
+            )
         for run in runs:
             about = {"run": run["run"], "state": "stopped early" if run["stopped_early"] else run["state"]}
-            for name, series in self._curves(run["run"], names).items():
+            for name, series in curves.get(run["run"], {}).items():
                 for step, time, value in zip(series["step"], series["time"], series["value"], strict=True):
                     yield {**about, **run["values"], "metric": name, "step": step, "time": time, "value": value}
 
@@ -220,3 +226,10 @@ class ResultCalls(RunCalls):
         if (named := self.show(run))["kind"] == "sweep":
             run = named["best"] or run
         return fetch(self, run, checkpoint, Path(folder).expanduser().resolve(), on_bytes, force=force)
+
+
+def _with_floats(curves: dict[str, Series]) -> dict[str, Series]:
+    """JSON has NaN and the infinities as text."""
+    for series in curves.values():
+        series["value"] = list(map(float, series["value"]))
+    return curves

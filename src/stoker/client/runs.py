@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from stoker.client.connection import ACTIVE, POLL_SECONDS, Connection, segment
 from stoker.runtime.errors import NotFoundError, StokerError
@@ -265,20 +265,28 @@ class RunCalls(Connection):
         """
         return self.change(run, priority=level)
 
-    def rm(self, run: str) -> View:
-        """Delete a run with its checkpoints and output.
+    @overload
+    def rm(self, run: str) -> View: ...
+
+    @overload
+    def rm(self, run: list[str]) -> list[View]: ...
+
+    def rm(self, run: str | list[str]) -> Any:
+        """Delete runs with their checkpoints and output.
 
         Args:
-            run: A run or a sweep.
+            run: A run or a sweep, or a list of them. If one is refused, all stay.
 
         Returns:
-            What was deleted.
+            What was deleted, as `ls` gave it. For a list, a list.
 
         Raises:
             ConflictError: If it is running, or a job is using it.
         """
-        view: View = self._run_or_sweep("DELETE", run)
-        return view
+        if isinstance(run, str):
+            return self._run_or_sweep("DELETE", run)
+        removed = self.call("POST", "/removals", json={"names": list(run)})
+        return [each if each["kind"] == "sweep" else _with_floats(each) for each in removed]
 
     def extend(
         self, sweep: str, runs: int | None = None, choices: Mapping[str, Sequence[Any]] | None = None

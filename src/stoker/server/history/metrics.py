@@ -1,6 +1,6 @@
 """A run's metrics as JSON or summed up, in memory that does not grow with their length."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from stoker.store.database import Database
 from stoker.store.outline import thin
 from stoker.store.points import STEP, TIME, VALUE, Points
 
+_MOST_HELD = 100_000
 _COLUMNS: dict[bytes, Callable[[Points], Any]] = {
     b':{"step":': lambda points: points[:, STEP].astype(int),
     b',"value":': lambda points: points[:, VALUE],
@@ -22,7 +23,11 @@ _COLUMNS: dict[bytes, Callable[[Points], Any]] = {
 
 
 def metrics_json(
-    database: Database, run: str, names: Collection[str] | None, steps: tuple[int, int], most: int | None
+    database: Database,
+    run: str,
+    names: Collection[str] | None,
+    steps: tuple[int, int] = (0, 2**53),
+    most: int | None = None,
 ) -> Iterator[bytes]:
     """`steps` are the first and the last to include, and `most` is how many points each metric may have."""
     with database() as session:
@@ -36,11 +41,22 @@ def metrics_json(
         for place, name in enumerate(reader.names(names)):
             yield b"," * bool(place) + to_json(name)
             thinned = [thin(parts(name), sum(map(len, parts(name))), most)[0]] if most else None
+            # Each column reads the points again, unless they are few enough to hold.
+            held = thinned or (list(parts(name)) if reader.count(name) <= _MOST_HELD else None)
             for lead, column in _COLUMNS.items():
                 yield lead
-                yield from json_list(column(points).tolist() for points in thinned or parts(name))
+                yield from json_list(column(points).tolist() for points in held or parts(name))
             yield b"}"
         yield b"}"
+
+
+def runs_metrics_json(database: Database, runs: Iterable[str], names: Collection[str] | None) -> Iterator[bytes]:
+    """By each run's id."""
+    yield b"{"
+    for place, run in enumerate(runs):
+        yield b"," * bool(place) + to_json(run) + b":"
+        yield from metrics_json(database, run, names)
+    yield b"}"
 
 
 def summaries(session: Session, run: str, names: Collection[str] | None) -> dict[str, MetricSummary]:

@@ -17,6 +17,7 @@ from stoker.control.control import Control
 from stoker.datasets.families import survey
 from stoker.datasets.sources.confinement import confined, require_allowed
 from stoker.datasets.sources.walk import describe, is_image, walk
+from stoker.runtime.checkpoints import Checkpoint
 from stoker.runtime.errors import ConflictError, ForbiddenError, StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home, RunFolder
@@ -30,6 +31,8 @@ from stoker.store.tables import JobRow, RunRow
 from stoker.tasks.registry import DEFAULT_TASK
 
 _LIST_KEYS = (*DataSpec.PATH_KEYS, "label_column", "encoding", "text_column", *DenseKeys.model_fields)
+# By a checkpoint's folder, its files' stamps when they were last read.
+_found_whole: dict[Path, tuple[str, ...] | None] = {}
 
 
 def start(control: Control, person: Person, request: EvaluationRequest) -> JobRow:
@@ -55,9 +58,8 @@ def start(control: Control, person: Person, request: EvaluationRequest) -> JobRo
     final = _final(model, work) if not earlier and not source and dataset == model.dataset else None
     if not (final or source or dataset):
         raise StokerError("The images that this model was trained on are not here. Name some to evaluate it on.")
-    # One that has just been pruned was whole.
-    if (earlier or final) and model.checkpoint and model.checkpoint.damage() and model.checkpoint.path.exists():
-        model.checkpoint.require_whole()
+    if (earlier or final) and model.checkpoint:
+        _require_whole(model.checkpoint)
     if has_finished and not (data or work["split"]) and work["threshold"] is None:
         work["is_final"] = True
     gpu = not (earlier or final) and repays_gpu(home, person, model, work)
@@ -67,7 +69,7 @@ def start(control: Control, person: Person, request: EvaluationRequest) -> JobRo
             job.ended = edit.now
             return job
         job = jobs.add(edit, "evaluate", work, user=person.name, run=model.run, dataset=dataset, gpu=gpu, result=final)
-        job.key = None if final else key
+        job.key = key
     return job
 
 
@@ -98,6 +100,20 @@ def _final(model: ModelSource, work: dict[str, Any]) -> dict[str, Any] | None:
     kept = read_json(file)
     is_asked = kept["checkpoint"] == model.checkpoint.path.name and work["split"] in (None, kept["evaluation"]["split"])
     return kept["evaluation"] if is_asked else None
+
+
+def _require_whole(checkpoint: Checkpoint) -> None:
+    """Reading the weights takes far longer than the answer, so they are read again only once they have changed."""
+    try:
+        stamps = tuple(_stamp(str(checkpoint.path / name)) for name in checkpoint.digests)
+    except OSError:
+        stamps = None
+    if stamps and _found_whole.get(checkpoint.path) == stamps:
+        return
+    # One that has just been pruned was whole.
+    if checkpoint.damage() and checkpoint.path.exists():
+        checkpoint.require_whole()
+    _found_whole[checkpoint.path] = stamps
 
 
 def _earlier(control: Control, model: ModelSource, key: str | None) -> str | None:

@@ -7,14 +7,14 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from stoker.api.runs import LabelChange, MetricSummary, RunChange, Submission
+from stoker.api.runs import LabelChange, MetricSummary, RunChange, Series, Submission
 from stoker.api.sweeps import Extension, SweepDetail, SweepView
 from stoker.control import sweeps
 from stoker.control.edit import Edit
 from stoker.runtime.errors import StokerError
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.downloads import attachment, file_stem
-from stoker.server.history.metrics import summaries
+from stoker.server.history.metrics import runs_metrics_json, summaries
 from stoker.server.json_stream import in_blocks, json_list
 from stoker.server.long_polling import held_while_active
 from stoker.server.people.permissions import check_again
@@ -98,6 +98,15 @@ def steer_sweep(
             check_again(person, row.spec, control.home.sweeps / row.id)
         _ACTIONS[action](edit, row)
         return sweep_view(edit.session, row)
+
+
+@router.get("/{sweep}/metrics", response_model=dict[str, dict[str, Series]])
+def get_sweep_metrics(
+    sweep: str, control: Controlling, session: Reading, name: Annotated[list[str] | None, Query()] = None
+) -> StreamingResponse:
+    """Every point, by the id of each of its runs."""
+    runs = [run.id for _, run in members_of(session, find_sweep(session, sweep).id, is_brief=True) if run]
+    return StreamingResponse(in_blocks(runs_metrics_json(control.database, runs, name)), media_type="application/json")
 
 
 @router.get("/{sweep}/metric-summaries")

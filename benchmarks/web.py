@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.features.screens import GO_TO, SHOWN, chart
 from tests.lab import Lab, isolate_environment
 from tests.web.browser import chromium, new_context
 from tests.web.filling import add_runs
@@ -33,19 +34,6 @@ with stoker.init() as run:
         run.log({{"clock": time.time()}}, step=step)
     time.sleep(2)
 """
-
-# Resolves at the end of the first frame in which the element is there, with the time by the wall clock.
-SHOWN = """selector => new Promise(resolve => {
-    const look = () => document.querySelector(selector)
-        ? setTimeout(() => resolve(Date.now() / 1000))
-        : requestAnimationFrame(look);
-    requestAnimationFrame(look);
-})"""
-GO_TO = "path => (history.pushState(null, '', path), dispatchEvent(new PopStateEvent('popstate')), Date.now() / 1000)"
-
-
-def chart(points, runs=1):
-    return f'[aria-label*=": {points:,} points of {runs} run"] canvas'
 
 
 def fill(home):
@@ -100,12 +88,12 @@ def time_views(context):
             page.goto("/sweeps")
             page.get_by_text("No sweeps yet").wait_for()
             began = page.evaluate(GO_TO, path)
-            seconds.setdefault(name, []).append(page.evaluate(SHOWN, selector) - began)
+            seconds.setdefault(name, []).append(page.evaluate(SHOWN, [selector]) - began)
     for _ in range(TIMES):
         page.goto("about:blank")
         began = time.time()
         page.goto("/runs", wait_until="commit")
-        seconds.setdefault("the list, by loading its address", []).append(page.evaluate(SHOWN, "tbody tr") - began)
+        seconds.setdefault("the list, by loading its address", []).append(page.evaluate(SHOWN, ["tbody tr"]) - began)
     page.close()
     return seconds
 
@@ -119,7 +107,7 @@ def time_logging(context, lab):
     go.touch()
     # A chart that is late may pass over a count, so any later one will do.
     counts = range(2, LOGGED + 2)
-    shown = [page.evaluate(SHOWN, ", ".join(map(chart, counts[place:]))) for place in range(LOGGED)]
+    shown = [page.evaluate(SHOWN, [", ".join(map(chart, counts[place:]))]) for place in range(LOGGED)]
     logged = lab.client.metrics(run)["clock"]["value"][1:]
     return {"a logged point": [seen - made for seen, made in zip(shown, logged, strict=True)]}
 

@@ -1,45 +1,67 @@
-"""Each feature but training and prediction beside its floor, on a usual input and on ten times that.
+"""Each feature through each interface that offers it, beside its floor, on a usual input and on ten times that.
 
-python -m benchmarks.features [--only start datasets code runs long_run] [--scales 1 10]
+Run `make web browser`, then `python -m benchmarks.features`. A cell gives seconds and, in brackets, the multiple of the
+floor: for the usual input, and then for ten times that.
 """
 
 import argparse
 import os
+from functools import partial
 
-from benchmarks.features import datasets, runs
-from benchmarks.features.bench import Bench, Cost
+from benchmarks.features import code, datasets, models, runs
+from benchmarks.features.bench import INTERFACES, Bench, Row
 from benchmarks.labs import temporary_lab
+from tests.web.browser import chromium
 
-PARTS = {
-    "start": runs.start,
+# Each of these gets a new server for each size.
+SCALED = {
     "datasets": datasets.imports,
-    "code": runs.code,
+    "code": code.submissions,
+    "sweep": code.sweep,
     "runs": runs.many_runs,
     "long_run": runs.long_run,
 }
+PARTS = {"start": runs.start, **SCALED, **{task: partial(models.use, task) for task in models.TASKS}}
 
 
-def cells(feature: Cost, floor: Cost) -> str:
-    by_clock, by_cpu = (ours / max(theirs, 1e-4) for ours, theirs in zip(feature, floor, strict=True))
-    return f"{feature.seconds:10.3f}{by_clock:7.1f}{feature.cpu_seconds:8.3f}{by_cpu:7.1f}"
+def line(name: str, rows: list[Row], *, by_cpu: bool) -> str:
+    def cell(interface: str) -> str:
+        pairs = [row.times[interface][:, int(by_cpu)] for row in rows if interface in row.times]
+        return "; ".join(f"{_rounded(ours)} ({ours / floor:.1f})" for ours, floor in pairs)
+
+    work = "; ".join(_rounded(row.work[int(by_cpu)]) for row in rows if row.work.any())
+    return f"| {' | '.join([name, work, *map(cell, INTERFACES)])} |"
+
+
+def _rounded(seconds: float) -> str:
+    return f"{seconds:.{1 if seconds >= 1 else 2 if seconds >= 0.1 else 3}f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--scales", nargs="+", type=int, default=[1, 10])
+    parser.add_argument("--through", nargs="+", choices=INTERFACES, default=list(INTERFACES))
+    parser.add_argument("--scales", nargs="+", type=int, choices=[1, 10], default=[1, 10])
+    parser.add_argument("--all", action="store_true", help="also time the variants of a job through every interface")
+    parser.add_argument("--cpu", action="store_true", help="give the CPU time of all processes, for a busy machine")
     options = parser.parse_args()
     # An installed package is compiled.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    print(" " * 32 + "".join(f"{f'x{scale}: s':>10}{'ratio':>7}{'CPU s':>8}{'ratio':>7}" for scale in options.scales))
-    for part in options.only:
-        measured = []
-        for scale in options.scales[: 1 if part == "start" else None]:
-            with temporary_lab() as lab:
-                PARTS[part](bench := Bench(lab, scale))
-            measured.append(bench.rows)
-        for name in measured[0]:
-            print(f"{name:32}" + "".join(cells(*rows[name]) for rows in measured), flush=True)
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+    print("| Work | The floor's work | Terminal | Python | HTTP | Web UI |\n|---|---|---|---|---|---|")
+    with chromium() as browser:
+        for part in options.only:
+            table: dict[str, list[Row]] = {}
+            for scales in [[each] for each in options.scales] if part in SCALED else [options.scales]:
+                with (
+                    temporary_lab() as lab,
+                    Bench(lab, browser, scales, options.through, times_all=options.all) as bench,
+                ):
+                    PARTS[part](bench)
+                for row in bench.rows:
+                    table.setdefault(row.name, []).append(row)
+            for name, rows in table.items():
+                print(line(name, rows, by_cpu=options.cpu), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,67 +1,106 @@
-"""Times a feature and its floor, by the clock and by the CPU time of every process involved."""
+"""Times a feature through each of its interfaces, beside its floor."""
 
 import os
+import shlex
 import subprocess
 import sys
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
-import psutil
+import numpy as np
+from playwright.sync_api import Browser
 
+import stoker
+from benchmarks.features.clock import Cost, Work, cost
+from benchmarks.features.plain_http import Http
+from benchmarks.features.screens import Screen, bare_page
 from tests.lab import Lab
+from tests.web.browser import new_context
 
-# What any program loads that takes arguments and asks a server.
-PLAIN_COMMAND = "import argparse, json, urllib.request\n"
-Work = Callable[[], object]
+INTERFACES = ("terminal", "python", "http", "web")
 
 
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
+class Row(NamedTuple):
+    name: str
+    work: Cost
+    # By interface, the cost of the feature above that of its floor.
+    times: dict[str, Cost]
 
 
 class Bench:
-    """A server, the size of its inputs as a multiple of the usual, and what has been timed on it."""
+    """A server, the sizes of its inputs as multiples of the usual, and what has been timed on it."""
 
-    def __init__(self, lab: Lab, scale: int) -> None:
-        self.lab, self.scale = lab, scale
-        self.rows: dict[str, tuple[Cost, Cost]] = {}
+    def __init__(
+        self, lab: Lab, browser: Browser, scales: Sequence[int], interfaces: Sequence[str], *, times_all: bool
+    ) -> None:
+        self.lab, self.scales, self._interfaces, self._times_all = lab, scales, interfaces, times_all
+        self.rows: list[Row] = []
+        os.environ["STOKER_HOME"] = str(lab.home.path)
+        self.client, self.http, self._page = stoker.Client(), Http(lab), new_context(browser, lab).new_page()
 
-    def compare(self, name: str, feature: Work, floor: Work, rounds: int = 1) -> None:
-        self.rows[name] = _cost(feature, rounds), _cost(floor, rounds)
+    def __enter__(self) -> Self:
+        self._origin = os.getcwd()  # noqa: PTH109
+        os.chdir(self.lab.work)
+        return self
 
-    def stoker(self, *words: object, **options: object) -> Work:
-        return lambda: self.lab.cli(*words, **options)
+    def __exit__(self, *_: object) -> None:
+        os.chdir(self._origin)
+        self._page.context.close()
+
+    def time(
+        self,
+        name: str,
+        work: Work | Cost | None = None,
+        *,
+        rounds: int = 1,
+        before: Work = lambda: None,
+        is_variant: bool = False,
+        **ways: str | Work | Screen | None,
+    ) -> None:
+        """Adds a row.
+
+        Args:
+            name: The row's.
+            work: What no program could avoid, or its cost. A floor is that and the least that an interface costs.
+            rounds: Of all but the web UI, for a feature that is quick and changes nothing.
+            before: Prepares each use, and is not timed.
+            is_variant: Whether it differs from an earlier row only in what a job does. The terminal then stands for
+                all interfaces.
+            **ways: For each interface that offers it, a function; or a command's arguments, a route to get, a `Screen`.
+        """
+        chosen = [each for each in self._interfaces if ways.get(each)]
+        if is_variant and not self._times_all:
+            chosen = [each for each in chosen if each == "terminal"]
+        if not chosen:
+            return
+        needed = cost(work, rounds) if callable(work) else np.zeros(2) if work is None else work
+        times = {}
+        for interface in chosen:
+            floor, way = needed + self._least[interface], ways[interface]
+            if isinstance(way, Screen):
+                before()
+                times[interface] = np.array([way.cost(self._page), floor])
+            else:
+                use = partial(self.stoker if interface == "terminal" else self.http.get, way)
+                times[interface] = np.array([cost(way if callable(way) else use, rounds, before), floor])
+        self.rows.append(Row(name, needed, times))
+
+    def stoker(self, line: str, **variables: str) -> None:
+        self.lab.cli(*shlex.split(line), cwd=".", env=variables)
 
     def python(self, source: str, **variables: str) -> Work:
-        line = [sys.executable, "-c", PLAIN_COMMAND + source]
-        return lambda: self._run(line, variables)
+        return partial(self._run, [sys.executable, "-c", source], variables)
 
     def shell(self, line: str) -> Work:
-        """With a plain command's start, as the feature beside it has."""
-        return self.python(f"import subprocess; subprocess.run({line!r}, shell=True, check=True)")
-
-    def route(self, path: str, **params: object) -> Work:
-        return lambda: self.lab.client.call("GET", path, params=params)
+        return partial(self._run, ["sh", "-c", line], {})
 
     def _run(self, line: list[str], variables: dict[str, str]) -> None:
         subprocess.run(line, env=self.lab.env | variables, cwd=self.lab.work, check=True, capture_output=True)
 
-
-def _cost(work: Work, rounds: int) -> Cost:
-    used, began = _cpu_seconds(), (time.perf_counter(), time.process_time())
-    for _ in range(rounds):
-        work()
-    seconds, own = time.perf_counter() - began[0], time.process_time() - began[1]
-    return Cost(seconds / rounds, (_cpu_seconds() - used + own) / rounds)
-
-
-def _cpu_seconds() -> float:
-    """Of all descendants. One that has ended is in its parent's figure."""
-    total = sum(os.times()[2:4])
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            total += sum(process.cpu_times()[:4])
-    return total
+    @cached_property
+    def _least(self) -> dict[str, Cost]:
+        """A program that takes arguments and could ask a server; a request that does nothing; a bare page."""
+        request = cost(lambda: self.http.get("/me"), rounds=9)
+        start = cost(self.python("import argparse, json, urllib.request"), rounds=5)
+        return {"terminal": start + request, "python": request, "http": request, "web": bare_page(self._page)}

@@ -1,18 +1,21 @@
-"""Starting, submitting code, and reading and looking after many runs or one long one."""
+"""Starting, and reading and looking after many runs or one long one."""
 
-import subprocess
+import csv
+import json
+import os
+import random
+import sqlite3
+from contextlib import closing
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 from benchmarks.features.bench import Bench
+from benchmarks.features.screens import Screen, button, chart
 from tests.lab import until
 
-CODE_FILES, SWEEP_RUNS, RUNS, STEPS = 400, 5, 100, 10_000
-# What a plain script does to list runs, and to read a run's points.
-ROWS = "import os, sqlite3\nrows = sqlite3.connect(os.environ['STOKER_HOME'] + '/stoker.db').execute('{}')\n"
-LIST = ROWS + "print(json.dumps([[json.loads(spec), json.loads(summary)] for spec, summary in rows]))"
-POINTS = (
-    "import random\nsteps = range({})\npoints = [[*steps], [random.random() for _ in steps], [*map(float, steps)]]\n"
-)
+RUNS, STEPS, METRICS = 100, 10_000, 5
+ROW = 'table[aria-label="Runs"] tbody tr'
 SHORT_RUNS = """
 import stoker
 for number in range({}):
@@ -25,102 +28,192 @@ for number in range({}):
 LONG_RUN = """
 import os, random, stoker
 with stoker.init() as run:
-    for step in range(1, {0} + 1):
+    for step in range(run.step + 1, {0} + 1):
         run.log({{f"train/{{name}}": random.random() for name in "abcde"}}, step=step)
         print(f"step {{step}}", "." * 200)
         if step % 100 == 0:
             (run.output / f"sample {{step}}.txt").write_text("." * 10_000)
-    with run.checkpoint(step) as folder:
-        (folder / "weights").write_bytes(os.urandom(2000 * step))
+        if step == {0}:
+            with run.checkpoint(step) as folder:
+                (folder / "weights").write_bytes(os.urandom(2000 * step))
 """
-UPLOAD = """
-import pathlib, stoker.client.uploads
-files = {str(path): path for path in pathlib.Path("project/package").rglob("*.py")}
-stoker.client.uploads.upload(stoker.Client(), files)
-"""
+
+
+def as_json(answer: object) -> None:
+    """What any answer goes through on its way."""
+    json.loads(json.dumps(answer))
 
 
 def start(bench: Bench) -> None:
-    nothing = bench.python("")
-    bench.stoker("ls")()
-    bench.compare("--help", bench.stoker("--help"), nothing, rounds=5)
-    for line in ("stoker sh", "stoker train data optimizer."):
-        bench.compare(f"Tab: {line}", bench.stoker("completion", "bash", "--line", line), nothing, rounds=5)
-    bench.compare("Client().ls()", bench.python("import stoker; stoker.Client().ls()"), nothing, rounds=5)
-    bench.compare("shell -- true", bench.stoker("shell", "--", "true"), bench.shell("true"), rounds=2)
-    bench.compare("doctor", bench.stoker("doctor"), bench.python("import torch"))
-    bench.lab.stop()
+    bench.time("Help", rounds=5, terminal="--help")
+    bench.time("Complete a key with Tab", rounds=5, terminal="completion bash --line 'stoker train data optimizer.'")
+    bench.time("Open a shell", rounds=3, terminal="shell -- true")
+    bench.time("The doctor", bench.python("import torch"), terminal="doctor")
     libraries = bench.python("import fastapi, uvicorn, sqlalchemy.orm, numpy")
-    bench.compare("starting the server", lambda: bench.lab.start().client.ls(), libraries)
-
-
-def code(bench: Bench) -> None:
-    project, source = bench.lab.work / "project", Path(__file__).read_text()
-    for number in range(CODE_FILES * bench.scale):
-        file = f"project/package/part{number // 200}/module{number // 20}/file{number}.py"
-        bench.lab.write(file, f"{source}\n# {number}\n")
-    bench.lab.write("project/.gitignore", "".join(f"*.kind{number}\nbuild{number}/\n" for number in range(50)))
-    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.org commit -qm Start"
-    subprocess.run(commit, shell=True, cwd=project, check=True)
-    # A run has a copy to work in, and one that stays as it was submitted, which its reruns and a sweep's runs share.
-    copy = "cp -a project/package $(mktemp -dp .) && sync -f ."
-    submit, again = bench.shell(f"git -C project status && {copy} && {copy}"), bench.shell(copy)
-    bench.compare("run -- true", bench.stoker("run", "name=first", "--", "true", cwd=project), submit)
-    bench.lab.write("project/package/part0/module0/file0.py", "# Edited.\n")
-    bench.compare("  after an edit", bench.stoker("run", "name=second", "--", "true", cwd=project), submit)
-    bench.compare("rerun", bench.stoker("rerun", "first", "name=third"), again)
-    bench.compare("diff", bench.stoker("diff", "first", "second"), bench.shell("set -- tmp.*; diff -r $1 $2 | cat"))
-    sweep = bench.stoker("run", "seed=1,2,3", "--", "echo", "{seed}", cwd=project)
-    bench.compare("a sweep of 3", sweep, lambda: (submit(), again(), again()))
-    bench.compare("upload", bench.python(UPLOAD), bench.shell("tar c project/package | tar x -C $(mktemp -dp .)"))
+    bench.time("Start the server", libraries, before=bench.lab.stop, terminal=lambda: bench.lab.start().client.ls())
 
 
 def many_runs(bench: Bench) -> None:
-    lab, count, home = bench.lab, RUNS * bench.scale, bench.lab.home.path
-    bench.python(SHORT_RUNS.format(count))()
-    until(lambda: len(lab.client.ls(states=["finished"])) == count, every=0.5)
-    listed = bench.python(LIST.format("SELECT spec, summary FROM runs"))
-    for words in ("ls", "ls --all", "ls --json", "ls --filter val/loss<9", "table --filter val/loss>=0", "top"):
-        bench.compare(words, bench.stoker(*words.split()), listed, rounds=2)
-    bench.compare("use by user", bench.route("/usage/users"), bench.route("/datasets"), rounds=50)
-    bench.compare("disk", bench.stoker("disk"), bench.shell(f"du -s {home}"))
-    bench.compare("clean", bench.stoker("clean", "--days", 0, "--yes"), bench.shell(f"du -s {home}"))
-    copy = bench.shell(f"cp -a {home}/runs $(mktemp -dp .) && find {home}/runs -type f -exec sha256sum {{}} + && sync")
-    bench.compare("backup", bench.stoker("backup", "backup"), copy)
-    restored = {"STOKER_HOME": str(lab.work / "restored")}
-    bench.compare("restore", bench.stoker("restore", "backup", env=restored), copy)
-    (lab.work / "restored/stoker.db").unlink()
-    read = bench.python(f"import sqlalchemy.orm, os; os.system('find {home}/runs -type f -exec cat {{}} + >/dev/null')")
-    bench.compare("doctor --rebuild", bench.stoker("doctor", "--rebuild", env=restored), read)
-    going = [run["id"] for run in lab.client.ls(limit=count // 10)]
-    bench.compare("rm: a tenth", bench.stoker("rm", *going), bench.shell(f"cd restored/runs; rm -r {' '.join(going)}"))
+    lab, client, home, total = bench.lab, bench.client, bench.lab.home, RUNS * bench.scales[0]
+    bench.python(SHORT_RUNS.format(total))()
+    until(lambda: len(client.ls(states=["finished"])) == total, every=0.5)
+    listed = client.ls()
 
-    (empty := lab.work / "empty").mkdir()
-    seeds = range(SWEEP_RUNS * bench.scale)
-    sweep = bench.stoker("run", "name=seeds", f"seed={str([*seeds])[1:-1]}", "--", "echo", "{seed}", cwd=empty)
-    bench.compare("a sweep's turnover", sweep, lambda: [bench.shell("true")() for _ in seeds])
-    bench.compare("show: sweep", bench.stoker("show", "seeds"), bench.python(""), rounds=3)
+    def read_rows() -> None:
+        with closing(sqlite3.connect(home.database)) as database:
+            [list(map(json.loads, row)) for row in database.execute("SELECT spec, summary FROM runs")]
+
+    read = partial(bench.time, rounds=3)
+    read(
+        f"List {RUNS} runs",
+        lambda: (read_rows(), as_json(listed)),
+        terminal="ls --all",
+        python=client.ls,
+        http="/runs",
+        web=Screen("/runs", ROW),
+    )
+    read(
+        "Filter them",
+        read_rows,
+        terminal="ls --filter val/loss<9",
+        python=lambda: client.ls(filter="val/loss<9"),
+        http="/runs?filter=val/loss<9",
+        web=Screen("/runs?filter=val/loss<9", ROW),
+    )
+    read(
+        "Their table",
+        read_rows,
+        terminal="table --filter val/loss>=0",
+        python=client.table,
+        http="/table",
+        web=Screen("/runs?table=1", 'table[aria-label="Groups"] tbody tr'),
+    )
+    read("The machines", terminal="top", python=client.top, http="/overview", web=Screen("/machines", ".device"))
+    du = bench.shell(f"du -s {home.path}")
+    bench.time("Disk use", du, terminal="disk", python=client.disk, http="/usage/disk")
+    bench.time("Clean", du, terminal="clean --days 0 --yes")
+    copy = bench.shell(f"cp -a {home.runs} $(mktemp -dp .) && find {home.runs} -type f -exec sha256sum {{}} + && sync")
+    elsewhere = partial(bench.stoker, STOKER_HOME=str(lab.work / "restored"))
+    bench.time("Back up", copy, terminal="backup backup")
+    bench.time("Restore", copy, terminal=lambda: elsewhere("restore backup"))
+    bench.time(
+        "Rebuild the database",
+        bench.python(f"import sqlalchemy.orm, os; os.system('find {home.runs} -type f -exec cat {{}} + >/dev/null')"),
+        before=(lab.work / "restored/stoker.db").unlink,
+        terminal=lambda: elsewhere("doctor --rebuild"),
+    )
+    _removal(bench)
+
+
+def _removal(bench: Bench) -> None:
+    """Each interface removes the runs of another rate."""
+    client, rates, going = bench.client, count(), list[str]()
+
+    def choose() -> None:
+        chosen = f"params.lr={next(rates)}"
+        going[:], screen.path = [run["id"] for run in client.ls(filter=chosen)], f"/runs?filter={chosen}"
+
+    steps = "thead [type=checkbox]", button("Delete"), '[role=dialog] button:has-text("Delete")'
+    screen = Screen("", "main:not(:has(tbody tr, .selection))", steps)
+    choose()
+    bench.shell(f"mkdir copies && cd {bench.lab.home.runs} && cp -a {' '.join(going)} $OLDPWD/copies")()
+    bench.time(
+        "Remove a twentieth",
+        bench.shell("rm -r copies"),
+        before=choose,
+        terminal=lambda: bench.stoker(f"rm {' '.join(going)}"),
+        python=lambda: client.rm(going),
+        http=lambda: bench.http.post("/removals", names=going),
+        web=screen,
+    )
 
 
 def long_run(bench: Bench) -> None:
-    lab, steps = bench.lab, STEPS * bench.scale
+    lab, client, http, steps = bench.lab, bench.client, bench.http, STEPS * bench.scales[0]
     run = lab.ends(lab.script(LONG_RUN.format(steps)))["id"]
-    folder, nothing, points = lab.home.run(run).path, bench.python(""), POINTS.format(steps)
-    for command in ("show", "hardware"):
-        bench.compare(command, bench.stoker(command, run), nothing, rounds=3)
-    bench.compare("logs", bench.stoker("logs", run), bench.shell(f"cat {folder}/attempts/1/output.log"))
-    bench.compare("metrics", bench.stoker("metrics", run), bench.python(points + "[min(points[1]) for _ in 'abcde']"))
-    as_json = bench.python(points + "print(json.dumps([points] * 5))")
-    bench.compare("metrics --json", bench.stoker("metrics", run, "--json"), as_json)
-    bench.compare("Client().metrics()", lambda: lab.client.metrics(run), as_json)
-    as_csv = bench.python(points + "import csv; csv.writer(open('plain.csv', 'w')).writerows([*zip(*points)] * 5)")
-    bench.compare("metrics --csv", bench.stoker("metrics", run, "--csv", "points.csv"), as_csv)
-    bench.compare("metrics --tensorboard", bench.stoker("metrics", run, "--tensorboard", "events"), as_csv)
-    copy = bench.shell(f"cp -a {folder} $(mktemp -dp .)")
-    bench.compare("get", bench.stoker("get", run), copy)
+    folder, folders = lab.home.run(run), map("got{}".format, count())
+    columns = [list(range(steps)), *([random.random() for _ in range(steps)] for _ in "ab")]
+
+    def write_rows() -> None:
+        with Path("plain.csv").open("w") as file:
+            csv.writer(file).writerows(row for _ in range(METRICS) for row in zip(*columns, strict=True))
+
+    bench.time(
+        "Show a run",
+        rounds=3,
+        terminal=f"show {run}",
+        python=lambda: client.show(run),
+        http=f"/runs/{run}",
+        web=Screen(f"/runs/{run}/details", "[role=tabpanel] .panel"),
+    )
+    bench.time(
+        "Its hardware",
+        rounds=3,
+        terminal=f"hardware {run}",
+        python=lambda: client.hardware(run),
+        http=f"/runs/{run}/hardware",
+        web=Screen(f"/runs/{run}/hardware", "[role=tabpanel] :is(canvas, tbody tr, h2)"),
+    )
+    bench.time(
+        "Its log of 2 MB",
+        bench.shell(f"cat {folder.attempt(1).log}"),
+        terminal=f"logs {run}",
+        python=lambda: client.logs(run),
+        http=f"/runs/{run}/log.txt",
+        web=Screen(f"/runs/{run}/log", "pre.log"),
+    )
+    bench.time(
+        f"Its {METRICS * STEPS:,} points, summed up or drawn",
+        lambda: [(min(columns[1]), max(columns[1])) for _ in range(METRICS)],
+        terminal=f"metrics {run}",
+        http=f"/runs/{run}/metric-summaries",
+        web=Screen(f"/runs/{run}", chart(steps)),
+    )
+    bench.time(
+        "The same as JSON",
+        partial(as_json, [columns] * METRICS),
+        terminal=f"metrics {run} --json",
+        python=lambda: client.metrics(run),
+        http=f"/runs/{run}/metrics",
+    )
+    bench.time(
+        "The same as CSV",
+        write_rows,
+        terminal=f"metrics {run} --csv points.csv",
+        python=lambda: client.metrics_to_csv(run, "points.csv"),
+        http=f"/runs/{run}/metrics.csv",
+    )
+    bench.time(
+        "The same for TensorBoard",
+        write_rows,
+        terminal=f"metrics {run} --tensorboard events",
+        python=lambda: client.metrics_to_tensorboard(run, "events"),
+        http=f"/runs/{run}/metrics.tfevents",
+    )
+    bench.time(
+        "Get its 100 files and 20 MB of weights",
+        bench.shell(f"tar c -C {folder.path} output checkpoints | tar x -C $(mktemp -dp .)"),
+        terminal=f"get {run}",
+        python=lambda: client.get(run, next(folders)),
+        http=f"/runs/{run}/files.tar",
+    )
     (empty := lab.work / "empty").mkdir()
-    bench.compare("fork", bench.stoker("fork", run, "--detach", cwd=empty), copy)
-    lab.client.wait(lab.client.ls(limit=1)[0]["id"])
+    os.chdir(empty)
+    bench.time(
+        "Fork it, to the fork's end",
+        bench.python(f"import os; os.system('cp -a {folder.checkpoints} $(mktemp -dp .) && sync -f .')"),
+        terminal=f"fork {run}",
+        python=lambda: client.wait(client.fork(run)["id"]),
+        http=lambda: http.finish("runs", http.post(f"/runs/{run}/fork")["id"]),
+        web=Screen(f"/runs/{run}", ":has(> h1)", (button("Fork"), button("Queue it")), "fork.*finished"),
+    )
     bench.python(LONG_RUN.format(steps), STOKER_HOME=str(lab.work / "laptop"))()
     (offline,) = (lab.work / "laptop/runs").glob("[!.]*")
-    bench.compare("push", bench.stoker("push", offline), bench.shell(f"tar c {offline} | tar x -C $(mktemp -dp .)"))
+    bench.time(
+        "Push such a run",
+        bench.shell(f"tar c -C {offline} . | tar x -C $(mktemp -dp .)"),
+        # An upload that the server has is not sent again.
+        before=(offline / "run.json").touch,
+        terminal=f"push {offline}",
+        python=lambda: client.push(offline),
+    )

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from stoker.launch.workspace.pointers import Pointers
 from stoker.runtime.credentials import holds_credentials
 from stoker.runtime.errors import ConflictError
+from stoker.runtime.folders import Home
 from tests.lab import files_holding
 from tests.system.scripts import open_gate, waiter
 from tests.workspace.projects import listed, make, said, state
@@ -100,6 +102,44 @@ def test_editable_packages_are_imported_as_submitted(lab, tmp_path):
     open_gate(lab, "editable")
     lab.ends(run)
     assert lab.client.logs(run).split() == ["own", *["submitted"] * len(places)]
+
+
+def test_code_that_is_reached_by_a_full_path_is_run_as_submitted_or_not_at_all(lab):
+    job = f"""
+        cd "{lab.work}"
+        export PYTHONPATH=elsewhere
+        python train.py > out/log; cat {lab.work}/out/log
+        folder={lab.work}; cd $folder; python train.py
+    """
+    train = f"import sys, stoker; sys.path.insert(0, '{lab.work}'); from lib import net; print(net.V)"
+    make(lab.work, {"job.sh": job, "train.py": train, "lib/net.py": "V = 'submitted'", "out/log": "mine"})
+    gate = waiter(lab, "full")
+    run = lab.client.run(["bash", "-c", "PYTHONPATH=. python train.py; bash job.sh"], after=gate)["id"]
+    make(lab.work, {"train.py": "print('edited')", "lib/net.py": "V = 'edited later'"})
+    before = state(lab.work)
+    open_gate(lab, "full")
+    lab.ends(run, "failed")
+    assert lab.client.logs(run).startswith(f"submitted\nsubmitted\nstoker: {lab.work}/train.py has changed since")
+    assert (listed(lab, run), state(lab.work)) == (["work/out/log"], before)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("cd ~/net && ls $HOME/net/out ${HOME}/net/out/a", "cd @ && ls @/out @/out/a"),
+        ("cd ~/net2; cd ~/net/new; ls ~/net ~/net/outer", None),
+        ("A=1 PYTHONPATH=src python a.py", "A=1 PYTHONPATH=${STOKER_PYTHONPATH:+$STOKER_PYTHONPATH:}src python a.py"),
+        ("echo PYTHONPATH=$PYTHONPATH; PYTHONPATH= python a.py; MY_PYTHONPATH=x", None),
+        ("rsync -a out host:~/net/out", None),
+    ],
+)
+def test_what_is_rewritten_in_a_shell_script(tmp_path, monkeypatch, line, expected):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run = Home(tmp_path / "home").run("run")
+    for folder in (root := tmp_path / "net", run.snapshot, run.code):
+        make(folder, {"job.sh": line, "out/a": ""})
+    Pointers(run, str(root)).rewrite_scripts({"job.sh": (run.code / "job.sh").stat().st_mtime_ns})
+    assert (run.code / "job.sh").read_text() == (expected or line).replace("@", str(run.code))
 
 
 def test_a_tool_that_syncs_the_projects_environment_changes_a_copy(lab):

@@ -121,11 +121,11 @@ def test_a_trial_writes_to_its_own_copy_and_to_what_it_shares(lab):
 def test_a_full_path_into_the_project_changes_nothing_that_is_there(lab):
     make(lab.work, {".gitignore": "out", "out/last.pt": "mine", "notes": "mine"})
     ways = ["echo x > @/out/last.pt", "echo x > @/out/new", "rm @/notes", "mv @/notes @/n", "chmod 0 @/notes"]
-    lab.write("ways.sh", "; ".join(ways).replace("@", str(lab.work)))
+    lab.write("ways", "; ".join(ways).replace("@", str(lab.work)))
     before = state(lab.work)
     run, _ = said(lab, f"echo x > {lab.work}/out/last.pt; echo x > $NOTES", env={"NOTES": f"{lab.work}/notes"})
     assert listed(lab, run) == ["work/notes", "work/out/last.pt"]
-    log = said(lab, "bash ways.sh", "failed")[1]
+    log = said(lab, "bash ways", "failed")[1]
     assert log.count("Read-only file system") == len(ways) and "share=" in log
     assert state(lab.work) == before
 
@@ -134,11 +134,32 @@ def test_a_full_path_through_a_link_in_the_project_changes_nothing_where_it_lead
     scratch = make(tmp_path / "scratch", {"out/last.pt": "mine", "cache/a": ""})
     ways = ("echo x > {}/out/last.pt", "rm {}/out/last.pt", "mkdir {}/out/new", "echo shared > {}/cache/a")
     script = "\n".join([*(way.format(lab.work) for way in ways), f"touch {scratch}/named"])
-    make(lab.work, {"out": scratch / "out", "cache": scratch / "cache", "ways.sh": script})
+    make(lab.work, {"out": scratch / "out", "cache": scratch / "cache", "ways": script})
     before = state(scratch / "out")
-    assert said(lab, "bash ways.sh", share=["cache"])[1].count("Read-only file system") == 3
+    assert said(lab, "bash ways", share=["cache"])[1].count("Read-only file system") == 3
     assert state(scratch / "out") == before
     assert (scratch / "cache/a").read_text() == "shared\n" and (scratch / "named").exists()
+
+
+def test_runs_that_add_to_the_project_by_a_full_path_change_only_their_own_files(lab):
+    first = """
+        mkdir -p @/part/in; echo first > @/part/in/a; mv @/part @/results; echo again >> @/results/in/a
+        echo first > @/results/best; rm @/results/best; (umask 077; echo key > @/results/key)
+        touch @/ready; until [ -e @/go ]; do sleep 0.02; done
+        echo first > @/results/best; echo first > @/results/second; rm @/results/mine; true
+    """
+    second = "echo second | tee @/results/in/a @/results/best @/results/second; touch @/go"
+    make(lab.work, {"first": first.replace("@", str(lab.work)), "second": second.replace("@", str(lab.work))})
+    gate = waiter(lab, "second")
+    runs = lab.client.run("bash first"), lab.client.run("bash second", after=gate)
+    until((lab.work / "ready").exists)
+    results = make(lab.work / "results", {"mine": "mine\n"})
+    open_gate(lab, "second")
+    for run in runs:
+        lab.ends(run["id"])
+    found = [(results / name).read_text() for name in ("in/a", "best", "second", "mine")]
+    assert found == ["first\nagain\n", "second\n", "second\n", "mine\n"]
+    assert (results / "key").stat().st_mode & 0o777 == 0o600
 
 
 def test_what_is_shared_is_written_in_place(lab):
@@ -218,6 +239,28 @@ def test_what_a_script_saved_is_found_again_and_outlives_being_overwritten(lab, 
     assert got["work/log"] == "0\n1\n2\n"
 
 
+FULL_PATHS = """
+    import os, shutil, sys, tempfile
+    from pathlib import Path
+    # In the place of the real one, which writes from compiled code.
+    Path("torch").mkdir(), Path("torch/serialization.py").write_text("def save(obj, f): pass")
+    from torch.serialization import save
+    for way in (
+        'open("@/out/a", "a")', 'open("@/out/new", "w")', 'os.open(b"@/ways.py", os.O_RDWR)', 'os.remove("@/ways.py")',
+        'shutil.rmtree("@/out")', 'os.rename("@/out", "@/old")', 'os.replace("job.sh", "@/job.sh")',
+        'os.chmod("@/job.sh", 0)', 'os.truncate("@/job.sh", 0)', 'open("@/away/a", "w")',
+        'open("out/hf_token.txt", "w")', 'save(1, "@/out/a")', 'save(1, f=Path("@/out/a"))',
+    ):
+        try:
+            eval(way)
+        except OSError as error:
+            print("refused" if error.strerror == "Read-only file system" else error)
+    os.makedirs("@/out", exist_ok=True), os.makedirs("@/part/in")
+    Path("@/part/in/b").write_text("first"), os.rename("@/part", "@/new"), Path("@/new/in/b").write_text("again")
+    tempfile.NamedTemporaryFile(dir="@/new").close()
+"""
+
+
 def test_without_seccomp_a_run_gets_copies_or_is_refused(new_lab, monkeypatch):
     def start():
         # A process can have one listener only, so beneath this one the server finds none.
@@ -233,6 +276,15 @@ def test_without_seccomp_a_run_gets_copies_or_is_refused(new_lab, monkeypatch):
     run, log = said(lab, line, "failed", max_restarts=1)
     assert log == "minehushbesidestoker: attempt 2\nx\nhushbeside" and state(lab.work) == before
     assert listed(lab, run) == ["work/out/a", "earlier/attempt-1/work/out/a"]
+    (lab.work / "away").symlink_to(make(lab.work.parent / "scratch", {"a": "mine"}))
+    lab.write("ways.py", FULL_PATHS.replace("@", str(lab.work)))
+    lab.write("job.sh", f"echo x > {lab.work}/out/a; cd {lab.work}; rm -r out/a; PYTHONPATH=. python ways.py")
+    before = state(lab.work.parent / "scratch"), state(lab.work)
+    log = said(lab, "bash job.sh")[1]
+    assert log.count("refused") == 13 and "share=" in log
+    assert (lab.work / "new/in/b").read_text() == "again"
+    shutil.rmtree(lab.work / "new")
+    assert (state(lab.work.parent / "scratch"), state(lab.work)) == before
     make(lab.work, {"data/all.bin": 2 << 30})
     with pytest.raises(StokerError, match=r"add share=data$"):
         lab.client.run("true")

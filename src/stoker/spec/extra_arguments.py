@@ -33,7 +33,7 @@ def extended(words: Sequence[str], extra: Sequence[str]) -> list[str]:
     Raises:
         StokerError: If a shell's line has several commands that could be meant.
     """
-    at = _shell_line(words)
+    at = shell_line(words)
     if at is None or not extra:
         return [*words, *extra]
     line = words[at]
@@ -52,7 +52,8 @@ def extended(words: Sequence[str], extra: Sequence[str]) -> list[str]:
     return [*words[:at], f"{line[:end]} {shlex.join(extra)}{line[end:]}", *words[at + 1 :]]
 
 
-def _shell_line(words: Sequence[str]) -> int | None:
+def shell_line(words: Sequence[str]) -> int | None:
+    """The place of LINE in a command such as `bash -c LINE`. None for any other command."""
     shell = next((at for at, word in enumerate(words) if PurePath(word).name in _SHELLS), len(words))
     for at in range(shell + 1, len(words) - 1):
         if re.fullmatch(r"-[a-z]*c[a-z]*", words[at]):

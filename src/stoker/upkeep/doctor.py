@@ -110,8 +110,8 @@ def _kernel() -> Iterator[tuple[Verdict, str]]:
     if not guard.is_available():
         yield (
             "warning",
-            "It cannot report a run's writes, so one by a full path reaches the submitter's own file, and linked paths "
-            "are copied, up to 1 GB. That needs Linux 5.9 or newer, with kernel.yama.ptrace_scope at most 1.",
+            "It cannot report a run's writes, so linked paths are copied, up to 1 GB, and only Python's writes by a "
+            "full path are checked. That needs Linux 5.9 or newer, with kernel.yama.ptrace_scope at most 1.",
         )
 
 

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Mapping
 
+SITE = os.path.dirname(__file__)
+
 
 def with_site(variables: "Mapping[str, str]") -> "dict[str, str]":
     """What to add to `variables` so that each Python starts these modules."""
-    entries = [os.path.dirname(__file__), *variables.get("PYTHONPATH", "").split(os.pathsep)]
+    entries = [SITE, *variables.get("PYTHONPATH", "").split(os.pathsep)]
     return {"PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, entries)))}

@@ -13,6 +13,7 @@ _PARTS = {
     "STOKER_GPUS": "stoker_gpu_guard",
     "STOKER_REPORTS": "stoker_capture",
     "STOKER_FORK": "stoker_fork",
+    "STOKER_ORIGINALS": "stoker_audit",
     "OMP_NUM_THREADS": "stoker_openmp",
 }
 

@@ -233,7 +233,7 @@ class Supervisor:
         """With no `variables`, it is a program of Stoker's own and gets the supervisor's environment."""
         child = self.workspace.guarding(
             lambda: subprocess.Popen(
-                list(map(self.workspace.pointed_at_copy, arguments)),
+                self.workspace.command(arguments),
                 cwd=self.workspace.folder,
                 env=None if variables is None else self.environment | variables,
                 stdout=self.output.inlet,

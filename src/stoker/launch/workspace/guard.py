@@ -231,9 +231,9 @@ class Guard:
         if place.stands_in and not self._view.is_in_place(place.path):
             links.take_over(self._view.run, place.path, with_content=with_content)
 
-    def _check(self, place: Place, *, is_removal: bool = False) -> None:
+    def _check(self, place: Place, *, is_removal: bool = False, mode: int | None = None) -> None:
         if not self._view.holds(place.path):
-            self._view.check_original(place.path, is_removal=is_removal)
+            self._view.check_original(place.path, is_removal=is_removal, mode=mode)
             # As with `checkpoints -> /scratch/ada`, which is the project's wherever it leads.
             if place.in_project and not self._view.is_in_place(place.path):
                 self._view.check_original(place.in_project, is_removal=is_removal)
@@ -255,7 +255,10 @@ class Guard:
         if place.path in self._view.shared and (flags & os.O_EXCL or not follow):
             return call.give(os.open(self._view.shared[place.path], flags, 0o666), flags)
         if not is_nameless:
-            self._check(place)
+            is_new = not (flags & os.O_EXCL or self._view.holds(place.path) or os.path.exists(place.path))
+            # A call's mode follows its flags, or for `creat` its path.
+            mode = call.integer((shape.flags or 0) + 1) & ~int(call.status("Umask"), 8) if is_new else None
+            self._check(place, mode=mode)
         if flags & os.O_TRUNC or not flags & os.O_APPEND:
             self._earlier.keep(place.path, is_leaving=False)
         return None
@@ -279,7 +282,7 @@ class Guard:
         if not (call.state_of(call.integer(0))[1] & WRITING or self._view.holds(held) or self._view.is_in_place(held)):
             if held != path:
                 return -errno.EROFS
-            self._view.check_original(held, is_removal=True)
+            self._view.check_original(held)
         return None
 
     def _create(self, call: Call, folder: int | None, path: str) -> int | None:
@@ -327,6 +330,7 @@ class Guard:
         new = self._own_way(call, shape.to[0], new_path, follow=False)
         self._check(old, is_removal=True)
         self._check(new)
+        self._view.note_move(old.path, new.path)
         source, target = (self._view.shared.get(each.path, each.path) for each in (old, new))
         if old.stands_in and old.path == source and not self._view.holds(os.path.realpath(os.path.dirname(target))):
             # Elsewhere the link would be a plain one. Programs copy when they hear this.

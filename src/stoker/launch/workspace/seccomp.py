@@ -164,6 +164,11 @@ class Call(NamedTuple):
             words = info.read(256).split()
         return int(words[1]), int(words[3], 8)
 
+    def status(self, field: str) -> str:
+        """A field of the caller's /proc/PID/status."""
+        with open(f"/proc/{self.pid}/status", errors="replace") as lines:
+            return next((line.split()[1] for line in lines if line.startswith(f"{field}:")), "0")
+
     def stack_pointer(self) -> int:
         """The kernel tells it only of a thread that sleeps, which the caller may not do quite yet."""
         while self._is_waiting():

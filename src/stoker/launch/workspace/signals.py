@@ -7,7 +7,6 @@ interrupted call. If that call is a true wait, as for a pipe, a child or a lock,
 
 import errno
 import os
-import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,7 +66,7 @@ class Handlers:
         if registers[_RCX] != registers[_RIP] + _INSTRUCTION_BYTES:
             return
         repeated = call._replace(arguments=tuple(registers[each] for each in _ARGUMENTS))
-        if self._is_wait(registers[_RAX], repeated) and _blocked(call.pid) & _RESERVED == _MARK:
+        if self._is_wait(registers[_RAX], repeated) and int(call.status("SigBlk"), 16) & _RESERVED == _MARK:
             registers[_RAX], registers[_RIP] = 2**64 - errno.EINTR, registers[_RCX]
             frame.fill(0, _REGISTERS.pack(*registers))
 
@@ -78,7 +77,3 @@ class Handlers:
         if number in _TRANSFERS:
             return not os.path.isfile(f"/proc/{call.pid}/fd/{call.integer(0)}")
         return number in _WAITS or call.integer(1) & 0x7F in _WAITING_OPERATIONS.get(number, ())
-
-
-def _blocked(pid: int) -> int:
-    return int(re.findall(rb"\nSigBlk:\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes())[0], 16)

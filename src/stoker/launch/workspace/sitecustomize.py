@@ -1,11 +1,16 @@
-"""Put on a run's PYTHONPATH, so that packages from `pip install -e` are imported from the run's copy, and so that
-the run knows its interpreter.
+"""Put on a run's PYTHONPATH, so that it runs its code as submitted, also from `pip install -e` or by a full path,
+and so that the run knows its interpreter.
 
 It runs as any Python of the user's starts, after the .pth files, and so uses nothing new and imports little.
 """
 
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -32,6 +37,42 @@ def _use_copies() -> None:
     for finder in sys.meta_path:
         redirections = getattr(finder, "_redirections", {})
         redirections.update({package: moved(path) for package, path in redirections.items()})
+    sys.path_hooks.insert(0, lambda folder: _finder_of_copies(folder, moved))
+    script = (getattr(sys, "argv", None) or [""])[0]
+    if script.endswith(".py"):
+        _require_as_submitted(os.path.abspath(script), moved(os.path.abspath(script)))
+
+
+def _finder_of_copies(folder: str, moved: "Callable[[str], str]") -> "Any":
+    """For `sys.path.append("/home/ada/net")`. A module keeps the path that it was found at, and has the copy's code."""
+    if folder.startswith(_HERE) or "site-packages" in folder or not os.path.isdir(folder) or moved(folder) == folder:
+        raise ImportError
+    from importlib import machinery
+
+    class CopyLoader(machinery.SourceFileLoader):
+        def get_code(self, fullname: str) -> "Any":
+            return machinery.SourceFileLoader(fullname, moved(self.path)).get_code(fullname)
+
+    return machinery.FileFinder(
+        folder,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (CopyLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+
+
+def _require_as_submitted(script: str, copy: str) -> None:
+    """It is too late to run another file, and the run's record would be of code that it did not run."""
+    if script == copy or not os.path.isfile(script):
+        return
+    with open(script, "rb") as now, open(copy, "rb") as submitted:
+        if now.read() != submitted.read():
+            sys.stderr.write(
+                f"stoker: {script} has changed since the run was submitted, and the command reaches it "
+                "by its full path. Name it by a relative path, or work in the folder itself with share=.\n"
+            )
+            sys.stderr.flush()
+            os._exit(1)
 
 
 def _leave_note() -> None:

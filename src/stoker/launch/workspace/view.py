@@ -1,12 +1,12 @@
 """Where a path that a run's program names leads, and what must happen before the program changes it."""
 
 import errno
-import json
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+from stoker.launch.site.stoker_originals import Originals
+from stoker.launch.site.stoker_originals import is_under as is_under
 from stoker.launch.workspace import links
 from stoker.runtime.folders import RunFolder
 
@@ -24,10 +24,6 @@ class Place(NamedTuple):
     in_project: str | None
 
 
-def is_under(path: str, folders: Iterable[str]) -> bool:
-    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
-
-
 class View:
     """Paths are strings here, since this runs while a program waits and `Path` would double the time."""
 
@@ -40,16 +36,22 @@ class View:
         say: Callable[[str], None],
     ) -> None:
         """`project` is the submitted folder, if it is on this machine. The mappings give each link's original."""
-        self.run, self.shared, self._say = run, shared, say
+        self.run, self.shared = run, shared
         self._top = f"{run.workspace}/"
         self._home = str(run.home.path)
         reals = {os.path.realpath(original): link for link, original in linked.items()}
         # Each link by its original.
         self.linked = {real: link for real, link in reals.items() if not is_under(self._home, [real.rstrip("/")])}
         self._in_place = [os.path.realpath(path) for path in shared.values()]
-        self._project = project and os.path.realpath(project)
-        self._made_file = run.path / "made-in-project"
-        self._refused: set[str] = set()
+        self._project = os.path.realpath(project) if project else ""
+        # The arguments of `Originals`, which a run's Pythons are given too where no call is reported.
+        self.rules: dict[str, Any] = {
+            "project": self._project,
+            "home": self._home,
+            "in_place": self._in_place,
+            "record": str(run.path / "made-in-project"),
+        }
+        self._originals = Originals(**self.rules, say=say) if project else None
 
     def holds(self, path: str) -> bool:
         return path.startswith(self._top)
@@ -82,48 +84,27 @@ class View:
             elif not stands_in and (follow or not is_last):
                 if (hops := hops + 1) > _MOST_LINKS:
                     raise OSError(errno.ELOOP, path)
-                if not in_project and self._is_in_project(here):
+                if not in_project and self._originals and self._originals.holds(here):
                     in_project = os.path.normpath("/".join([here, *todo[::-1]]))
                 todo += target.split("/")[::-1]
                 here = "" if target.startswith("/") else here.rpartition("/")[0]
         return Place(here or "/", has_crossed, stands_in, in_project)
 
-    def _is_in_project(self, path: str) -> bool:
-        return bool(self._project and is_under(path, [self._project])) and not is_under(path, [self._home])
-
     def is_in_place(self, path: str) -> bool:
         """Whether it leads to something that `share` names, by whatever way."""
         return bool(self._in_place) and is_under(os.path.realpath(path), self._in_place)
 
-    def check_original(self, path: str, *, is_removal: bool) -> None:
-        """For a change by a path that leads past the run's copy. In the project, a run may change only what it made."""
-        if not (self._project and self._is_in_project(path)):
-            return
-        name = path.removeprefix(f"{self._project}/")
-        # Programs keep their caches there, whichever folder a run was submitted from.
-        is_hidden_in_home = is_under(os.path.expanduser("~"), [self._project]) and "/." in f"/{name}"
-        if is_hidden_in_home or is_under(path, [*self._in_place, *self.made()]):
-            return
-        if "/__pycache__" in path:
-            # Python does without.
-            raise OSError(errno.EROFS, path)
-        copy = self.locate(0, f"{self.run.code}/{name}", follow=False)
-        if not (os.path.lexists(path) or copy.is_within_link or copy.stands_in):
-            if not is_removal:
-                with self._made_file.open("a") as made:
-                    print(json.dumps(path), file=made)
-            return
-        if len(self._refused) < 5 and path not in self._refused:
-            self._refused.add(path)
-            self._say(
-                f"the run may not change {path}, which is its submitter's. By a relative path it would write to "
-                "a copy of its own. To write in place, name the file or its folder in share=."
-            )
-        raise OSError(errno.EROFS, path)
+    def check_original(self, path: str, *, is_removal: bool = False, mode: int | None = None) -> None:
+        """For a change by a path that leads past the run's copy. The arguments are those of `Originals.check`."""
+        if self._originals and self._originals.holds(path):
+            copy = self.locate(0, f"{self.run.code}/{path.removeprefix(f'{self._project}/')}", follow=False)
+            is_linked = copy.is_within_link or copy.stands_in
+            self._originals.check(path, is_linked=is_linked, is_removal=is_removal, mode=mode)
+
+    def note_move(self, old: str, new: str) -> None:
+        if self._originals:
+            self._originals.note_move(old, new)
 
     def made(self) -> list[str]:
         """What the run has added to the project by a full path."""
-        made: list[str] = []
-        with suppress(FileNotFoundError, ValueError), self._made_file.open() as lines:
-            made.extend(map(json.loads, lines))
-        return made
+        return self._originals.added() if self._originals else []

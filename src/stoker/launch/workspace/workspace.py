@@ -1,7 +1,6 @@
 """What a supervisor asks of a run's workspace."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,13 +8,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from stoker.launch.plan import Plan
+from stoker.launch.site import SITE, with_site
 from stoker.launch.workspace import guard, layout
 from stoker.launch.workspace.earlier import EarlierFiles
-from stoker.launch.workspace.view import View, is_under
+from stoker.launch.workspace.pointers import HOOKS, Pointers
+from stoker.launch.workspace.view import View
 from stoker.runtime.credentials import digest_of_settings
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import names_in, read_json
-from stoker.runtime.folders import AttemptFolder, RunFolder
+from stoker.runtime.files import read_json, write_json
+from stoker.runtime.folders import AttemptFolder
 
 Result = TypeVar("Result")
 
@@ -31,7 +32,8 @@ class Workspace:
         # Where programs start.
         self.folder = plan.folder
         self._copied: list[str] = []
-        self._full_paths: re.Pattern[str] | None = None
+        self._linked: list[str] = []
+        self._pointers: Pointers | None = None
         run = attempt.run
         submission = read_json(run.submission_file) if run.submission_file.exists() else {}
         if not submission.get("code") or plan.folder != str(run.code):
@@ -42,7 +44,9 @@ class Workspace:
         self.folder = str(run.code.resolve())
         if submission.get("is_here", "PATH" in submission["environment"]):
             self._copied = [submission["code"]["root"], *submission["code"].get("beside", ())]
-            self._full_paths = _pattern_for(run, submission["code"]["root"])
+            self._linked = list(submission.get("links", {}).values())
+        self._pointers = Pointers(run, self._copied[0] if self._copied else None)
+        self._pointers.rewrite_scripts(submission["copied"])
         self._earlier = earlier = EarlierFiles(attempt, [*plan.share, *view.made()], _say)
         if guard.is_available():
             self._guard = guard.Guard(view, earlier)
@@ -51,7 +55,11 @@ class Workspace:
 
     def pointed_at_copy(self, text: str) -> str:
         """An argument or a variable, in which `$PWD/out` then names the run's `out` and not its submitter's."""
-        return self._full_paths.sub(lambda _: self.folder, text) if self._full_paths else text
+        return self._pointers.in_text(text) if self._pointers else text
+
+    def command(self, words: list[str]) -> list[str]:
+        """The same for all of a command."""
+        return self._pointers.in_command(words) if self._pointers else words
 
     def environment(self, variables: dict[str, str]) -> dict[str, str]:
         """`variables`, with what points a program at the run's copy."""
@@ -63,10 +71,14 @@ class Workspace:
         (folder / "copied-folders").write_bytes(
             os.fsencode("\0".join([str(self._attempt.run.workspace), *self._copied]))
         )
+        if self._view and self._view.rules["project"] and not self._guard:
+            write_json(rules := folder / "originals.json", self._view.rules | {"linked": self._linked})
+            variables |= {"STOKER_ORIGINALS": str(rules)} | with_site(variables)
+        given = variables.get("PYTHONPATH", "").split(os.pathsep)
+        hooks = [str(folder), SITE] if SITE in given else [str(folder)]
         # In full, so that they hold for a Python that is started in another folder.
-        given = filter(None, [str(folder), *variables.get("PYTHONPATH", "").split(os.pathsep)])
-        entries = (os.path.normpath(os.path.join(self.folder, entry)) for entry in given)
-        return variables | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(entries))}
+        entries = (os.path.normpath(os.path.join(self.folder, entry)) for entry in (*hooks, *given) if entry)
+        return variables | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(entries)), HOOKS: os.pathsep.join(hooks)}
 
     def own(self, path: Path) -> None:
         """For a write of the supervisor's, which nothing guards: the folders on the way become the run's own."""
@@ -95,21 +107,6 @@ def _require_unchanged(submission: dict[str, Any]) -> None:
                 f"{name} has changed since the run was submitted, and was not copied then because it holds a key. "
                 "Move the key to `stoker secret` and submit again, or resume the run to use the file as it is now."
             )
-
-
-def _pattern_for(run: RunFolder, root: str) -> re.Pattern[str] | None:
-    """Finds the submitted folder's path before a name that both it and the copy have."""
-    names = {name for name in os.listdir(run.code) if os.path.lexists(f"{root}/{name}")}
-    names |= names_in(run.snapshot)
-    # An environment knows its own place.
-    kept = ("pyvenv.cfg", "conda-meta")
-    names = {name for name in names if not any(os.path.exists(f"{root}/{name}/{each}") for each in kept)}
-    # Below a home folder lie programs' caches, and below Stoker's the run itself.
-    names = {name for name in names if not is_under(str(run.path), [f"{root}/{name}"])}
-    if not names or is_under(os.path.expanduser("~"), [root]):
-        return None
-    choice = "|".join(map(re.escape, sorted(names)))
-    return re.compile(rf"(?<![\w./~-]){re.escape(root)}(?=/({choice})(?![\w.+@-]))")
 
 
 def _say(message: str) -> None:

@@ -201,9 +201,16 @@ def test_keras(shared_lab):
         data = np.ones((8, 2)), np.ones(8)
         history = model.fit(*data, batch_size=2, epochs=3, validation_data=data).history
         model.evaluate(*data)
+        model.save_weights("a.weights.h5")
+        for rate, expected in ((0.3, 0.3), (0.2, 0.01)):
+            model.compile(keras.optimizers.SGD(rate), "mse")
+            model.optimizer.build(model.trainable_variables)
+            model.load_weights("a.weights.h5")
+            assert np.isclose(model.optimizer.learning_rate.numpy(), expected) and model.optimizer.iterations == 12
         print(json.dumps(history["val_loss"]))
     """
-    shared_lab.ends(run := shared_lab.script(source, env={"KERAS_BACKEND": "torch"}))
+    # As in a fork that was given the rate 0.3.
+    shared_lab.ends(run := shared_lab.script(source, env={"KERAS_BACKEND": "torch", "STOKER_FORK": "0.3"}))
     curves, truth = shared_lab.curves(run), json.loads(shared_lab.client.logs(run).splitlines()[-1])
     assert curves["val/loss"] == ([4, 8, 12], pytest.approx(truth, abs=1e-4))
     assert curves.keys() == {"loss", "val/loss", "eval/loss"} and {4, 8, 12} <= set(curves["loss"][0])

@@ -1,5 +1,6 @@
 """In a fork of a command: loading the parent's optimizer would silently undo a new learning rate or weight decay."""
 
+import math
 import os
 import sys
 from contextlib import suppress
@@ -15,7 +16,7 @@ _RATES = ("initial_lr", "max_lr", "min_lr")
 
 
 def start() -> "dict[str, Any]":
-    return {"torch.optim": _load_and_watch}
+    return {"torch.optim": _load_and_watch, "keras.src.optimizers.base_optimizer": _load_and_watch_keras}
 
 
 def _load_and_watch(load: "Any", optim: "Any") -> None:
@@ -25,6 +26,29 @@ def _load_and_watch(load: "Any", optim: "Any") -> None:
         for kind in vars(optim.lr_scheduler).values():
             if isinstance(kind, type) and kind is not optim.Optimizer and "load_state_dict" in vars(kind):
                 kind.load_state_dict = keeping_base_rates(kind.load_state_dict)  # type: ignore[attr-defined]
+
+
+def _load_and_watch_keras(load: "Any", module: "Any") -> None:
+    load(module)
+    with suppress(Exception):
+        module.BaseOptimizer.load_own_variables = keeping_rate(module.BaseOptimizer.load_own_variables)
+
+
+def keeping_rate(load: "Any") -> "Any":
+    """A Keras optimizer's `load_own_variables`. A fixed rate is one of those variables, in 32 bits."""
+
+    @wraps(load)
+    def load_own_variables(self: "Any", store: "Any") -> None:
+        is_fixed = any(each is getattr(self, "_learning_rate", None) for each in self.variables)
+        built = float(self.learning_rate.numpy()) if is_fixed else math.nan
+        load(self, store)
+        is_given = any(math.isclose(built, float(each), rel_tol=1e-6) for each in os.environ[FORK].split())
+        saved = float(self.learning_rate.numpy()) if is_given else built
+        if saved != built:
+            self.learning_rate = built
+            print(f"stoker: the optimizer goes on with learning_rate {built:g} in place of {saved:g}.", file=sys.stderr)
+
+    return load_own_variables
 
 
 def keeping_settings(load: "Any") -> "Any":

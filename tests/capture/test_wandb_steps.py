@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from stoker.launch.capture.wandb_runs import WandbRuns
+from stoker.launch.capture.wandb_runs import Save, WandbRuns
 
 
 class Kept(dict):
@@ -20,15 +20,15 @@ def axis(name, key):
     return {"kind": "axis", "run": "a", "name": name, "axis": key}
 
 
-def curves_of(*attempts, goes_on=False, saved_at=None):
+def curves_of(*attempts, saves=(), restored=None):
+    """`saves` are those that the supervisor saw, and `restored` is what each later attempt starts from."""
     kept, state = Kept(), {}
     for reports in attempts:
-        runs = WandbRuns(kept, Path(), state, goes_on=goes_on)
+        runs = WandbRuns(kept, Path(), state, restored if state else None)
         for report in reports:
             runs.take(report)
         runs.finish()
-        if saved_at:
-            runs.note_save(saved_at)
+        runs.note_saves([each.step for each in saves], dict(saves).get)
         state = runs.state
     return kept
 
@@ -58,10 +58,20 @@ def test_a_later_attempt_is_placed_by_the_scripts_own_counter(again_from):
 
 def test_without_a_counter_it_goes_on_only_from_a_checkpoint():
     attempts = [log({"loss": 1})], [log({"loss": 2})]
-    assert (curves_of(*attempts), curves_of(*attempts, goes_on=True)) == ({"loss": {0: 2}}, {"loss": {0: 1, 1: 2}})
+    assert curves_of(*attempts) == {"loss": {0: 2}}
+    assert curves_of(*attempts, restored=Save(1, 1)) == {"loss": {0: 1, 1: 2}}
 
 
 @pytest.mark.parametrize("saved_at", [2.1, 1.9], ids=["logs, then saves", "saves, then logs"])
-def test_rows_after_the_checkpoint_are_not_doubled(saved_at):
-    rows = [log({"loss": row}, time=row) for row in range(7)]
-    assert curves_of(rows[:5], rows[3:], goes_on=True, saved_at=saved_at) == curves_of(rows)
+@pytest.mark.parametrize("is_seen", [True, False], ids=["its program dies", "its supervisor dies"])
+def test_rows_after_the_checkpoint_are_not_doubled(saved_at, is_seen):
+    rows, save = [log({"loss": row}, time=row) for row in range(7)], Save(300, saved_at)
+    saves = [Save(100, 0.1), save] if is_seen else [Save(100, 0.1)]
+    assert curves_of(rows[:5], rows[3:], saves=saves, restored=save) == curves_of(rows)
+
+
+@pytest.mark.parametrize("step", [10, 20], ids=["a fork from an earlier one", "the newest"])
+def test_slow_validations_do_not_shift_the_rows_after_a_checkpoint(step):
+    rows = [log({"loss": row}, time=row + 100 * (row // 10)) for row in range(30)]
+    saves = [Save(10, 109.1), Save(20, 219.1)]
+    assert curves_of(rows[:26], rows[step:], saves=saves, restored=saves[step // 20]) == curves_of(rows)

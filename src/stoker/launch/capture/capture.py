@@ -16,7 +16,7 @@ from stoker.launch.capture.axis import Axis
 from stoker.launch.capture.backlog import Backlog
 from stoker.launch.capture.curves import Curves, Source
 from stoker.launch.capture.patterns import Patterns
-from stoker.launch.capture.wandb_runs import WandbRuns
+from stoker.launch.capture.wandb_runs import Save, WandbRuns
 from stoker.launch.plan import Plan
 from stoker.launch.site.stoker_capture import PIPES
 from stoker.launch.sparse import free_start
@@ -46,7 +46,8 @@ class Capture:
         # A power cut may have left it empty.
         with suppress(OSError, ValueError):
             self._state = read_json(run.capture_file)
-        goes_on = bool(Checkpoints(run.checkpoints).listed())
+        saved = Checkpoints(run.checkpoints).listed()
+        restored = Save(saved[-1].mark.step, _time_of(saved[-1])) if saved else None
         self._curves = Curves(attempt, journal, secrets, self._state)
         self._failed: set[str] = set()
 
@@ -54,13 +55,13 @@ class Capture:
         attempt.reports.touch()
         self._offset = 0
         self._trainer_logs: deque[dict[str, Any]] = deque(maxlen=10_000)
-        self._wandb = WandbRuns(self._curves, attempt.reports.parent, self._state.get("wandb", {}), goes_on=goes_on)
+        self._wandb = WandbRuns(self._curves, attempt.reports.parent, self._state.get("wandb", {}), restored)
         self._events = EventFollower(run, work, plan.tensorboard, self._curves)
 
         self.output = Backlog()
         self._axis = Axis(**self._state.get("axis", {}))
-        if self._state:
-            self._axis.begin_attempt(goes_on=goes_on)
+        if "axis" in self._state:
+            self._axis.begin_attempt(goes_on=bool(saved))
         self._patterns = Patterns(self._spec["metrics"], self._curves.notice) if "metrics" in self._spec else None
         self._source = Source.PATTERNS if self._patterns else Source.PRINTED
 
@@ -186,8 +187,9 @@ class Capture:
     def _hand_over(self) -> None:
         self._curves.hand_over()
         self._journal.flush()
-        if self._wandb.has_unsaved_rows and (saved := Checkpoints(self._attempt.run.checkpoints).listed()):
-            self._wandb.note_save(_time_of(saved[-1]))
+        if self._wandb.has_logged:
+            saved = {each.mark.step: each for each in Checkpoints(self._attempt.run.checkpoints).listed()}
+            self._wandb.note_saves(list(saved), lambda step: _time_of(saved[step]))
         state = {**self._curves.state, "wandb": dict(self._wandb.state), "axis": asdict(self._axis)}
         if state != self._state and state["curves"]:
             # Not synced, which would keep the supervisor waiting behind a checkpoint that is being written.

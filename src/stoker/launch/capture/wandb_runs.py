@@ -1,11 +1,13 @@
 """Gives what a script passed to wandb the steps that W&B would show it at."""
 
+import math
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from stoker.launch.capture.curves import Curves, Source
 from stoker.runtime.errors import StokerError
@@ -14,6 +16,16 @@ from stoker.runtime.metric_names import meaning
 Report = dict[str, Any]
 _COUNTERS = ("global_step", "step", "iter", "iteration", "epoch")
 _MOST_UNSAVED = 100_000
+_RECENT_ROWS = 17
+# Rows are read sooner than this, so a longer silence before a save was the script's own.
+_UNREAD_SECONDS = 1.0
+
+
+class Save(NamedTuple):
+    """A checkpoint's step, and when the program wrote it."""
+
+    step: int
+    time: float
 
 
 @dataclass
@@ -32,29 +44,53 @@ class _Run:
 
 
 class WandbRuns:
-    def __init__(self, curves: Curves, folder: Path, earlier: Mapping[str, Any], *, goes_on: bool) -> None:
-        """`earlier` is the `state` of the attempt before, and `goes_on` says that this one has a checkpoint."""
-        self._curves, self._folder, self._goes_on = curves, folder, goes_on
+    def __init__(self, curves: Curves, folder: Path, earlier: Mapping[str, Any], restored: Save | None) -> None:
+        """`earlier` is the `state` of the attempt before, and `restored` is the checkpoint that this one has."""
+        self._curves, self._folder = curves, folder
         self._runs: dict[str, _Run] = {}
         self._last_steps: dict[str, int] = {}
         self._shifts: dict[str, int] = {}
-        # The next row's number, and for the script's own counter its first and last values with their rows.
+        # The next row's number, for the script's own counter its first and last values with their rows, and by each
+        # checkpoint's step the first row that it does not hold.
         self.state: dict[str, Any] = dict(earlier)
+        self._restored_row = self._row_after(restored) if restored else None
         # When each row that no checkpoint holds yet was logged, and its number.
         self._unsaved: deque[tuple[float, int]] = deque(maxlen=_MOST_UNSAVED)
-        self._first: tuple[float, int] | None = None
-        self._row_seconds = 0.0
+        self._recent: deque[float] = deque(maxlen=_RECENT_ROWS)
+        self._held = self._restored_row or 0
+        if restored and earlier:
+            self.state["saves"] = self.state.get("saves", {}) | {str(restored.step): self._held}
 
     @property
-    def has_unsaved_rows(self) -> bool:
-        return bool(self._unsaved)
+    def has_logged(self) -> bool:
+        return bool(self._recent)
 
-    def note_save(self, at: float) -> None:
-        """The run's newest checkpoint was written then. A later attempt does the rows after it again."""
-        rows = self._unsaved
-        # A step's row may be logged just after its save.
-        while rows and rows[0][0] < at + self._row_seconds / 2:
-            self.state["saved"] = rows.popleft()[1] + 1
+    def note_saves(self, steps: Sequence[int], time_of: Callable[[int], float]) -> None:
+        """Takes the steps of the run's checkpoints, oldest first. A later attempt does the rows after one again."""
+        rows, known, saves = self._unsaved, self.state.get("saves", {}), {}
+        # The upper quartile, since a validation makes one long gap, and a step may log several rows at once.
+        gaps = sorted(later - sooner for sooner, later in pairwise(self._recent))
+        gap = gaps[(len(gaps) - 1) * 3 // 4] if gaps else 0.0
+        for step in steps:
+            if step != steps[-1] and str(step) in known:
+                saves[str(step)] = known[str(step)]
+                continue
+            # A step's row may be logged just after its save.
+            until = time_of(step) + gap / 2
+            while rows and rows[0][0] < until:
+                self._held = rows.popleft()[1] + 1
+            saves[str(step)] = self._held
+        pace = (self._recent[-1] - self._recent[0]) / max(1, len(gaps))
+        self.state |= {"saves": saves, "logged": [self._recent[-1], pace]}
+
+    def _row_after(self, save: Save) -> int:
+        row: int = self.state.get("next", 0)
+        if str(save.step) in self.state.get("saves", ()):
+            return int(self.state["saves"][str(save.step)])
+        # The supervisor was killed before it saw this save, so the rows' pace must tell.
+        at, pace = self.state.get("logged", (0, 0))
+        is_near = pace and save.time - at < _UNREAD_SECONDS
+        return max(0, row + math.floor((save.time - at) / pace + 0.5)) if is_near else row
 
     def take(self, report: Report) -> None:
         run = self._runs.setdefault(report["run"], _Run(len(self._runs) + 1))
@@ -85,9 +121,8 @@ class WandbRuns:
         run.uncommitted.append(report)
         if run.number == 1:
             self._remember_row(run.step, report["values"])
-            self._unsaved.append(now := (report["time"], run.step))
-            first = self._first = self._first or now
-            self._row_seconds = (now[0] - first[0]) / max(1, now[1] - first[1])
+            self._unsaved.append((report["time"], run.step))
+            self._recent.append(report["time"])
         # Its axis may come with a later part of the row.
         if commit is not False or not run.axes:
             self._commit(run)
@@ -101,7 +136,7 @@ class WandbRuns:
         if key and key in values and self.state["last"][0] > self.state["first"][0]:
             (first, first_row), (last, last_row) = self.state["first"], self.state["last"]
             return max(0, min(row, round(first_row + (values[key] - first) * (last_row - first_row) / (last - first))))
-        return int(self.state.get("saved", row) if self._goes_on else row if run.goes_on else 0)
+        return self._restored_row if self._restored_row is not None else row if run.goes_on else 0
 
     def _remember_row(self, row: int, values: Mapping[str, float]) -> None:
         self.state["next"] = row + 1

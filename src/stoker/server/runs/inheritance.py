@@ -1,12 +1,13 @@
 """What a rerun or a fork takes from its parent's folder. It is linked, so it stays when the parent is removed."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from stoker.launch.submitter import Submitter
 from stoker.runtime.checkpoints import Checkpoint, Checkpoints
 from stoker.runtime.errors import ConflictError
-from stoker.runtime.files import link_or_copy
+from stoker.runtime.files import link_or_copy, read_json, write_json
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.provenance import Lineage
 from stoker.spec.data import DataSpec
@@ -45,8 +46,10 @@ class Inheritance:
             is_from_the_end = (
                 self.checkpoints and self.checkpoints[-1:] == Checkpoints(parent.checkpoints).listed()[-1:]
             )
-            if is_from_the_end and parent.capture_file.exists():
-                shutil.copyfile(parent.capture_file, folder.capture_file)
+            # wandb's rows are known for each checkpoint. A power cut may have left the file empty.
+            with suppress(FileNotFoundError, ValueError):
+                if self.checkpoints and (state := read_json(parent.capture_file)):
+                    write_json(folder.capture_file, state if is_from_the_end else {"wandb": state["wandb"]})
         except FileNotFoundError:
             raise ConflictError(
                 f"Run {parent.id} has just replaced that checkpoint, or was removed. Try again."

@@ -21,7 +21,7 @@ from PIL import Image
 
 from stoker.datasets.families import survey
 from stoker.datasets.importer import import_dataset
-from stoker.hardware.machine import usable_cores
+from stoker.runtime.cores import usable_cores
 from stoker.spec.data import DataSpec
 
 CLASSES = 10

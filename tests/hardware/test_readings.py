@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 import stoker.hardware
-from stoker.hardware.machine import MachineReader, usable_cores
+from stoker.hardware.machine import MachineReader
 from stoker.hardware.metrics import EnergyMeter, flatten
 from stoker.hardware.samples import GpuProcess, GpuReading, GpuSample, in_use_by_others
 from stoker.hardware.tree import SHORTEST_SPAN, TreeReader, TreeSample
+from stoker.runtime.cores import usable_cores
 
 MIB = 2**20
 OURS, THEIRS = 10, 20

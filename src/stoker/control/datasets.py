@@ -31,9 +31,9 @@ _FILE_SUFFIXES = {
 
 
 def add(
-    edit: Edit, spec: DataSpec, content: str, *, name: str | None, source: str, user: str, bounds: object
+    edit: Edit, spec: DataSpec, content: str, family: str, *, name: str | None, source: str, user: str, bounds: object
 ) -> DatasetRow:
-    """`content` is the id that a survey gave. The same content is never imported twice.
+    """`content` is the id that a survey gave, and `family` what it found. The same content is never imported twice.
 
     `source` is where the user has the images, and `bounds` what the import may read.
     """
@@ -52,7 +52,7 @@ def add(
         job = same[0].job
     else:
         previous = next((row.id for row in from_source if row.job is None), None)
-        request = {"data": spec.dump(), "dataset": content, "previous": previous, "bounds": bounds}
+        request = {"data": spec.dump(), "dataset": content, "family": family, "previous": previous, "bounds": bounds}
         job = jobs.add(edit, "import", request, user=user, dataset=previous).id
     place = {"name": name, "version": next_version(edit.session, name), "user": owners.get(name, user)}
     row = DatasetRow(id=content, source=source, added=edit.now, job=job, **place)

@@ -104,7 +104,8 @@ def plan_for_job(folder: RunFolder, start: Start, user: str, checked: RunFolder 
             return replace(plan, environment=own.environment, inherits=own.inherits, secrets=own.secrets)
     job = folder.read_record().spec
     if job["job"] == "import":
-        return plan
+        # Its matrices are small, and each of OpenBLAS's threads would spin on a core that a decoder needs.
+        return replace(plan, environment={"OPENBLAS_NUM_THREADS": "1"})
     # The others run a network, which may be a user's code.
     buckets = ["buckets"] if "s3://" in str(job["request"].get("data")) else []
     secrets = [str(Secrets.of_user(folder.home, user).path)]

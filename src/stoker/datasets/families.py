@@ -35,6 +35,7 @@ class Survey:
     input: Input = "image"
     is_guess: bool = False
     """Whether only the import can confirm the task."""
+    family: str = DEFAULT_FAMILY
 
 
 class Family(Protocol):
@@ -53,17 +54,19 @@ class Family(Protocol):
 
 
 def family_for(spec: DataSpec) -> Family:
-    return _recognised(spec)[0]
+    return family_named(_recognised(spec)[0])
 
 
-def _recognised(spec: DataSpec) -> tuple[Family, bool | Survey]:
-    return next((family, answer) for family in map(_family, _FAMILIES) if (answer := family.recognises(spec)))
+def _recognised(spec: DataSpec) -> tuple[str, bool | Survey]:
+    return next((name, answer) for name in _FAMILIES if (answer := family_named(name).recognises(spec)))
 
 
 def survey(spec: DataSpec) -> Survey:
-    family, answer = _recognised(spec)
+    name, answer = _recognised(spec)
+    family = family_named(name)
     require_suited(dotted({"data": spec.dump()}), family.Dataset.input)
-    return replace(answer if isinstance(answer, Survey) else family.survey(spec), input=family.Dataset.input)
+    found = answer if isinstance(answer, Survey) else family.survey(spec)
+    return replace(found, input=family.Dataset.input, family=name)
 
 
 def family_name(folder: Path) -> str:
@@ -71,10 +74,10 @@ def family_name(folder: Path) -> str:
 
 
 def open_dataset(folder: Path) -> DatasetVersion:
-    return _family(family_name(folder)).Dataset(folder)
+    return family_named(family_name(folder)).Dataset(folder)
 
 
-def _family(name: str) -> Family:
+def family_named(name: str) -> Family:
     if name not in _FAMILIES:
         raise StokerError(f"This version of Stoker does not know {name} datasets. Upgrade it.")
     return cast(Family, import_module(_FAMILIES[name]))

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from stoker.datasets.catalog import Catalog
-from stoker.datasets.names import counted
+from stoker.datasets.names import SPLITS, counted
 
 
 def findings(catalog: Catalog) -> Iterator[str]:
-    for split, by_stratum in catalog.counts().items():
-        if any(by_stratum.values()):
+    present = {split for (split,) in catalog.db.execute("SELECT DISTINCT split FROM images")}
+    for split in SPLITS:
+        if split in present:
             continue
         if catalog.shares[split]:
             yield f"There are too few {catalog.noun}s or groups for a {split} split."
@@ -36,9 +37,10 @@ def findings(catalog: Catalog) -> Iterator[str]:
 
 def overlaps(catalog: Catalog, same: str, different: str, consequence: str) -> Iterator[str]:
     """A sentence on the images that agree in one column of the catalog and differ in another, if there are any."""
+    # Those that agree share a unit, and most images have none.
     count, example = catalog.db.execute(
-        f"""SELECT count(*), min({same}) FROM (SELECT {same} FROM images WHERE {same} IS NOT NULL AND NOT blank
-            GROUP BY {same} HAVING min({different}) != max({different}))"""
+        f"""SELECT count(*), min({same}) FROM (SELECT {same} FROM images WHERE unit AND {same} IS NOT NULL
+            AND NOT blank GROUP BY {same} HAVING min({different}) != max({different}))"""
     ).fetchone()
     if count:
         rows = catalog.db.execute(

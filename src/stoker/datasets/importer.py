@@ -4,19 +4,29 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
-from stoker.datasets.families import Progress, family_for
+from stoker.datasets.families import Family, Progress, family_for
 from stoker.datasets.version import MANIFEST
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full, sync
 from stoker.spec.data import DataSpec
 
 
-def import_dataset(spec: DataSpec, target: Path, *, previous: Path | None, progress: Progress) -> None:
-    """`previous` is an earlier version of the same source. `progress` hears the images done and their total."""
+def import_dataset(
+    spec: DataSpec, target: Path, *, previous: Path | None, progress: Progress, family: Family | None = None
+) -> None:
+    """Import a source.
+
+    Args:
+        spec: The source and the options.
+        target: The version's folder, which appears once it is whole.
+        previous: An earlier version of the same source.
+        progress: Hears the inputs that are done, and their total.
+        family: The source's, if a survey has told it. Otherwise each is loaded and asked.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
-            family_for(spec).build(spec, Path(scratch), previous, progress).rename(target)
+            (family or family_for(spec)).build(spec, Path(scratch), previous, progress).rename(target)
     except (OSError, sqlite3.OperationalError) as error:
         if is_disk_full(error) or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise StokerError(

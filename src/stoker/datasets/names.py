@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 SPLITS = ("train", "val", "test")
 _SPLIT_WORDS = {
@@ -28,6 +29,7 @@ def loosely(name: str) -> str:
     return name.lstrip("0") if name.isdecimal() else name.casefold()
 
 
+@lru_cache(maxsize=1024)
 def split_named(name: str) -> str | None:
     """The split that a name such as `Train`, `valid` or `test_set` stands for."""
     meant = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}

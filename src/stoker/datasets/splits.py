@@ -39,31 +39,32 @@ def shares_for(spec: DataSpec, places: Iterable[Place]) -> dict[str, float]:
 
 def assign_splits(db: sqlite3.Connection, shares: dict[str, float], source: str) -> None:
     """`db` is an import's catalog."""
-    _form_units(db)
+    (has_groups,) = db.execute("SELECT count(grouping) FROM images").fetchone()
+    _form_units(db, has_groups)
     made = [split for split, share in shares.items() if share]
     # Where new images have joined units that used to be apart, the held-out side wins.
     for split in ("train", *made):
         db.execute(
-            "INSERT OR REPLACE INTO dealt SELECT unit, ? FROM members WHERE pinned = ? GROUP BY unit", (split, split)
+            "INSERT OR REPLACE INTO dealt SELECT coalesce(unit, id), pinned FROM images WHERE free AND pinned = ?",
+            (split,),
         )
     dealer = _Dealer(db, shares)
     for split in made:
         dealer.cover(split)
     # Test goes first, so that it stays the same when only val's share changes.
     dealer.fill(made[::-1])
-    db.executescript(
-        """UPDATE images SET split = coalesce(given, 'train');
-           UPDATE images SET split = dealt.split FROM members JOIN dealt USING (unit) WHERE members.id = images.id;"""
+    db.execute(
+        """UPDATE images SET split = coalesce(
+           (SELECT split FROM dealt WHERE free AND dealt.unit = coalesce(images.unit, id)), given, 'train')"""
     )
-    has_groups, has_val = db.execute("SELECT count(grouping), sum(split = 'val') FROM images").fetchone()
-    if "val" in made and has_groups and not has_val:
+    if "val" in made and has_groups and not db.execute("SELECT 1 FROM images WHERE split = 'val'").fetchone():
         raise StokerError(
             f"The groups in {source} cannot be split: setting any aside would leave a class with nothing "
             "to train on. A class needs two groups or more. Choose a finer group, or set val=0 or group=none."
         )
 
 
-def _form_units(db: sqlite3.Connection) -> None:
+def _form_units(db: sqlite3.Connection, has_groups: bool) -> None:
     """A unit is named after a group or a digest. Copies in different groups join those groups into one unit.
 
     Blank images join nothing: every patient's scan may begin with a black slice.
@@ -75,7 +76,7 @@ def _form_units(db: sqlite3.Connection) -> None:
             name = leaders[name]
         return name
 
-    for same in ("digest", "copies"):
+    for same in ("digest", "copies") if has_groups else ("copies",):
         bridges = db.execute(
             f"""SELECT DISTINCT {same}, {_UNIT} FROM images WHERE NOT blank AND {same} IN
                 (SELECT {same} FROM images WHERE {same} IS NOT NULL GROUP BY 1 HAVING min({_UNIT}) != max({_UNIT}))
@@ -90,12 +91,11 @@ def _form_units(db: sqlite3.Connection) -> None:
         f"""CREATE TABLE shared (name PRIMARY KEY, first) WITHOUT ROWID;
             INSERT INTO shared SELECT {name}, min(id) FROM images GROUP BY 1 HAVING count(*) > 1;
             UPDATE images SET unit = first FROM shared WHERE name = {name};
-            CREATE TABLE members (unit, id, stratum, lot, pinned, PRIMARY KEY (unit, id)) WITHOUT ROWID;
-            INSERT INTO members SELECT {name}, id, stratum, lot, pinned FROM images WHERE free ORDER BY 1;
-            CREATE TABLE dealt (unit PRIMARY KEY, split) WITHOUT ROWID;
-            CREATE TABLE units AS
-            SELECT unit, stratum, count(*) AS images, sum(count(*)) OVER whole AS size, min(min(lot)) OVER whole AS lot
-            FROM members GROUP BY unit, stratum WINDOW whole AS (PARTITION BY unit);"""
+            CREATE TABLE dealt (unit INTEGER PRIMARY KEY, split);
+            CREATE TABLE units (unit, name, stratum, images, size, lot);
+            INSERT INTO units SELECT id, {name}, stratum, 1, 1, lot FROM images WHERE free AND unit IS NULL;
+            INSERT INTO units SELECT unit, {name}, stratum, count(*), sum(count(*)) OVER whole, min(min(lot)) OVER whole
+            FROM images WHERE free AND unit IS NOT NULL GROUP BY unit, stratum WINDOW whole AS (PARTITION BY unit);"""
     )
 
 
@@ -134,7 +134,7 @@ class _Dealer:
         for unit, contents in self._undealt("size, lot") if lacking else ():
             if not lacking.isdisjoint(contents) and self._can_spare(contents):
                 self._deal(unit, contents, split)
-                lacking -= contents.keys()
+                lacking -= set(contents)
                 if not lacking:
                     return
 
@@ -163,14 +163,14 @@ class _Dealer:
     def _can_spare(self, contents: Contents) -> bool:
         return all(self._held[stratum].total() + images < self._totals[stratum] for stratum, images in contents.items())
 
-    def _deal(self, unit: str | bytes, contents: Contents, split: str) -> None:
+    def _deal(self, unit: int, contents: Contents, split: str) -> None:
         self._db.execute("INSERT INTO dealt VALUES (?, ?)", (unit, split))
         for stratum, images in contents.items():
             self._held[stratum][split] += images
 
-    def _undealt(self, order: str) -> Iterator[tuple[str | bytes, Contents]]:
+    def _undealt(self, order: str) -> Iterator[tuple[int, Contents]]:
         rows = self._db.execute(
-            f"SELECT unit, stratum, images FROM units WHERE unit NOT IN (SELECT unit FROM dealt) ORDER BY {order}, unit"
+            f"SELECT unit, stratum, images FROM units WHERE unit NOT IN (SELECT unit FROM dealt) ORDER BY {order}, name"
         )
         for unit, parts in groupby(rows, key=lambda row: row[0]):
             yield unit, {stratum: images for _, stratum, images in parts}

@@ -14,6 +14,7 @@ from stoker.datasets.names import SPLITS
 from stoker.runtime.files import sync
 
 _FILE = "units.npz"
+_MEMBER = np.dtype([("id", "i4"), ("unit", "i4"), ("stratum", "i4"), ("side", "i1"), ("matters", "?")])
 _ROW = np.dtype([("unit", "i4"), ("stratum", "i4"), ("turn", "i4"), ("leaked", "?")])
 
 
@@ -29,23 +30,28 @@ class Units(NamedTuple):
     strata: NDArray[np.str_]
 
 
-def write_units(db: sqlite3.Connection, folder: Path) -> None:
-    """`db` is a catalog whose splits are drawn. Each split's inputs must be stored in the order of their ids."""
+def write_units(db: sqlite3.Connection, folder: Path, label: str = "label", lot: str = "lot") -> None:
+    """`db` is a catalog whose splits are drawn. Each split's inputs must be stored in the order of their ids.
+
+    `label` and `lot` are the SQL that gives each input its turn.
+    """
     strata = {name: place for place, (name,) in enumerate(db.execute("SELECT DISTINCT stratum FROM images"))}
     sides = {name: place for place, name in enumerate(SPLITS)}
-    count = db.execute("SELECT max(id) + 1 FROM images").fetchone()[0] or 0
-    rows, side, matters = np.zeros(count, _ROW), np.full(count, -1, np.int8), np.zeros(count, bool)
     in_turn = db.execute(
-        """SELECT id, unit, stratum, split, NOT blank OR grouping IS NOT NULL FROM images
-           ORDER BY stratum, CAST(label AS REAL), label, lot, id"""
+        f"""SELECT id, coalesce(unit, id), stratum, split, (NOT blank OR grouping IS NOT NULL) IS TRUE FROM images
+            ORDER BY stratum, CAST({label} AS REAL), {label}, {lot}, id"""
     )
-    for turn, (image, unit, stratum, split, can_leak) in enumerate(in_turn):
-        rows[image], side[image], matters[image] = (unit or image, strata[stratum], turn, False), sides[split], can_leak
-    first_side = np.full(count, len(SPLITS), np.int8)
-    np.minimum.at(first_side, rows["unit"][matters], side[matters])
-    rows["leaked"] = matters & (first_side[rows["unit"]] < side)
-    rows = rows[np.concatenate([np.flatnonzero(side == place) for place in sides.values()])]
-    save_units(folder, rows, list(strata))
+    members = np.fromiter(
+        ((image, unit, strata[stratum], sides[split], matters) for image, unit, stratum, split, matters in in_turn),
+        _MEMBER,
+    )
+    unit, side, matters = members["unit"], members["side"], members["matters"]
+    first_side = np.full(unit.max(initial=0) + 1, len(SPLITS), np.int8)
+    np.minimum.at(first_side, unit[matters], side[matters])
+    rows = np.empty(len(members), _ROW)
+    rows["unit"], rows["stratum"], rows["turn"] = unit, members["stratum"], np.arange(len(members))
+    rows["leaked"] = matters & (first_side[unit] < side)
+    save_units(folder, rows[np.lexsort((members["id"], side))], list(strata))
 
 
 def save_units(folder: Path, rows: ArrayLike, strata: list[str]) -> None:

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from stoker.datasets.families import Progress
 from stoker.datasets.sources.confinement import confined
 from stoker.runtime.files import write_json
 from stoker.runtime.run import Run
 from stoker.worker.startup import uncollected
+
+if TYPE_CHECKING:
+    from stoker.datasets.families import Progress
 
 # Named, not imported: importing a dataset should not wait for torch to load.
 _JOBS = {

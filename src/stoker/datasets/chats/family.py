@@ -5,9 +5,11 @@ import json
 from collections import Counter, defaultdict
 from itertools import compress
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from stoker.datasets.chats.dataset import ChatDataset
-from stoker.datasets.chats.repeats import asked, digest, identities
+from stoker.datasets.chats.repeats import Digests, digest, identities
+from stoker.datasets.chats.shapes import Chat
 from stoker.datasets.chats.source import Entry, Source, files_of, is_for_generation
 from stoker.datasets.families import Progress, Survey, family_name
 from stoker.datasets.groups import NO_GROUP
@@ -32,6 +34,13 @@ _KEYS |= {"text_column", "label_column"}
 _MOST_HELD_OUT = {"val": 250, "test": 1000}
 
 
+class _Staged(NamedTuple):
+    """A conversation that waits in a file, as a line of JSON."""
+
+    start: int
+    digests: Digests
+
+
 def recognises(spec: DataSpec) -> bool:
     return spec.task == TASK if spec.task or spec.label_column or spec.text_column else is_for_generation(spec)
 
@@ -41,7 +50,7 @@ def survey(spec: DataSpec) -> Survey:
     options = {key: value for key, value in spec.dump().items() if key != "task"}
     if idle := sorted(options.keys() - _KEYS):
         raise StokerError(f"data.{idle[0]}: has no effect, since the task is {TASK}. Remove it.")
-    Source.read(texts := TextFiles(spec), HEAD)
+    Source.read(texts := TextFiles(spec), lambda chat: None, HEAD)
     files = files_of(texts)
     _shares(spec, {split for _, split in files})
     stamps = [(location, split, (file := texts.find(location)) and file.stamp) for location, split in files]
@@ -50,15 +59,26 @@ def survey(spec: DataSpec) -> Survey:
 
 
 def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
-    source = Source.read(TextFiles(spec))
+    (folder := scratch / "version").mkdir()
+    with (scratch / "staging").open("w+b") as staging:
+
+        def stage(chat: Chat) -> _Staged:
+            start = staging.tell()
+            staging.write(f"{json.dumps(chat)}\n".encode())
+            return _Staged(start, Digests.of(chat))
+
+        source = Source.read(TextFiles(spec), stage)
+        _write(folder, spec, source, staging, _splits_before(spec, previous_folder))
+    progress(len(source.entries), len(source.entries))
+    return folder
+
+
+def _write(folder: Path, spec: DataSpec, source: Source[_Staged], staging: BinaryIO, before: dict[bytes, str]) -> None:
     entries, shares = source.entries, _shares(spec, {each.split for each in source.entries})
     keys = _unit_keys(spec, entries)
-    splits = _deal(spec, entries, keys, shares, _splits_before(spec, previous_folder))
+    splits = _deal(spec, entries, keys, shares, before)
     if "train" not in splits:
         raise StokerError(f"No example in {spec.path} is left to train on. Check its training file.")
-    copies = defaultdict(list)
-    for entry in entries:
-        copies[digest(entry.chat)].append(entry.path)
     sizes, trained = Counter(splits), {key for key, split in zip(keys, splits, strict=True) if split == "train"}
     leaked = [split != "train" and key in trained for key, split in zip(keys, splits, strict=True)]
     manifest = {
@@ -71,36 +91,46 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         "counts": {split: {"": sizes[split]} if sizes[split] else {} for split in SPLITS},
         "notes": source.notes + _leak_notes(Counter(compress(splits, leaked))),
     }
-    rows = (
-        Row(split, entry.path, "", "", json.dumps(entry.chat), key)
-        for entry, split, key in zip(entries, splits, keys, strict=True)
-    )
-    write_version(
-        folder := scratch / "version", manifest, rows, source.skipped, [each for each in copies.values() if each[1:]]
-    )
+    _write_units(folder, keys, splits, leaked)
+
+    def content(chat: _Staged) -> str:
+        staging.seek(chat.start)
+        return staging.readline()[:-1].decode()
+
+    rows = (Row(split, entry.path, "", "", content(entry.chat)) for entry, split in zip(entries, splits, strict=True))
+    write_version(folder, manifest, rows, source.skipped, _repeats(entries))
+
+
+def _write_units(folder: Path, keys: list[bytes], splits: list[str], leaked: list[bool]) -> None:
     numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
-    in_order = sorted(range(len(entries)), key=lambda place: SPLITS.index(splits[place]))
+    in_order = sorted(range(len(keys)), key=lambda place: SPLITS.index(splits[place]))
     save_units(folder, [(numbers[keys[place]], 0, numbers[keys[place]], leaked[place]) for place in in_order], [""])
-    progress(len(entries), len(entries))
-    return folder
+
+
+def _repeats(entries: list[Entry[_Staged]]) -> list[list[str]]:
+    counts, copies = Counter(entry.chat.digests.whole for entry in entries), defaultdict(list)
+    for entry in entries:
+        if counts[whole := entry.chat.digests.whole] > 1:
+            copies[whole].append(entry.path)
+    return list(copies.values())
 
 
 def _shares(spec: DataSpec, given: set[str | None]) -> dict[str, float]:
     return shares_for(spec, [Place(split, "") for split in given])
 
 
-def _unit_keys(spec: DataSpec, entries: list[Entry]) -> list[bytes]:
+def _unit_keys(spec: DataSpec, entries: list[Entry[_Staged]]) -> list[bytes]:
     """The same for entries that belong on one side: those of a group, or else all that ask the same."""
     if spec.group in (None, NO_GROUP):
-        keys = identities([entry.chat for entry in entries])
+        keys = identities([entry.chat.digests for entry in entries])
     else:
-        keys = [digest(entry.group or asked(entry.chat)) for entry in entries]
+        keys = [digest(entry.group) if entry.group else entry.chat.digests.asked for entry in entries]
     # The seed decides the order in which they are dealt.
     return [digest([spec.seed or 0, key.hex()]) for key in keys]
 
 
 def _deal(
-    spec: DataSpec, entries: list[Entry], keys: list[bytes], shares: dict[str, float], before: dict[bytes, str]
+    spec: DataSpec, entries: list[Entry[_Staged]], keys: list[bytes], shares: dict[str, float], before: dict[bytes, str]
 ) -> list[str]:
     """Each entry's split. A unit stays where it was `before`."""
     splits = [entry.split or "train" for entry in entries]
@@ -115,7 +145,7 @@ def _deal(
     spare = len(free)
 
     earlier = {
-        key: max(before.get(digest(entries[place].chat), "") for place in places)
+        key: max(before.get(entries[place].chat.digests.whole, "") for place in places)
         for key, places in (units.items() if before else ())
     }
     for key in sorted(units, key=lambda key: (not earlier.get(key), key)):

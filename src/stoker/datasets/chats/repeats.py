@@ -4,27 +4,37 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from stoker.datasets.chats.shapes import Chat
 
+_as_json = json.JSONEncoder(sort_keys=True).encode
 
-def identities(chats: Sequence[Chat]) -> list[bytes]:
+
+class Digests(NamedTuple):
+    asked: bytes
+    """Of all but the last answer, whatever its case and spacing."""
+    whole: bytes
+
+    @classmethod
+    def of(cls, chat: Chat) -> "Digests":
+        turns = chat["messages"][:-1] or chat["messages"]
+        return cls(digest([" ".join(each["content"].casefold().split()) for each in turns]), digest(chat))
+
+
+def identities(chats: Sequence[Digests]) -> list[bytes]:
     """The same for all that ask the same. Where most do, as for a poem, it is the answers that tell them apart."""
-    keys = [digest(asked(chat)) for chat in chats]
-    return [digest(chat) for chat in chats] if 2 * max(Counter(keys).values()) > len(keys) else keys
+    keys = [each.asked for each in chats]
+    return [each.whole for each in chats] if 2 * max(Counter(keys).values()) > len(keys) else keys
 
 
 def repeated(chats: Sequence[Chat], known: Iterable[Chat]) -> set[int]:
     """The places of those among `chats` that are also `known`."""
-    keys = identities([*chats, *known])
+    keys = identities(list(map(Digests.of, chain(chats, known))))
     seen = set(keys[len(chats) :])
     return {place for place in range(len(chats)) if keys[place] in seen}
 
 
-def asked(chat: Chat) -> list[str]:
-    """All but the last answer, whatever its case and spacing."""
-    return [" ".join(each["content"].casefold().split()) for each in chat["messages"][:-1] or chat["messages"]]
-
-
 def digest(value: object) -> bytes:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).digest()
+    return hashlib.blake2b(_as_json(value).encode(), digest_size=12).digest()

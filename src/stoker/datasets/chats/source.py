@@ -3,11 +3,11 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from stoker.datasets.chats.shapes import (
     EXPECTED,
@@ -32,12 +32,13 @@ from stoker.spec.data import DataSpec
 _FEW_DOCUMENTS, _PASSAGE = 20, 2000
 _LEAST_WORDS_A_LINE = 5
 _FORMS = {"chat": "a conversation", "completion": "a prompt and completion", "text": "plain text"}
+Kept = TypeVar("Kept")
 
 
-class Entry(NamedTuple):
+class Entry(NamedTuple, Generic[Kept]):
     path: str
     split: str | None
-    chat: Chat
+    chat: Kept
     group: str | None
 
 
@@ -73,25 +74,26 @@ def _is_prose(lines: list[str]) -> bool:
 
 
 @dataclass
-class Source:
+class Source(Generic[Kept]):
     """All of it, read. Rows that cannot be learnt from are `skipped`, each with its path and the reason."""
 
     form: Form = "chat"
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[Entry[Kept]] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # Those that hold the prompt, where the spec names them.
     columns: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, texts: TextFiles, most_rows: int | None = None) -> "Source":
+    def read(cls, texts: TextFiles, keep: Callable[[Chat], Kept], most_rows: int | None = None) -> "Source[Kept]":
+        """`keep` gives what stays in memory of each conversation."""
         spec = texts.spec
         if not (files := files_of(texts)):
             raise StokerError(
                 f"There is nothing to generate from in {spec.path}. Give a JSONL file or a table with {EXPECTED}; "
                 "a folder with train.jsonl and test.jsonl; or .txt files."
             )
-        source, read = cls(), list[tuple[Form, Entry]]()
+        source, read = cls(), list[tuple[Form, Entry[Kept]]]()
         top = spec.path if files[0][0] != spec.path else posixpath.dirname(spec.path)
         for location, split in files[:most_rows]:
             sheet = texts.sheet(location, HEADINGS)
@@ -99,15 +101,18 @@ class Source:
             source.columns = prompt if answer else []
             is_cut, group = len(files) < _FEW_DOCUMENTS, None if spec.group == NO_GROUP else spec.group
             rows = _passages(sheet, is_cut) if is_document(location) and not prompt else sheet.objects()
+            name = shown(location.removeprefix(top.rstrip("/") + "/"))
             for line, row in islice(rows, most_rows):
-                path = f"{shown(location.removeprefix(top.rstrip('/') + '/'))}:{line}"
+                path = f"{name}:{line}"
                 if group and group not in row:
                     raise StokerError(f"group: {path} has no column {group!r}, only {some(list(row))}.")
                 try:
                     form, chat = read_row(from_columns(row, prompt, answer) if prompt else row)
-                    read.append((form, Entry(path, split or _split_of(row), chat, str(row[group]) if group else None)))
                 except Unusable as reason:
                     source.skipped.append((path, str(reason)))
+                    continue
+                whose = str(row[group]) if group else None
+                read.append((form, Entry(path, split or _split_of(row), keep(chat), whose)))
             source.notes += sheet.notes
         if not read:
             why = "{} cannot be used: {}".format(*source.skipped[0]) if source.skipped else "It is empty"

@@ -16,7 +16,6 @@ from stoker.datasets.dense.shapes import MALFORMED, class_name
 from stoker.datasets.sources.sheets import plain
 from stoker.datasets.sources.stores import store_for
 from stoker.runtime.errors import NotFoundError, StokerError
-from stoker.spec.text import parse_spec_text
 
 _NAMED = re.compile(
     r"_?(obj|meta|id2label|legend|palette|colou?r_?map|categories|notes"
@@ -57,7 +56,7 @@ def yolo_settings(inventory: Inventory) -> tuple[str, dict[str, Any]]:
     for row in inventory.rows(f"suffix IN ('.yaml', '.yml') AND size < {_LARGEST} {order}", inventory.named):
         file = inventory.label_file(row)
         if re.search(r"(?m)^\W*(names|nc)\W*:", file.head):
-            return row.path, parse_spec_text(file.text(), row.path)
+            return row.path, _yaml(file)
     return "", {}
 
 
@@ -102,13 +101,20 @@ def parse_colour(value: Any) -> int | None:
         return None
 
 
+def _yaml(file: LabelFile) -> dict[str, Any]:
+    # Slow to load, and few sources have such a file.
+    from stoker.spec.text import parse_spec_text
+
+    return parse_spec_text(file.text(), file.path)
+
+
 def _entries(file: LabelFile) -> list[Entry]:
     name = file.path.lower()
     try:
         if name.endswith(".json"):
             entries = list(_from_data(json.loads(file.text())))
         elif name.endswith((".yaml", ".yml")):
-            entries = list(_from_data(parse_spec_text(file.text(), file.path)))
+            entries = list(_from_data(_yaml(file)))
         elif name.endswith((".csv", ".tsv", ".xlsx")):
             entries = list(_from_table([cells for _, cells in file.sheet.records()]))
         else:

@@ -25,7 +25,7 @@ from stoker.datasets.families import Progress
 from stoker.datasets.images.pictures import NeedsAction, UnreadableImage, ask_for_channels
 from stoker.datasets.images.scales import choose_scales
 from stoker.datasets.images.workers import decode_batches
-from stoker.hardware.machine import usable_cores
+from stoker.runtime.cores import usable_cores
 from stoker.runtime.errors import StokerError
 from stoker.spec.dense import DenseKeys
 

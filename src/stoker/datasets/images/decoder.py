@@ -20,7 +20,7 @@ from stoker.datasets.images.squares import choose_resize, choose_size
 from stoker.datasets.images.workers import Batch, Decoded, decode_batches, decode_square
 from stoker.datasets.previous import Previous
 from stoker.datasets.sources.entries import Source
-from stoker.hardware.machine import usable_cores
+from stoker.runtime.cores import usable_cores
 from stoker.runtime.errors import StokerError
 from stoker.spec.data import Resize
 

@@ -94,9 +94,10 @@ class Sheet:
     def rows(self) -> Iterator[Record]:
         """Those under the header, each as wide as it. Blank rows and repeats of the header are passed over."""
         start, header = self._header
-        for line, cells in self.records():
+        for record in self.records():
+            line, cells = record
             if line > start and cells != header:
-                yield Record(line, self.fitted(line, cells, len(header)))
+                yield record if len(cells) == len(header) else Record(line, self.fitted(line, cells, len(header)))
 
     def fitted(self, line: int, cells: list[str], width: int) -> list[str]:
         """A row with `width` cells. A longer one is refused."""
@@ -113,7 +114,8 @@ class Sheet:
             rows = chain([(0, keys)], ((line, map(each.get, keys)) for line, each in self.objects()))
         else:
             rows = self.split(self.lines(), self.delimiter) if self.is_delimited else enumerate(self._worksheet, 1)
-        return (Record(line, cells) for line, values in rows if any(cells := list(map(_as_text, values))))
+        as_text = str.strip if self.is_delimited else _as_text
+        return (Record(line, cells) for line, values in rows if any(cells := list(map(as_text, values))))
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each row by its headings, with its line. JSON and Parquet keep their types, and other cells are text."""
@@ -140,16 +142,16 @@ class Sheet:
             except UnicodeError:
                 raise StokerError(f"{self.location} is not {self.encoding} text. Save it as UTF-8.") from None
 
-    def split(self, lines: Iterator[tuple[int, str]], delimiter: str | None) -> Iterator[Record]:
+    def split(self, lines: Iterator[tuple[int, str]], delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
         """Lines as cells. With no delimiter there is one column."""
         for number, line in lines:
             if '"' not in line or (delimiter in ("\t", None) and not self._is_quoted):
-                yield Record(number, line.split(delimiter or "\0"))
+                yield number, line.split(delimiter or "\0")
                 continue
             # A quoted cell may run on over the next lines, which the reader then takes for itself.
             record = chain([line.rstrip(" \n") + "\n"], (text for _, text in lines))
             try:
-                yield Record(number, next(_reader(record, delimiter or "\0", strict=True)))
+                yield number, next(_reader(record, delimiter or "\0", strict=True))
             except csv.Error as error:
                 raise bad_line(self.location, number, f"a quoted cell is not closed properly ({error}).") from None
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
 from itertools import groupby
@@ -21,7 +22,8 @@ from stoker.datasets.text.files import TextFiles
 from stoker.datasets.text.labelled import LabelledTexts
 from stoker.datasets.text.recognition import recognises as recognises
 from stoker.datasets.text.source import digest, holds_documents, open_texts
-from stoker.datasets.text.store import Row, write_version
+from stoker.datasets.text.store import write_version
+from stoker.datasets.units import write_units
 from stoker.datasets.version import DATASET_FORMAT, INDEX
 from stoker.spec.data import DataSpec
 
@@ -69,7 +71,7 @@ def _surveyed(spec: DataSpec) -> Survey:
 
 
 def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress: Progress) -> Path:
-    source = open_texts(spec)
+    source = open_texts(spec, is_stamped=True)
     with closing(Catalog(scratch / "catalog.sqlite", spec)) as catalog:
         # Drawn from the text and not from its line, so that a table splits alike in any order and format.
         catalog.fill(source, lots_from="stamp")
@@ -79,15 +81,16 @@ def build(spec: DataSpec, scratch: Path, previous_folder: Path | None, progress:
         _pin(catalog, previous_folder)
         catalog.labels.before_decoding(catalog)
         catalog.labels.after_decoding(catalog)
+        _close_gaps(catalog)
         assign_splits(catalog.db, catalog.shares, spec.path)
         notes = [*catalog.notes, *catalog.labels.conclude(catalog), *findings(catalog)]
         skipped = catalog.db.execute("SELECT path, reason FROM skipped").fetchall()
         manifest = {"family": FAMILY, "options": spec.dump(), "shares": catalog.shares, **catalog.labels.target.dump()}
         manifest |= {"text_columns": source.text_columns, "counts": catalog.counts(), "notes": notes}
-        rows = catalog.db.execute(
-            "SELECT split, path, stratum, label, CAST(location AS TEXT), unit FROM images ORDER BY id"
-        )
-        write_version(folder := scratch / "version", manifest, map(Row._make, rows), skipped, _repeats(catalog))
+        (folder := scratch / "version").mkdir()
+        _write_units(catalog, folder)
+        rows = catalog.db.execute("SELECT split, path, stratum, label, CAST(location AS TEXT) FROM images ORDER BY id")
+        write_version(folder, manifest, rows, skipped, _repeats(catalog))
     return folder
 
 
@@ -106,9 +109,22 @@ def _pin(catalog: Catalog, folder: Path | None) -> None:
     catalog.db.execute("UPDATE images SET pinned = (SELECT split FROM former WHERE digest = images.digest)")
 
 
-def _repeats(catalog: Catalog) -> list[list[str]]:
+def _close_gaps(catalog: Catalog) -> None:
+    """Those that were left out have no row in the version, and a unit is known by its first row."""
+    if catalog.db.execute("SELECT max(id) > count(*) FROM images").fetchone()[0]:
+        ids = [image for (image,) in catalog.db.execute("SELECT id FROM images ORDER BY id")]
+        catalog.db.executemany("UPDATE images SET id = ? WHERE id = ?", enumerate(ids, 1))
+
+
+def _write_units(catalog: Catalog, folder: Path) -> None:
+    start = f"[{catalog.spec.seed or 0}, ".encode()
+    catalog.db.create_function("lot_of", 1, lambda content: hashlib.sha256(start + content + b"]").digest()[:8])
+    write_units(catalog.db, folder, "substr(label, 1, 100)", "lot_of(location)")
+
+
+def _repeats(catalog: Catalog) -> Iterator[list[str]]:
     rows = catalog.db.execute(
-        """SELECT min(id) OVER (PARTITION BY digest) AS first, path FROM images
-           WHERE digest IN (SELECT digest FROM images GROUP BY digest HAVING count(*) > 1) ORDER BY first, id"""
+        """SELECT min(id) OVER (PARTITION BY digest) AS first, path FROM images WHERE unit AND digest IN
+           (SELECT digest FROM images WHERE unit GROUP BY digest HAVING count(*) > 1) ORDER BY first, id"""
     )
-    return [[path for _, path in copies] for _, copies in groupby(rows, key=lambda row: row[0])]
+    return ([path for _, path in copies] for _, copies in groupby(rows, key=lambda row: row[0]))

@@ -27,15 +27,15 @@ _NO_CLASS = re.compile(r"unsup(ervised)?|unlabell?ed", re.IGNORECASE)
 
 def digest(texts: Sequence[str]) -> str:
     """The same for texts that differ only in case and spacing."""
-    plain = "\0".join(" ".join(unicodedata.normalize("NFKC", text).casefold().split()) for text in texts)
+    plain = "\0".join([" ".join(unicodedata.normalize("NFKC", text).casefold().split()) for text in texts])
     return hashlib.blake2b(plain.encode(errors="replace"), digest_size=16).hexdigest()
 
 
-def _entry(path: str, texts: list[str], shelf: Shelf, group: str | None = None) -> Entry:
+def _entry(path: str, texts: list[str], shelf: Shelf, group: str | None, is_stamped: bool) -> Entry:
     """A text has no other place to be fetched from, so its location is itself, as JSON."""
     # JSON can hold half of a surrogate pair, which nothing can show.
     texts = [text.encode(errors="replace").decode() for text in texts]
-    file = File(path, json.dumps(texts), sum(map(len, texts)), digest(texts))
+    file = File(path, json.dumps(texts), sum(map(len, texts)), digest(texts) if is_stamped else "")
     return Entry(file, shelf, group, None if all(texts) else "the text is empty")
 
 
@@ -44,10 +44,10 @@ class Tables:
 
     noun = "text"
 
-    def __init__(self, files: TextFiles, texts: Sequence[str], labels: Sequence[str]) -> None:
+    def __init__(self, files: TextFiles, texts: Sequence[str], labels: Sequence[str], is_stamped: bool) -> None:
         """`texts` and `labels` name columns, for a table that has them all and unless the spec names others."""
         self._spec = spec = files.spec
-        self._files, self._labels = files, labels
+        self._files, self._labels, self._is_stamped = files, labels, is_stamped
         self.text_columns = list(texts)
         self.notes: list[str] = []
         self.columns: list[str] | None = None
@@ -101,9 +101,9 @@ class Tables:
             raise StokerError(f"{table.location} lacks some of the columns {wanted}. Add them.")
         inside = table.location.removeprefix(f"{self._spec.path}/")
         name = posixpath.basename(inside) if inside == table.location else inside
-        for row in table.rows(texts, columns):
-            self.first_use.setdefault(row.label, (table.location, row.line))
-            yield _entry(f"{name}:{row.line}", row.texts, (row.split or split or "", row.label), row.group)
+        for line, cells, label, own, group in table.rows(texts, columns):
+            self.first_use.setdefault(label, (table.location, line))
+            yield _entry(f"{name}:{line}", cells, (own or split or "", label), group, self._is_stamped)
         self.notes += table.sheet.notes
 
 
@@ -112,12 +112,12 @@ class Documents(Tree):
 
     noun = "text"
 
-    def __init__(self, files: TextFiles) -> None:
+    def __init__(self, files: TextFiles, is_stamped: bool) -> None:
         spec = files.spec
         if key := next((key for key in _TABLE_KEYS if getattr(spec, key)), None):
             raise StokerError(f"{key} applies only to tables, and {spec.path} holds folders of .txt files.")
         super().__init__(store_for(spec.path), spec.path)
-        self._texts = files
+        self._texts, self._is_stamped = files, is_stamped
         self.text_columns: list[str] = []
         self.named_classes = set()
 
@@ -129,7 +129,7 @@ class Documents(Tree):
                 unsorted["/".join(shelf)] += 1
                 continue
             try:
-                yield _entry(file.path, [whole_text(sheet)], shelf)
+                yield _entry(file.path, [whole_text(sheet)], shelf, None, self._is_stamped)
             except StokerError as error:
                 yield Entry(file, shelf, problem=str(error).replace(file.location, "it"))
             guessed += sheet.notes
@@ -156,13 +156,15 @@ def text_files(spec: DataSpec) -> list[str]:
     return [*filter(is_document, listed), *([location for location, _ in files.tables()] or listed)]
 
 
-def open_texts(spec: DataSpec, texts: Sequence[str] = (), labels: Sequence[str] = ()) -> Tables | Documents:
-    """`texts` and `labels` are the columns that a trained model knows."""
+def open_texts(
+    spec: DataSpec, texts: Sequence[str] = (), labels: Sequence[str] = (), *, is_stamped: bool = False
+) -> Tables | Documents:
+    """`texts` and `labels` are the columns that a trained model knows. If `is_stamped`, each text has its digest."""
     files = TextFiles(spec)
     if holds_documents(contents := files.contents):
-        return Documents(files)
+        return Documents(files, is_stamped)
     if files.tables():
-        return Tables(files, texts, labels)
+        return Tables(files, texts, labels, is_stamped)
     if contents.tables:
         raise StokerError(
             f"{spec.path} holds {some(file.path for file in contents.tables)}. Give the one that is meant, or name "

@@ -1,10 +1,9 @@
 """A version of a dataset of texts. Its index holds the texts themselves, as they were read."""
 
-import hashlib
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import count
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 
 from stoker.api.datasets import TextExample, TextPage, TextPart
 from stoker.datasets.sources.cells import BETWEEN_COLUMNS
-from stoker.datasets.units import write_units
 from stoker.datasets.version import DATASET_FORMAT, INDEX, MANIFEST, DatasetVersion, index_uri, query
 from stoker.runtime.files import sync, write_json
 from stoker.runtime.folds import fold_id
@@ -39,8 +37,6 @@ class Row(NamedTuple):
     label: str
     content: str
     """As JSON."""
-    unit: Hashable = None
-    """The same for rows that belong on one side of a split. None for one that stands alone."""
 
 
 def write_version(
@@ -50,29 +46,13 @@ def write_version(
     skipped: Iterable[tuple[str, str]] = (),
     duplicates: Iterable[Sequence[str]] = (),
 ) -> None:
-    """`skipped` holds paths and reasons, and `duplicates` lists of paths."""
-    members: list[tuple[Any, ...]] = []
-    firsts: dict[Hashable, int] = {}
-    seed = manifest["options"].get("seed") or 0
-
-    def numbered() -> Iterator[tuple[Any, ...]]:
-        for split, path, stratum, label, content, unit in rows:
-            number = len(members) + 1
-            first = number if unit is None else firsts.setdefault(unit, number)
-            lot = hashlib.sha256(f"[{seed}, {content}]".encode()).digest()[:8]
-            members.append((number, first, stratum, split, label[:100], lot))
-            yield split, path, stratum, label, content
-
-    folder.mkdir(exist_ok=True)
+    """Completes a folder that has its units. `skipped` holds paths and reasons, and `duplicates` lists of paths."""
     with closing(sqlite3.connect(folder / INDEX)) as index:
         index.executescript(_SCHEMA)
-        index.executemany("INSERT INTO texts VALUES (?, ?, ?, ?, ?)", numbered())
+        index.executemany("INSERT INTO texts VALUES (?, ?, ?, ?, ?)", rows)
         index.executemany("INSERT INTO skipped VALUES (?, ?)", skipped)
         copies = ((first, path) for first, paths in enumerate(duplicates) for path in paths)
         index.executemany("INSERT INTO duplicates VALUES (?, ?)", copies)
-        index.execute("CREATE TEMP TABLE images (id, unit, stratum, split, label, lot, blank, grouping)")
-        index.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?, ?, false, NULL)", members)
-        write_units(index, folder)
         index.commit()
     sync(folder / INDEX)
     write_json(folder / MANIFEST, {"format": DATASET_FORMAT, **manifest})

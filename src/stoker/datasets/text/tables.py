@@ -9,7 +9,7 @@ from stoker.datasets.groups import group_column
 from stoker.datasets.names import some, split_named
 from stoker.datasets.sources.cells import BETWEEN_COLUMNS, tidy
 from stoker.datasets.sources.columns import LABEL_NAMES, Columns, choose_columns
-from stoker.datasets.sources.sheets import HEAD, Record, bad_line, plain
+from stoker.datasets.sources.sheets import HEAD, bad_line, plain
 from stoker.datasets.sources.walk import is_image
 from stoker.datasets.text.columns import HEADINGS, named_columns, text_columns, words_in, wordy
 from stoker.datasets.text.files import TextFiles
@@ -117,14 +117,12 @@ class TextTable:
 
     def rows(self, texts: list[int], columns: Columns) -> Iterator[Row]:
         first = islice((each for each in self.sheet.records() if each.cells == self.sheet.header), self._is_headless)
-        record: Record
-        for record in chain(first, self.sheet.rows()):
-            line, cells = record
+        for line, cells in chain(first, self.sheet.rows()):
             split = None
             if columns.split is not None and not (split := split_named(cells[columns.split])):
                 problem = f"expected the split train, val or test, but found {cells[columns.split]!r:.80}."
                 raise bad_line(self.location, line, problem)
-            label = BETWEEN_COLUMNS.join(tidy(cells[at]) for at in columns.labels)
+            label = BETWEEN_COLUMNS.join([tidy(cells[at]) for at in columns.labels])
             group = None if columns.group is None else cells[columns.group] or None
             yield Row(line, [cells[at] for at in texts], label, split, group)
 

@@ -62,7 +62,7 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         split = choose_split(split, [each for each, size in dataset.sizes.items() if size], "example")
         chats, paths, leaked = list(dataset.contents(split)), dataset.paths(split), set(dataset.leaked(split))
     else:
-        source = Source.read(TextFiles(DataSpec.parse(request["data"])))
+        source = Source.read(TextFiles(DataSpec.parse(request["data"])), lambda chat: chat)
         split = choose_split(split, {"all", *(entry.split or "all" for entry in source.entries)}, "example")
         entries = [entry for entry in source.entries if split in (entry.split, "all")]
         chats, paths = [entry.chat for entry in entries], [entry.path for entry in entries]

@@ -52,8 +52,8 @@ class Source:
             source = upload.origin(self.spec.path) if upload else self.spec.path
             user, bounds = self.person.name, self.person.bounds(edit.home)
             spec = self.spec.model_copy(update={"task": None if self.found.is_guess else self.found.task})
-            content = _content(edit.home, self.found)
-            return datasets.add(edit, spec, content, name=name, source=source, user=user, bounds=bounds)
+            content, family = _content(edit.home, self.found), self.found.family
+            return datasets.add(edit, spec, content, family, name=name, source=source, user=user, bounds=bounds)
         row = find_dataset(edit.session, self.spec.path)
         is_same_task = self.spec.task in (None, self._task(edit, row))
         if options := sorted(self.spec.dump().keys() - {"path", "task" if is_same_task else ""}):

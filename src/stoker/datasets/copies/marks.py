@@ -59,14 +59,16 @@ def mark_copies(
 
 def _release_look_alikes(catalog: Catalog) -> None:
     """As from a camera that never moves: what sets such images apart may be too faint to find, and yet be learnt."""
-    crowded = catalog.db.execute(
-        """SELECT copies, count(*), min(path) FROM images
-           JOIN (SELECT stratum, count(*) AS total FROM images GROUP BY stratum) USING (stratum)
-           WHERE copies IS NOT NULL GROUP BY copies, stratum HAVING count(DISTINCT digest) >= max(?, ? * total)""",
-        (_MANY, _MOST_OF_A_STRATUM),
-    ).fetchall()
-    catalog.db.executemany("UPDATE images SET copies = NULL WHERE copies = ?", ((first,) for first, _, _ in crowded))
+    db = catalog.db
+    totals = dict(db.execute("SELECT stratum, count(*) FROM images GROUP BY stratum"))
+    sets = db.execute(
+        """SELECT copies, count(*), min(path), stratum, count(DISTINCT digest) FROM images
+           WHERE copies IS NOT NULL GROUP BY copies, stratum"""
+    )
+    crowded = [row for *row, stratum, distinct in sets if distinct >= max(_MANY, _MOST_OF_A_STRATUM * totals[stratum])]
     if crowded:
+        firsts = str([first for first, _, _ in crowded])
+        db.execute("UPDATE images SET copies = NULL WHERE copies IN (SELECT value FROM json_each(?))", (firsts,))
         catalog.notes.append(
             f"{sum(count for _, count, _ in crowded):,} images, such as '{crowded[0][2]}', are all but the same as "
             "most others with their label. Keeping them together would leave nothing to test on, so they are split "

@@ -7,15 +7,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 from stoker.datasets.dense import words
 from stoker.datasets.dense.boxes import CROWD, DONT_CARE, PLAIN
-from stoker.datasets.dense.class_files import find_class_file, namesakes, yolo_settings
+from stoker.datasets.dense.class_files import ClassFile, find_class_file, namesakes, yolo_settings
 from stoker.datasets.dense.formats import labelme, yolo
 from stoker.datasets.dense.formats.base import Format, LabelFile
 from stoker.datasets.dense.given_splits import give_splits
-from stoker.datasets.dense.inventory import Inventory, Row, shared_start
+from stoker.datasets.dense.inventory import Inventory, Row
 from stoker.datasets.dense.mask_pairs import MASK_PAIRS, keep_one_kind, layer_of
 from stoker.datasets.dense.pairing import find_named
 from stoker.datasets.dense.recognition import DAMAGED, Reading, matches, pairs_table
@@ -112,7 +112,7 @@ class Collection:
         """An image's, and the size that its label file records."""
         mine = "image = (SELECT id FROM files WHERE path = ?)"
         rows = self.db.execute(f"SELECT pickled FROM shapes WHERE {mine} ORDER BY rowid", (path,))
-        shapes: list[Shape] = [shape for (pickled,) in rows for shape in pickle.loads(pickled)]
+        shapes = [Shape._make(shape) for (pickled,) in rows for shape in pickle.loads(pickled)]
         size = self.db.execute(f"SELECT width, height FROM labelled WHERE {mine} AND width", (path,)).fetchone()
         return [shape._replace(flag=PLAIN) for shape in shapes] if self._flags == {CROWD} else shapes, size
 
@@ -188,9 +188,16 @@ class Collection:
 
     def _names_in(self, folder: str) -> dict[int, str]:
         """What class numbers stand for, by the nearest file that says."""
-        parts = folder.split("/")
-        nearest = max(self._class_files, key=lambda each: shared_start(parts, each.path.split("/")), default=None)
+        parts = tuple(folder.split("/"))
+        above = (self._class_file_in.get(parts[:depth]) for depth in range(len(parts), -1, -1))
+        nearest = next(filter(None, above), None)
         return nearest.by_number() if nearest else self.numbers
+
+    @cached_property
+    def _class_file_in(self) -> dict[tuple[str, ...], ClassFile]:
+        """For each folder, the first that lies in it at any depth."""
+        paths = ((tuple(file.path.split("/")), file) for file in reversed(self._class_files))
+        return {parts[:depth]: file for parts, file in paths for depth in range(len(parts))}
 
     def _damaged(self, row: Row, image: int | None, reason: str) -> None:
         if image:
@@ -257,7 +264,8 @@ class Collection:
         for problem, detail in annotation.problems:
             self.odd(path, problem, f"{row.path}, {detail}")
         if annotation.shapes:
-            db.execute("INSERT INTO shapes VALUES (?, ?)", (image, pickle.dumps(annotation.shapes)))
+            # Plain tuples, since naming their class takes longer than all else.
+            db.execute("INSERT INTO shapes VALUES (?, ?)", (image, pickle.dumps(list(map(tuple, annotation.shapes)))))
             self.used.update(shape.label for shape in annotation.shapes if shape.flag != DONT_CARE)
             self._flags.update(shape.flag for shape in annotation.shapes)
             self.has_outlines |= any(shape.polygons or shape.runs for shape in annotation.shapes)

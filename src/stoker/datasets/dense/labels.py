@@ -43,12 +43,13 @@ class DenseTarget(Target):
         return {"task": self.task, "classes": self.names, **reading}
 
     def encode(self, labels: list[str]) -> NDArray[np.int64]:
-        if unknown := [label for label in labels if label not in self.names]:
+        places = {name: place for place, name in reversed(list(enumerate(self.names)))}
+        if unknown := [label for label in labels if label not in places]:
             raise StokerError(
                 f"The model does not know {some(unknown)}.{did_you_mean(unknown[0], self.names)} It knows "
                 f"{some(self.names)}. Rename those labels, or leave them out with ignore=[NAME]."
             )
-        return np.array([self.names.index(label) for label in labels], np.int64)
+        return np.array([places[label] for label in labels], np.int64)
 
     def caption(self, encoded: Any) -> str:
         """The classes that an image's boxes or mask have."""

@@ -98,21 +98,24 @@ def strips(height: int, width: int) -> Iterator[slice]:
 def runs_of(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The value and the length of each run. A mask has far fewer runs than pixels."""
     flat = values.ravel()
-    starts = np.concatenate([np.zeros(min(1, flat.size), np.intp), np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    return flat[starts], np.diff(starts, append=flat.size)
+    is_bound = np.ones(flat.size + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=is_bound[1:-1])
+    (bounds,) = is_bound.nonzero()
+    return flat[bounds[:-1]], bounds[1:] - bounds[:-1]
 
 
 def census(mask: RawMask) -> Census:
     height, width = mask.values.shape
     parts = []
     for rows in strips(height, width):
-        around = np.pad(mask.values[rows], 1, "edge")
-        middle = around[1:-1, 1:-1]
-        is_inner = (middle == around[:-2, 1:-1]) & (middle == around[2:, 1:-1])
-        is_inner &= (middle == around[1:-1, :-2]) & (middle == around[1:-1, 2:])
-        for kind, chosen in enumerate((middle, middle[is_inner])):
-            values, lengths = runs_of(chosen)
-            parts.append(_totals(values, lengths * (1 - kind), lengths * kind))
+        strip = mask.values[rows]
+        is_inner = np.ones(strip.shape, bool)
+        for own, flags in ((strip, is_inner), (strip.T, is_inner.T)):
+            is_like_next = own[:-1] == own[1:]
+            flags[:-1] &= is_like_next
+            flags[1:] &= is_like_next
+        values, lengths = runs_of(strip)
+        parts.append(_totals(values, lengths, np.add.reduceat(is_inner.ravel(), lengths.cumsum() - lengths)))
     values, pixels, inner = _totals(*map(np.concatenate, zip(*parts, strict=True)))
     kept = np.sort(np.argsort(-pixels, kind="stable")[:MOST_COUNTED])
     colours = None if mask.palette is None else mask.palette[values[kept]].tolist()

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -124,6 +125,7 @@ class Annotation:
         self.problems.append(("a label is a point, a line or the like, and was left out", f"{place}: {kind:.40}"))
 
 
+@lru_cache(maxsize=4096)
 def class_name(text: str) -> str:
     """One line, without control codes, which a terminal would obey."""
     return composed(" ".join(_CONTROLS.sub(" ", text.encode(errors="replace").decode()).split()))

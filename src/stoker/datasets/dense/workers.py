@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from stoker.datasets.dense.drawing import Frame, Problems
 from stoker.datasets.dense.legend import Legend
 from stoker.datasets.dense.mask_files import Census, census, read_mask, runs_of, strips
 from stoker.datasets.dense.packed import BOXES, LEVELS, MASKS, PIXELS
-from stoker.datasets.dense.scaling import Scaling, is_grey, measured_part
+from stoker.datasets.dense.scaling import Scaling
 from stoker.datasets.dense.shapes import Shape, Size
 from stoker.datasets.images.formats import Header, read_header
 from stoker.datasets.images.intensity import STRAY_PIXELS, measure_range
@@ -91,18 +92,18 @@ class Storer:
         return self._labels(job, size, size, [])[1].sides
 
     def store(self, job: Job) -> Outcome:
-        picture, original = self.scaling.opened(job.image)
-        grey, low, high, has_marks = is_grey(picture), None, None, False
+        image, original = self.scaling.opened(job.image)
+        grey, low, high, has_marks = image.is_grey(), None, None, False
         if self.is_for_a_model:
-            self.scaling.at_known_depth(measured_part(picture))
-        elif picture.layers[0].mode == "F":
-            part = measured_part(picture)
+            self.scaling.at_known_depth(image.measured_part())
+        elif image.is_deep:
+            part = image.measured_part()
             (low, high), has_marks = measure_range(part), bool(np.isinf(part).mean() > STRAY_PIXELS)
-        outcome = Outcome(None, grey, low, high, has_marks, picture.has_fourth_band, picture.patient)
+        outcome = Outcome(None, grey, low, high, has_marks, image.picture.has_fourth_band, image.picture.patient)
         if low is not None and not (self.scaling.grey_range or self.scaling.colour_range):
             return outcome
-        pixels = replace(self.scaling, channels=1 if grey else self.scaling.channels).pixels(picture)
-        del picture
+        pixels = replace(self.scaling, channels=1 if grey else self.scaling.channels).pixels(image)
+        del image
         height, width, depth = pixels.shape
         start, digest, blank = (
             self._append(PIXELS, _levels(pixels)),
@@ -157,10 +158,9 @@ def _levels(pixels: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
 
 def _of_boxes(boxes: NDArray[np.void], longer: int) -> Objects:
     has_ignored, boxes = NO_CLASS in boxes["class"], boxes[boxes["flag"] == PLAIN]
-    classes, counts = np.unique(boxes["class"], return_counts=True)
     corners = boxes["corners"][:: 1 + len(boxes) // _SAMPLED_OBJECTS]
     sides = np.sqrt((corners[:, 2:] - corners[:, :2]).prod(axis=1)) / longer
-    return Objects(dict(zip(classes.tolist(), counts.tolist(), strict=True)), sides.tolist(), has_ignored)
+    return Objects(dict(Counter(sorted(boxes["class"].tolist()))), sides.tolist(), has_ignored)
 
 
 def _of_mask(mask: NDArray[np.uint8]) -> Objects:

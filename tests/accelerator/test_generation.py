@@ -1,5 +1,6 @@
 import pytest
 import torch
+from transformers import GenerationMixin
 
 from stoker.models.generation import family
 from stoker.models.generation.network import Network
@@ -25,6 +26,7 @@ def test_it_trains_resumes_and_answers_as_on_the_cpu(workshop, base, few, on_cpu
     with on_cpu():
         plain = workshop.train(few, model=base(), **SETTINGS)
     assert loop.scores == pytest.approx(plain.scores, rel=1e-3)
+    assert workshop.tested(run) == pytest.approx(workshop.tested(plain.run.id), rel=1e-3)
     there = family.open_model(workshop.home.run(run).checkpoints, "last", DEVICE)
     assert there.write(["sky"], most_tokens=3) == workshop.trained(run).write(["sky"], most_tokens=3)
     request = {"dataset": loop.run.record.dataset, "split": "val"}
@@ -68,6 +70,21 @@ def test_lack_of_memory_is_met_by_micro_batches_then_by_checkpointing(workshop, 
     assert "accumulate=2" in cuts[0] and "accumulate=4" in cuts[1] and len(cuts) == 2
     assert "activation checkpointing" in checkpointing
     torch.testing.assert_close(workshop.weights(run), workshop.weights(roomy))
+
+
+def test_a_test_that_lacks_memory_writes_fewer_answers_at_once_or_is_left_to_evaluate(workshop, base, few, monkeypatch):  # noqa: F811
+    real, most = GenerationMixin.generate, 1
+
+    def generate(model, input_ids, **inputs):
+        if len(input_ids) > most:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return real(model, input_ids=input_ids, **inputs, max_new_tokens=2)
+
+    monkeypatch.setattr(GenerationMixin, "generate", generate)
+    assert workshop.tested(workshop.train(few, model=base(), **SETTINGS | {"steps": 1}).run.id)
+    most = 0
+    run = workshop.train(few, model=base(), **SETTINGS | {"steps": 1}).run.id
+    assert not workshop.tested(run) and f"`stoker evaluate {run}`" in workshop.notices(run)
 
 
 def test_then_a_message_says_what_would_fit(workshop, base, few, gpu, monkeypatch):  # noqa: F811

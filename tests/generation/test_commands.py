@@ -33,13 +33,16 @@ def test_train_look_and_predict(shared_lab, base, colours, workshop, page):  # n
     assert [part["text"] for part in other["sequences"][0] if part["marked"]] == [" blue</s>"]
     (answer,) = lab.json("predict", run, "--text", "and sky")
     assert (answer["text"], answer["task"]) == ("and sky", "generation") and isinstance(answer["answer"], str)
-    assert "tuned with LoRA of rank 16." in lab.client.report(run, lab.work / "report.html").read_text()
 
     page.goto("/datasets/colours")
     expect(page.get_by_label("The example's tokens").locator("mark")).to_have_text("blue</s>")
     assert not serious_findings(page)
     page.goto(f"/runs/{run}/curves")
     expect(page.get_by_text("Expected: ")).to_have_count(3)
+    lab.client.data_rm("colours")
+    evaluation = lab.client.evaluate(run)
+    assert evaluation["loss"] == lab.client.show(run)["summary"]["test/loss"] and evaluation["base"]["loss"]
+    assert "tuned with LoRA of rank 16." in lab.client.report(run, lab.work / "report.html").read_text()
     page.goto(f"/runs/{run}/results")
     page.get_by_label("Prompt").fill("and sky")
     page.get_by_role("button", name="Ask").click()
@@ -47,9 +50,6 @@ def test_train_look_and_predict(shared_lab, base, colours, workshop, page):  # n
     expect(said).to_contain_text("Before training")
     expect(said).to_contain_text(f"After training{answer['answer'][:5]}")
     expect(page.get_by_text("Exact match", exact=True)).to_be_visible()
-    before = lab.client.evaluate(run)
-    lab.client.data_rm("colours")
-    assert lab.client.evaluate(run) == before and before["base"]["loss"]
 
 
 def test_only_a_member_may_have_a_models_code_run(shared_lab, base, colours):

@@ -105,3 +105,16 @@ def test_a_shared_beginning_stands_once_and_short_examples_are_not_padded_to_a_l
     loss = network.loss(layout)[0].item()
     assert loss == pytest.approx(plain_loss(network.as_loaded(), batch).item(), rel=1e-5)
     assert model.config._attn_implementation == "sdpa"
+
+
+def test_in_bfloat16_a_change_below_the_last_digit_is_not_rounded_away():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 512, bias=False, dtype=torch.bfloat16).requires_grad_(False)
+    inputs = torch.rand(256, 64).bfloat16()
+    adapter = Adapter(torch.nn.Sequential(layer), ["0"], 1)
+    before = layer(inputs)
+    with torch.no_grad():
+        adapter.down["64x512"].fill_(1 / 32)
+        adapter.up["64x512"].fill_(1e-4 / SCALE)
+    adapter.attach(torch.bfloat16)
+    assert (layer(inputs).double() - before).mean().item() == pytest.approx(1e-4, rel=0.05)

@@ -4,17 +4,26 @@ import json
 import math
 import shutil
 from dataclasses import replace
+from itertools import chain
 
+import numpy as np
 import pytest
 import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig, BertModel
 
 from stoker.datasets.chats.dataset import ChatDataset
+from stoker.models.generation import evaluation as scoring
 from stoker.models.generation import family
+from stoker.models.generation.examples import Encoded, encode
+from stoker.models.generation.lora import blocks_of
+from stoker.models.generation.network import Network
+from stoker.models.generation.packing import Example
 from stoker.models.generation.recipes import Load
 from stoker.runtime.errors import StokerError
-from tests.generation.tiny import COLOURS, chat, make_tokenizer, save_model, write_rows
+from stoker.runtime.start import open_run
+from stoker.worker.train import prepare_loop
+from tests.generation.tiny import COLOURS, chat, make_model, make_tokenizer, save_model, write_rows
 from tests.generation.workshop import LEARNS
 from tests.training.taped import use_tapes
 
@@ -37,7 +46,7 @@ def plainly(model, folder, prompts):
     ("architecture", "template", "lora"), [("llama", "chatml", 16), ("gpt2", "none", 16), ("gemma3_text", "strict", 0)]
 )
 def test_a_model_learns_to_answer_and_to_stop_and_its_exports_answer_alike(
-    workshop, base, colours, architecture, template, lora
+    workshop, base, colours, monkeypatch, architecture, template, lora
 ):
     folder = base(architecture, template)
     loop = workshop.train(colours, model=folder, lora=lora, **LEARNS)
@@ -48,20 +57,20 @@ def test_a_model_learns_to_answer_and_to_stop_and_its_exports_answer_alike(
     assert answers[:4] == [COLOURS[thing] for thing in ("sky", "coal", "snow", "grass")]
 
     evaluation = workshop.evaluate(run)
-    assert (
-        evaluation["exact_match"] == pytest.approx(loop.scores["test/exact_match"]) and evaluation["exact_match"] > 0.9
-    )
-    assert evaluation["loss"] == pytest.approx(loop.scores["test/loss"], rel=1e-3)
+    tested = workshop.tested(run)
+    assert evaluation["exact_match"] == tested["test/exact_match"] > 0.9 and evaluation["loss"] == tested["test/loss"]
     assert evaluation["base"]["exact_match"] == 0 and evaluation["base"]["loss"] > 3 * evaluation["loss"]
     expected, before, after = evaluation["blocks"][1]["items"][-1]["cells"]
     assert expected == after != before
     assert workshop.events(run, "verdict")[0]["verdict"].startswith(
         f"Exact match is {evaluation['exact_match']:.1%} on 13"
     )
-    assert loop.scores["test/perplexity"] == pytest.approx(math.exp(loop.scores["test/loss"]))
+    assert tested["test/perplexity"] == pytest.approx(math.exp(tested["test/loss"]))
     samples = workshop.events(run, "text")
     assert [each["step"] for each in samples] == [40] * 3 + [80] * 3
     assert any(f"Answer: {colour}\nExpected: {colour}" in samples[-1]["text"] for colour in COLOURS.values())
+
+    check_answers_in_other_tokens(workshop.trained(run), monkeypatch)
 
     merged = workshop.export(run, "folder")
     assert list(plainly(AutoModelForCausalLM.from_pretrained(merged), merged, prompts)) == answers
@@ -91,6 +100,50 @@ def test_exact_match_is_that_of_the_answers_that_predict_gives(workshop, brief, 
     right = [each["answer"] == row["messages"][2]["content"] for each, row in zip(answers, rows, strict=True)]
     evaluation = workshop.evaluate(brief, dataset=None, data={"path": str(colours)})
     assert 0 < evaluation["exact_match"] == sum(right) / len(right) < 1
+
+
+def test_a_run_in_bfloat16_ends_with_what_evaluate_gives_even_if_its_test_is_paused(workshop, base, colours):
+    run = workshop.submit(colours, model=base(), steps=2, precision="bfloat16")
+    with open_run("", {}, run) as opened:
+        opened.should_stop = lambda: any(each["name"] == "test" for each in workshop.events(run, "phase"))
+        assert not prepare_loop(opened).train() and not workshop.tested(run)
+    workshop.attempt(run)
+    evaluation = workshop.evaluate(run)
+    assert workshop.tested(run)["test/loss"] == evaluation["loss"]
+    assert json.loads(workshop.home.run(run).final_evaluation.read_text())["evaluation"] == evaluation
+
+
+def check_answers_in_other_tokens(trained, monkeypatch):
+    """They match, and none has to be written for that."""
+    chats = [chat("and sky", "blue"), chat("now snow", "pure white"), chat("now snow", "pure whiter")]
+    cases = []
+    for place, (each, encoded) in enumerate(zip(chats, encode(trained.template, chats, 256), strict=True)):
+        # Letter by letter, as the model would not write it.
+        whole, ending = encoded.examples[-1].tokens[: -encoded.last_answer], encoded.examples[-1].tokens[-1]
+        answer = [*chain(*trained.template.encode(list(encoded.turns[-1].answer))), ending]
+        example = Example(np.array([*whole, *answer], np.int32), np.arange(len(whole) + len(answer)) >= len(whole))
+        spelt = Encoded([example], last_answer=len(answer))
+        cases.append(scoring._Case(place, "", spelt, scoring.posed(each, encoded.turns[-1]), False))
+    monkeypatch.setattr(trained, "write", lambda prompts, **_: [pytest.fail(prompt) for prompt in prompts])
+    assert list(scoring._score(trained, cases, False, lambda: None).matches.values()) == [True, True, False]
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma3_text"])
+def test_a_base_with_no_room_in_float32_gets_the_same_test(workshop, colours, tmp_path, monkeypatch, architecture):
+    make_model(architecture).bfloat16().save_pretrained(tmp_path)
+    make_tokenizer().save_pretrained(tmp_path)
+    monkeypatch.setattr(Load, "fits_in_float32", False)
+    sizes, real = [], Network.__init__
+
+    def note_size(network, model):
+        sizes.append(sum(each.nbytes for each in blocks_of(model).parameters()))
+        real(network, model)
+
+    monkeypatch.setattr(Network, "__init__", note_size)
+    run = workshop.train(colours, model=str(tmp_path), steps=1, precision="bfloat16").run.id
+    assert workshop.tested(run)["test/loss"] == pytest.approx(workshop.evaluate(run)["loss"], rel=1e-5)
+    trained, tested, evaluated = sizes
+    assert tested < 1.1 * trained < 0.6 * evaluated
 
 
 def test_a_prompt_beyond_the_context_is_shortened_and_the_base_can_be_asked_too(workshop, brief):
@@ -170,7 +223,7 @@ def test_folds_answer_each_example_once(workshop, base, tmp_path):
 def test_a_budget_is_turned_into_steps(workshop, base, colours, monkeypatch):
     monkeypatch.setattr(Load, "step_seconds", lambda *_: 1.0)
     trial = workshop.prepare(colours, model=base(), budget="20 seconds")
-    assert trial.spec.steps == 17 and "stops after 68 of the 102 examples" in workshop.notices(trial.run.id)
+    assert trial.spec.steps == 16 and "stops after 64 of the 102 examples" in workshop.notices(trial.run.id)
 
 
 def test_examples_that_were_also_trained_on_are_scored_apart(workshop, brief, tmp_path):
@@ -192,7 +245,7 @@ def test_a_run_and_an_evaluation_both_match_a_conversation_by_its_last_answer(wo
             tmp_path / f"{split}.jsonl", [chat(row[1]["content"], first, "now snow", "pure white") for row in rows]
         )
     loop = workshop.train(tmp_path, model=base(), **LEARNS | {"steps": 60, "batch_size": 4})
-    assert loop.scores["test/exact_match"] == workshop.evaluate(loop.run.id)["exact_match"] == 1
+    assert workshop.tested(loop.run.id)["test/exact_match"] == workshop.evaluate(loop.run.id)["exact_match"] == 1
 
 
 def test_plain_text_has_a_loss_but_no_exact_match(workshop, base, tmp_path):

@@ -39,6 +39,10 @@ class Workshop(Studio):
         journals = sorted(self.home.run(run_id).path.glob("attempts/*/journal"))
         return [record for path in journals for record, _ in read_journal(path, 0) if record["kind"] == kind]
 
+    def tested(self, run_id):
+        series = (each for record in self.events(run_id, "points") for each in record["series"].items())
+        return {name: points[-1] for name, points in series if name.startswith("test/")}
+
     def notices(self, run_id):
         return "\n".join(each["message"] for each in self.events(run_id, "notice"))
 

@@ -19,7 +19,7 @@ from stoker.models.familiarity import FAMILIARITY_KEY, Familiarity
 from stoker.models.head import Head
 from stoker.models.held_out import write_held_out
 from stoker.models.probe import Probe
-from stoker.models.verdict import announce, keep
+from stoker.models.verdict import announce, announce_untested, keep, tested_checkpoint
 from stoker.runtime.errors import NotFoundError
 from stoker.runtime.files import read_json, write_json, write_text
 from stoker.runtime.folders import RunFolder
@@ -60,9 +60,7 @@ class Review(Calibrator):
 
     def on_end(self, trial: Trial) -> None:
         trial.run.event("phase", name="review")
-        best = trial.run.checkpoints.select("best")
-        # The loop has then tested the last weights instead.
-        chosen = trial.run.checkpoints.select("last") if best.damage() else best
+        chosen = tested_checkpoint(trial.run)
         evaluation = self._judge(trial, Head.of(self._head.target, read_calibration(chosen.path), self._head.noun))
         if familiarity := self._probe.familiarity(*(_FROZEN_SAMPLE if self._probe.frozen else _TRAINED_SAMPLE)):
             name = _familiarity_name(None if familiarity.frozen else chosen.mark.step)
@@ -78,8 +76,7 @@ class Review(Calibrator):
         probe = self._probe
         split = next(name for name in ("test", "val", "train") if probe.dataset.sizes.get(name))
         if split == "train":
-            alone = f"No {head.noun}s were held out, so nothing shows how good the model is. Set data.test."
-            announce(trial.run, {"verdict": "The model is untested.", "warnings": [alone]})
+            announce_untested(trial.run, head.noun)
             return None
         outputs = torch.cat([each.outputs for each in probe.batches(probe.infer, split)])
         if not outputs.isfinite().all():

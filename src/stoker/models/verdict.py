@@ -56,11 +56,22 @@ def never_predicted(names: Sequence[str]) -> list[str]:
     return [f"{subject} never predicted. More examples may help."] if names else []
 
 
+def tested_checkpoint(run: Run) -> Checkpoint:
+    """That whose weights the loop ends with: the best, or the last if that is damaged."""
+    best = run.checkpoints.select("best")
+    return run.checkpoints.select("last") if best.damage() else best
+
+
 def keep(folder: RunFolder, checkpoint: Checkpoint, evaluation: Mapping[str, Any]) -> None:
     """Store what `stoker evaluate` would make of the run's own dataset, which the server then gives at once."""
     folder.review.mkdir(exist_ok=True)
     whole = {"step": checkpoint.mark.step, "dataset": folder.read_record().dataset, **evaluation}
     write_json(folder.final_evaluation, {"checkpoint": checkpoint.path.name, "evaluation": whole})
+
+
+def announce_untested(run: Run, noun: str) -> None:
+    alone = f"No {noun}s were held out, so nothing shows how good the model is. Set data.test."
+    announce(run, {"verdict": "The model is untested.", "warnings": [alone]})
 
 
 def announce(run: Run, evaluation: Mapping[str, Any]) -> None:

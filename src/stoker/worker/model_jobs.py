@@ -42,7 +42,7 @@ def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str,
     if source.parent.parent != run.attempt.run.home.runs:
         return evaluation
     evaluation = with_label_errors(evaluation, folder := RunFolder(source.parent))
-    # A run that ended without one, as a language model's does, keeps this for when its dataset is gone.
+    # A run that ended without one keeps this for when its dataset is gone.
     if request.get("is_final") and (best := Checkpoints(source).select()).mark.step == evaluation["step"]:
         keep(folder, best, evaluation)
     return evaluation

@@ -12,7 +12,7 @@ from stoker.models.dense.metadata import DenseMetadata
 from stoker.models.dense.trained import Finder
 from stoker.models.families import METADATA_FILE
 from stoker.models.held_out import write_held_out
-from stoker.models.verdict import announce, keep, with_verdict
+from stoker.models.verdict import announce, announce_untested, keep, with_verdict
 from stoker.models.vision.own_network import copy_code
 from stoker.models.vision.saved import read_metadata
 from stoker.runtime.checkpoints import CODE_FOLDER
@@ -81,8 +81,7 @@ class Review(Callback):
     def on_end(self, trial: Trial) -> None:
         name = next((each for each in ("test", "val") if self._dataset.sizes.get(each)), None)
         if not name:
-            alone = "No images were held out, so nothing shows how good the model is. Set data.test."
-            announce(trial.run, {"verdict": "The model is untested.", "warnings": [alone]})
+            announce_untested(trial.run, "image")
             return
         best = trial.run.checkpoints.select("best")
         # Otherwise the loop has tested the last weights, whose threshold the head has.

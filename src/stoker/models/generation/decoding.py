@@ -12,6 +12,7 @@ from stoker.models.generation.network import Network, context_of
 from stoker.models.generation.packing import ANY_SHAPE
 from stoker.models.generation.templates import Template
 from stoker.training.batches import to_device
+from stoker.training.failures import is_out_of_memory
 
 _MOST_PROMPTS, _MOST_TOKENS = 32, 16384
 
@@ -48,7 +49,9 @@ def write(
     context = context_of(model)
     whole = [each or [template.tokenizer.eos_token_id] for each in template.encode(prompts)]
     rows = [shortened(each, context - min(most_tokens, context // 4)) for each in whole]
-    for places in _batches([len(each) for each in rows], most_tokens, context):
+    waiting = list(_batches([len(each) for each in rows], most_tokens, context))
+    while waiting:
+        places = waiting.pop(0)
         length = len(rows[places[0]])
         model.generation_config = greedy(template, min(most_tokens, context - length))
         model.generation_config.max_time = seconds
@@ -56,8 +59,14 @@ def write(
         tokens = [rows[place][:1] * (length - len(rows[place])) + rows[place] for place in places]
         mask = [[column >= length - len(rows[place]) for column in range(length)] for place in places]
         inputs = {"input_ids": torch.tensor(tokens), "attention_mask": torch.tensor(mask).long()}
-        with sdpa_kernel(ANY_SHAPE):
-            written = model.generate(**to_device(inputs, network.device))[:, length:].tolist()
+        try:
+            with sdpa_kernel(ANY_SHAPE):
+                written = model.generate(**to_device(inputs, network.device))[:, length:].tolist()
+        except RuntimeError as error:
+            if len(places) == 1 or not is_out_of_memory(error):
+                raise
+            waiting += [places[: len(places) // 2], places[len(places) // 2 :]]
+            continue
         for place, each in zip(places, written, strict=True):
             is_finished = not set(template.stops).isdisjoint(each)
             answers[place] = Answer(template.decode(each), is_finished, len(rows[place]) < len(whole[place]))

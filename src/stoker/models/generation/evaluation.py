@@ -6,24 +6,29 @@ from itertools import accumulate, count
 from operator import add
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from stoker.api.blocks import Figure, GalleryBlock
+from stoker.datasets.chats.family import TASK
 from stoker.datasets.chats.shapes import Chat
 from stoker.datasets.families import Progress
 from stoker.models.generation.examples import Encoded, encode, losses
+from stoker.models.generation.packing import Example
 from stoker.models.generation.templates import Turn
 from stoker.models.generation.trained import Trained
 from stoker.models.kernels import quick_kernels
 from stoker.models.leaks import with_leaks
 from stoker.models.verdict import with_verdict
 from stoker.runtime.errors import StokerError
+from stoker.runtime.folds import Fold
 from stoker.training.batches import to_device
 
 _BATCH_TOKENS = 2048
 # Of the answers that are shown side by side.
 _WRONG, _RIGHT, _SHOWN_TOKENS, _SHOWN_CHARACTERS = 16, 8, 128, 2000
 _OPENING_WORDS = 16
+_REDRAFTS = 3
 
 
 class Posed(NamedTuple):
@@ -78,6 +83,7 @@ def evaluate(
     split: str,
     leaked: Collection[int],
     progress: Progress,
+    fold: Fold | None = None,
 ) -> dict[str, Any]:
     """The loss is the mean over all learnt tokens. Exact match is of each conversation's last answer."""
     limit = trained.metadata.max_length
@@ -105,10 +111,11 @@ def evaluate(
             f"The model's tokenizer does not give back {len(altered):,} of the expected answers as they were written, "
             f"such as {altered[0]}, so those can hardly match."
         )
-    report: dict[str, Any] = _report(len(cases), after, before) | {"split": split, "warnings": warnings}
+    known = {"task": TASK, "input": "text", "split": split, "skipped": [], "warnings": warnings}
+    report: dict[str, Any] = known | _report(len(cases), after, before)
     report["blocks"].append(_side_by_side(trained, cases, after.matches))
     rest = _report(len(fair), *of_fair) if fair else None
-    return with_verdict(with_leaks(report, len(cases) - len(fair), rest, "example"), "example")
+    return with_verdict(with_leaks(report, len(cases) - len(fair), rest, "example"), "example", fold)
 
 
 def _is_altered(trained: Trained, case: _Case) -> bool:
@@ -119,7 +126,7 @@ def _is_altered(trained: Trained, case: _Case) -> bool:
 
 def _report(size: int, after: _Scores, before: _Scores) -> dict[str, Any]:
     now, was = ({"loss": each.loss, "exact_match": each.exact_match} for each in (after, before))
-    shown = figures(after.loss, after.exact_match, before)
+    shown = _figures(after, before)
     return {"images": size, **now, "base": was, "blocks": [{"kind": "figures", "figures": shown}]}
 
 
@@ -146,24 +153,44 @@ def _side_by_side(trained: Trained, cases: list[_Case], matches: dict[int, bool]
     }
 
 
-def figures(loss: float, exact_match: float | None, before: _Scores | None = None) -> list[Figure]:
+def _figures(after: _Scores, before: _Scores) -> list[Figure]:
     """The headline first. Where answers are free, hardly any match, and the loss says more."""
-    note = f"{before.loss:.4g} before training" if before else ""
-    shown: list[Figure] = [{"label": "Loss", "value": f"{loss:.4g}", "note": note}]
-    if exact_match is not None:
-        note = f"{before.exact_match:.1%} before training" if before else ""
-        shown.insert(exact_match < 0.05, {"label": "Exact match", "value": f"{exact_match:.1%}", "note": note})
+    note = f"{before.loss:.4g} before training"
+    shown: list[Figure] = [{"label": "Loss", "value": f"{after.loss:.4g}", "note": note}]
+    if (share := after.exact_match) is not None:
+        note = f"{before.exact_match:.1%} before training"
+        shown.insert(share < 0.05, {"label": "Exact match", "value": f"{share:.1%}", "note": note})
     return shown
 
 
-@torch.no_grad()
 def _score(trained: Trained, cases: list[_Case], base: bool, on_done: Callable[[], None]) -> _Scores:
+    """A pass or two settle nearly every match. Writing an answer token by token takes many times as long."""
+    scores, undecided = _check(trained, cases, base, on_done)
+    matches = scores.matches
+    for _ in range(_REDRAFTS):
+        drafts = [draft for case, written in undecided.values() if (draft := _redrafted(trained, case, written))]
+        checked, again = _check(trained, drafts, base, lambda: None)
+        matches |= checked.matches
+        undecided = {place: each for place, each in undecided.items() if place not in checked.matches} | again
+    left = [case for case, _ in undecided.values()]
+    room = min(trained.metadata.most_tokens, 8 + 2 * max((case.encoded.last_answer for case in left), default=0))
+    answers = trained.write([case.posed.prompt for case in left], base=base, most_tokens=room)
+    for case, answer in zip(left, answers, strict=True):
+        matches[case.place] = answer.is_finished and answer.text == case.posed.expected
+    return scores
+
+
+@torch.no_grad()
+def _check(
+    trained: Trained, cases: list[_Case], base: bool, on_done: Callable[[], None]
+) -> tuple[_Scores, dict[int, tuple[_Case, list[int]]]]:
     """One pass gives the likeliest token after each true one. Up to the first miss, those are the greedy answer.
 
-    That settles nearly every match without generating. The rest may yet spell the same text in other tokens.
+    Returns:
+        The scores. And by place, the cases whose answer so far may yet spell the expected text, with that beginning.
     """
     network, template, total, tokens = trained.network(base=base), trained.template, 0.0, 0
-    matches, undecided = {}, []
+    matches, undecided = {}, {}
     for some in _batches(cases):
         batch = network.collate([example for case in some for example in case.encoded.examples])
         with quick_kernels(network.device):
@@ -176,15 +203,23 @@ def _score(trained: Trained, cases: list[_Case], base: bool, on_done: Callable[[
                 continue
             answer = range(ends[examples - 1] - case.encoded.last_answer, ends[examples - 1])
             last = next((place for place in answer if guessed[place] != wanted[place]), answer[-1])
-            text, is_over = template.decode(guessed[answer[0] : last + 1]), guessed[last] in template.stops
+            written = guessed[answer[0] : last + 1][: trained.metadata.most_tokens]
+            text, is_over = template.decode(written), written[-1] in template.stops
             matches[case.place] = is_over and text == case.posed.expected
-            if not is_over and case.posed.expected.startswith(text.rstrip("\N{REPLACEMENT CHARACTER}")):
-                undecided.append(case)
-    room = min(trained.metadata.most_tokens, 8 + 2 * max((case.encoded.last_answer for case in undecided), default=0))
-    answers = trained.write([case.posed.prompt for case in undecided], base=base, most_tokens=room)
-    for case, written in zip(undecided, answers, strict=True):
-        matches[case.place] = written.is_finished and written.text == case.posed.expected
-    return _Scores(total, tokens, matches)
+            goes_on = not is_over and len(written) < trained.metadata.most_tokens
+            if goes_on and case.posed.expected.startswith(text.rstrip("\N{REPLACEMENT CHARACTER}")):
+                undecided[case.place] = case, written
+    return _Scores(total, tokens, matches), undecided
+
+
+def _redrafted(trained: Trained, case: _Case, written: list[int]) -> _Case | None:
+    """With an answer that begins as the model's own does, and goes on as expected. None if it would be too long."""
+    template, tokens = trained.template, case.encoded.examples[-1].tokens.tolist()
+    (rest,) = template.encode([case.posed.expected[len(template.decode(written)) :]])
+    prompt, answer = tokens[: -case.encoded.last_answer], [*written, *rest, tokens[-1]]
+    example = Example(np.array(prompt + answer, np.int32), np.arange(len(prompt + answer)) >= len(prompt))
+    fits = len(example.tokens) <= trained.metadata.max_length
+    return case._replace(encoded=Encoded([example], last_answer=len(answer))) if fits else None
 
 
 def _batches(cases: list[_Case]) -> Iterator[list[_Case]]:

@@ -54,13 +54,14 @@ def check(folder: RunFolder) -> dict[str, Any]:
 
 
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    split, skipped, leaked = request["split"], [], set[int]()
+    split, skipped, leaked, fold = request["split"], [], set[int](), None
     if request["dataset"]:
         dataset = open_dataset(run.attempt.run.home.datasets / request["dataset"])
         if not isinstance(dataset, ChatDataset):
             raise StokerError(f"This model is for {TASK}, and that dataset is for {dataset.target.task}.")
         split = choose_split(split, [each for each, size in dataset.sizes.items() if size], "example")
         chats, paths, leaked = list(dataset.contents(split)), dataset.paths(split), set(dataset.leaked(split))
+        fold = dataset.fold
     else:
         source = Source.read(TextFiles(DataSpec.parse(request["data"])), lambda chat: chat)
         split = choose_split(split, {"all", *(entry.split or "all" for entry in source.entries)}, "example")
@@ -70,15 +71,8 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
     if (own := request.get("learnt_from")) and own != request["dataset"]:
         learnt = ChatDataset(run.attempt.run.home.datasets / own)
         leaked = repeated(chats, chain(learnt.contents("train"), learnt.contents("val")))
-    report = evaluation.evaluate(trained, chats, paths, split, leaked, progress)
-    return {
-        "task": TASK,
-        "input": INPUT,
-        "step": trained.step,
-        "dataset": request["dataset"],
-        "skipped": skipped,
-        **report,
-    }
+    report = evaluation.evaluate(trained, chats, paths, split, leaked, progress, fold)
+    return {"step": trained.step, "dataset": request["dataset"], **report, "skipped": skipped}
 
 
 def predict(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

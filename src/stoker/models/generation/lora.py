@@ -54,7 +54,7 @@ class Adapter(nn.Module):
         self.down, self.up = nn.ParameterDict(), nn.ParameterDict()
         for name, layer in self._layers.items():
             self._names["x".join(map(str, _matrix(layer).shape))].append(name)
-            layer.forward = partial(self._forward, name, _matrix(layer).detach(), layer.bias, layer.forward)
+            layer.forward = partial(self._forward, name, layer, layer.forward)
         for shape, stacked in self._names.items():
             inputs, outputs = map(int, shape.split("x"))
             bound = 1 / math.sqrt(inputs)
@@ -93,21 +93,29 @@ class Adapter(nn.Module):
         for shape, names in self._names.items():
             yield from zip(names, self.down[shape].detach(), self.up[shape].detach(), strict=True)
 
-    def _forward(self, name: str, matrix: Tensor, bias: Tensor | None, plain: Any, inputs: Tensor) -> Any:
+    def _forward(self, name: str, layer: Any, plain: Any, inputs: Tensor) -> Any:
         if (factors := self._factors.get(name)) is None:
             return plain(inputs)
-        return _Adapted.apply(inputs, matrix, bias, *factors)
+        return _Adapted.apply(inputs, _matrix(layer).detach(), layer.bias, *factors)
 
 
 class _Adapted(torch.autograd.Function):
-    """`inputs @ (matrix + down @ up) + bias`. Each sum is made in place, by the product that feeds it."""
+    """`inputs @ (matrix + down @ up) + bias`. Each sum is made in place, by the product that feeds it.
+
+    In 16 bits the small term goes first, so that the large product takes it in before it rounds. Added to a value
+    that is rounded already, any change below half of its last digit would be lost.
+    """
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, matrix: Tensor, bias: Tensor | None, down: Tensor, up: Tensor) -> Tensor:
         rows = inputs.reshape(-1, inputs.shape[-1])
         low = rows @ down
         ctx.save_for_backward(rows, matrix, low, down, up)
-        outputs = nn.functional.linear(rows, matrix.T, bias).addmm_(low, up)
+        if rows.dtype is torch.float32:
+            # This is the form that `quick_kernels` speeds up.
+            outputs = nn.functional.linear(rows, matrix.T, bias).addmm_(low, up)
+        else:
+            outputs = (low @ up if bias is None else torch.addmm(bias, low, up)).addmm_(rows, matrix)
         # Some architectures change a layer's output in place, which autograd refuses for a view made here.
         return outputs.view(*inputs.shape[:-1], -1).detach()
 
@@ -117,5 +125,5 @@ class _Adapted(torch.autograd.Function):
         by_row = gradient.reshape(len(rows), -1)
         of_low, of_inputs = by_row @ up.T, None
         if ctx.needs_input_grad[0]:
-            of_inputs = (by_row @ matrix.T).addmm_(of_low, down.T).view(*gradient.shape[:-1], -1)
+            of_inputs = (of_low @ down.T).addmm_(by_row, matrix.T).view(*gradient.shape[:-1], -1)
         return of_inputs, None, None, rows.T @ of_low, low.T @ by_row

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import register_parametrization
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
@@ -69,6 +70,19 @@ class Network:
     @classmethod
     def load(cls, base: Pinned, dtype: torch.dtype, device: torch.device) -> "Network":
         return cls(base.load(AutoModelForCausalLM, dtype=dtype).to(device))
+
+    @classmethod
+    def load_narrow(cls, base: Pinned, device: torch.device) -> "Network":
+        """It computes in float32, but its blocks' matrices stay in the type of their file until each is used."""
+        model = base.load(AutoModelForCausalLM, dtype="auto")
+        matrices = {each for each in blocks_of(model).parameters() if each.dim() > 1}
+        for tensor in (*model.parameters(), *model.buffers()):
+            if tensor.is_floating_point() and tensor not in matrices:
+                tensor.data = tensor.data.float()
+        for module in list(blocks_of(model).modules()):
+            for name in [name for name, each in module.named_parameters(recurse=False) if each in matrices]:
+                register_parametrization(module, name, _Widen(), unsafe=True)
+        return cls(model.to(device))
 
     def is_static(self, longest: int) -> bool:
         """Whether a batch's shapes alone decide which kernels run. A mixture of experts reads its routing back."""
@@ -154,6 +168,11 @@ class Network:
         # A vocabulary's first tokens tend to be markers, which the model may never have seen in a row.
         size = len(self.model.get_input_embeddings().weight)
         return [Example(np.array(row, np.int32) % size + 32 * (size > 64), np.arange(len(row)) > 0) for row in rows]
+
+
+class _Widen(nn.Module):
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight.float()
 
 
 def _recomputed(forward: Any, *args: Any, **kwargs: Any) -> Any:

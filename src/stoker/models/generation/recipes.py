@@ -1,7 +1,7 @@
 """A run's default settings, from the model's size, the examples and the device. Nothing here is timed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,11 @@ class Load:
         """As many as leave room for all their activations."""
         return (self.room - self.fixed_bytes(self.rank)) / (self.activations * self.bytes)
 
+    @property
+    def fits_in_float32(self) -> bool:
+        """To be scored, with half of the room left for activations."""
+        return 4 * self.parameters <= self.room / 2
+
     def require_room(self) -> None:
         if self.fixed_bytes(self.rank) <= self.room:
             return
@@ -124,6 +129,13 @@ class Load:
             return max(seconds, self.blocks * _GPU_SECONDS_A_BLOCK)
         return float(seconds / torch.get_num_threads() ** 0.85)
 
+    def test_seconds(self, examples: Examples) -> float:
+        """The base and the tuned model each go forward in float32, about twice as fast as a step's products do."""
+        if not examples:
+            return 0.0
+        a_batch = replace(self, bytes=4, rank=RANK).step_seconds(examples, _BATCH_SIZE) / 2
+        return a_batch * len(examples) / _BATCH_SIZE
+
     def waits_for_launches(self, examples: Examples, batch_size: int) -> bool:
         """On a GPU that is up to three times as fast as is reckoned with."""
         return self._seconds_of_products(examples, batch_size) < 3 * self.blocks * _GPU_SECONDS_A_BLOCK
@@ -138,13 +150,15 @@ class Load:
         return float((4 if self.rank else 6) * products / _SPEEDS[self.kind, self.bytes])
 
 
-def recipe(spec: Spec, load: Load, examples: Examples) -> tuple[dict[str, Any], str | None]:
+def recipe(spec: Spec, load: Load, examples: Examples, test: Examples) -> tuple[dict[str, Any], str | None]:
     """The settings, and what the user should know of them."""
     workers, lengths = (spec.parallelism and spec.parallelism.workers) or 1, examples.lengths
     least_batch = max(4 * workers, spec.accumulate or 1)
     usual = min(_BATCH_SIZE, _BATCH_TOKENS // int(lengths.mean()), len(examples) * _MOST_EPOCHS // _WANTED_STEPS)
     batch_size = spec.batch_size or max(least_batch, usual)
     seconds = None if spec.steps or spec.epochs else seconds_of(spec) or (_CPU_SECONDS if load.kind == "cpu" else None)
+    if seconds:
+        seconds = max(seconds - load.test_seconds(test), seconds / 2)
 
     def affordable() -> float:
         a_step = load.step_seconds(examples, math.ceil(batch_size / workers))

@@ -18,7 +18,10 @@ from stoker.runtime.errors import StokerError
 
 
 class Trained(TrainedModel):
-    """It computes in float32, as a merged export does. Narrower types round a small adapter's changes away."""
+    """It computes in float32, as a merged export does. So its answers do not depend on the device."""
+
+    # For a device that has no room for the base in float32. Such a model cannot be merged.
+    is_narrow = False
 
     def __init__(self, checkpoint: Path, source: Path, step: int | None, device: torch.device) -> None:
         super().__init__(checkpoint, source, step, device)
@@ -68,6 +71,8 @@ class Trained(TrainedModel):
 
     @cached_property
     def _base(self) -> Network:
+        if self.is_narrow:
+            return Network.load_narrow(self.metadata.base, self.device)
         return Network.load(self.metadata.base, torch.float32, self.device)
 
     @cached_property

@@ -11,7 +11,6 @@ from torch import nn
 from torch.optim import Optimizer
 
 from stoker.datasets.chats.dataset import ChatDataset
-from stoker.datasets.names import SPLITS
 from stoker.models.generation import recipes
 from stoker.models.generation.lora import Adapter, linear_layers
 from stoker.models.generation.metrics import ExactMatch, Perplexity
@@ -19,7 +18,9 @@ from stoker.models.generation.network import Network, outline
 from stoker.models.generation.packing import Batch, Example
 from stoker.models.generation.preparation import prepare
 from stoker.models.generation.reporter import Reporter
+from stoker.models.generation.trained import Trained
 from stoker.models.precision import default_precision
+from stoker.runtime.checkpoints import Checkpoint
 from stoker.runtime.errors import StokerError
 from stoker.spec.model import ModelSpec
 from stoker.training import devices
@@ -35,8 +36,8 @@ class GenerationTrial(Trial):
     def __init__(self) -> None:
         self.dataset = ChatDataset(self.run.attempt.run.home.datasets / str(self.run.record.dataset))
         self._checkpointing: bool | None = self.spec.dump().get("activation_checkpointing")
-        prepared = prepare(self.run, self.spec, self.dataset, recipes.default_model(self.device, self.spec))
-        self.metadata, self.sets = prepared.metadata, prepared.sets
+        self._prepared = prepare(self.run, self.spec, self.dataset, recipes.default_model(self.device, self.spec))
+        self.metadata, self.sets = self._prepared.metadata, self._prepared.sets
         precision = self.spec.precision or default_precision(self.spec, self.device, self.compute_capability, math.inf)
         base, self._precision = self.metadata.base, precision
         self._load = recipes.Load.of(base.name, outline(base), self.metadata.rank, precision, self.device, self.spec)
@@ -45,7 +46,7 @@ class GenerationTrial(Trial):
             self._load.require_room()
 
     def defaults(self) -> Mapping[str, Any]:
-        settings, note = recipes.recipe(self.spec, self._load, self.sets["train"])
+        settings, note = recipes.recipe(self.spec, self._load, self.sets["train"], self.sets["test"])
         if note:
             self.run.notice(note)
         base = {} if (self.spec.model or ModelSpec()).warm_start else self.metadata.base.keys
@@ -53,7 +54,8 @@ class GenerationTrial(Trial):
         return {**settings, "model": model, "lora": self.metadata.rank, "precision": self._precision}
 
     def build_data(self) -> Any:
-        return tuple(self.sets[split] or None for split in SPLITS)
+        """The test is the reporter's."""
+        return self.sets["train"], self.sets["val"] or None
 
     def build_model(self) -> nn.Module:
         rank = self.metadata.rank
@@ -81,7 +83,7 @@ class GenerationTrial(Trial):
         return {**matching, "perplexity": Perplexity(self.device)}
 
     def build_callbacks(self) -> Sequence[Callback]:
-        return [Reporter(self.dataset, self.metadata, self._tuned)]
+        return [Reporter(self.dataset, self._prepared, self._tuned, self._reopen)]
 
     def collate(self, samples: list[Example]) -> Batch:
         return self.network.collate(samples, coarse=self.replayable and self.training)
@@ -122,6 +124,18 @@ class GenerationTrial(Trial):
         if isinstance(self.model, Adapter):
             self.model.attach(self._dtype)
         return self.network
+
+    def _reopen(self, checkpoint: Checkpoint) -> Trained:
+        """Once training is over. The network and the optimizer are gone after this."""
+        for optimizer in self.strategy.optimizers:
+            optimizer.zero_grad()
+            optimizer.state.clear()
+        for weight in self.network.model.parameters():
+            weight.data = weight.new_empty(0)
+        devices.release_cache(self.device)
+        trained = Trained(checkpoint.path, checkpoint.path.parent, checkpoint.mark.step, self.device)
+        trained.is_narrow = not self._load.fits_in_float32
+        return trained
 
     def _waits_for_launches(self) -> bool:
         """Then batches are padded to a few shapes, and each shape's step is replayed as a CUDA graph."""

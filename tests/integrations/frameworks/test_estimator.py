@@ -1,3 +1,5 @@
+import pytest
+
 from tests.integrations.frameworks import pausing
 from tests.lab import REPOSITORY
 
@@ -33,3 +35,29 @@ def test_an_input_that_cannot_be_saved_starts_again_and_tensorflows_scalars_are_
     curves = lab.curves(run["id"])
     assert curves.pop("train/loss")[0] == [1, 2, 3, 4, 5, 6]
     assert curves == {"validation/epoch_loss": ([3], [0.25])}
+
+
+def test_steps_count_from_where_each_call_first_began(lab):
+    source = """
+        import tensorflow.compat.v1 as tf
+        from stoker.integrations.estimator import StokerHook
+
+        def model_fn(features, labels, mode):
+            loss = tf.square(tf.get_variable("w", initializer=0.0) - features)
+            update = tf.train.GradientDescentOptimizer(0.1).minimize(loss, tf.train.get_global_step())
+            return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=update)
+
+        numbers = lambda: tf.data.Dataset.from_tensor_slices(tf.range(9.0))
+        estimator = tf.estimator.Estimator(model_fn, "model")
+        for length in ({"max_steps": 2}, {"steps": 3}, {"steps": 4}, {"steps": 2}):
+            estimator.train(numbers, hooks=[hook := StokerHook()], **length)
+            hook.evaluate(estimator, numbers, steps=1)
+        print("weight", estimator.get_variable_value("w"))
+    """
+    lab.write("train.py", source)
+    run = pausing.pause_under_queue(lab, ["python", "held.py", "train.py"], [7], python=PYTHON)
+    curves, weight = lab.curves(run["id"]), 0.0
+    assert curves["train/loss"][0] == list(range(1, 12)) and curves["val/loss"][0] == [2, 5, 9, 11]
+    for number in (*range(2), *range(3), *range(4), *range(2)):
+        weight += 0.2 * (number - weight)
+    assert float(lab.client.logs(run["id"]).rpartition("weight ")[2].split()[0]) == pytest.approx(weight)

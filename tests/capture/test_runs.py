@@ -122,6 +122,13 @@ def test_a_score_that_is_printed_once_judges_a_sweep_until_a_run_has_a_validatio
     assert [member["score"] for member in sweep["members"]] == [None, None, 2.5] and not sweep["reason"]
 
 
+def test_a_best_that_was_given_has_no_stand_in(shared_lab):
+    search = {"space": {"params.x": [1, 2]}}
+    sweep = shared_lab.ends(shared_lab.submit(command="echo test accuracy: 0.{x}", best="val/loss", search=search))
+    assert (sweep["metric"], sweep["best"]) == ("val/loss", None)
+    assert "never reported val/loss" in shared_lab.client.show(sweep["runs"][0])["reason"]
+
+
 def test_patterns_replace_the_usual_forms_and_none_can_hang_a_run(shared_lab):
     lab = shared_lab
     lab.write("lines", f"step 1 loss 0.5 <3>\n{'a' * 99}7\nstep 2 loss 0.4 <4>\n")

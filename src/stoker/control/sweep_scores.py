@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from stoker.control import stop_requests
 from stoker.control.edit import UNFINISHED, Edit
+from stoker.launch.submitter import Submitter
 from stoker.policy.stops import RULES
 from stoker.policy.sweep_rules import goes_on
 from stoker.runtime.errors import did_you_mean
@@ -76,11 +77,12 @@ def _spelling(run: RunRow) -> str | None:
 
 
 def _stand_in(edit: Edit, sweep: SweepRow, run: RunRow) -> str | None:
-    """For an unchanged script that has no validation loss. A search is never steered by such a guess."""
+    """For an unchanged script that has no validation loss. Such a guess steers no search, and overrules no `best`."""
     search = sweep.spec["search"]
     if run.state != "finished" or sweep.metric != "val/loss" or search["method"] == "tpe" or search.get("early_stop"):
         return None
-    if edit.home.run(run.id).attempt(run.attempts).journal.exists():
+    folder = edit.home.run(run.id)
+    if folder.attempt(run.attempts).journal.exists() or Submitter.read(folder).chose_best:
         return None
     if any(member.cost is not None for member, _ in members_of(edit.session, sweep.id, is_brief=True)):
         return None

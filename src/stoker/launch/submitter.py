@@ -17,6 +17,8 @@ class Submitter:
     # For each dotted key, how its values were typed, by their JSON.
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     chose_seed: bool = False
+    # A sweep of commands fills in `best` where it was not given.
+    chose_best: bool = False
 
     def write(self, folder: RunFolder) -> None:
         write_json(folder.submitter_file, asdict(self))

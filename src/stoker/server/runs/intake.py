@@ -120,6 +120,7 @@ def _submitter(person: Person, submission: Submission, holder: str) -> Submitter
         holder=holder,
         spellings=submission.get("spellings", {}),
         chose_seed=spec.get("seed") is not None or "seed" in (spec.get("search") or {}).get("space", ()),
+        chose_best=bool(spec.get("best")),
     )
 
 

@@ -19,7 +19,7 @@ def forked_draw():
 
 
 DRAWS = {"torch": lambda: torch.rand(()).item(), "random": random.random, "numpy": np.random.randn}
-DRAWS |= {"seed": torch.initial_seed, "forked": forked_draw}
+DRAWS |= {"seed": torch.initial_seed, "forked": forked_draw, "generator": torch.default_generator.initial_seed}
 MICRO_BATCHES = [list(range(start, start + 4)) for start in range(0, 20, 4)]
 
 
@@ -65,12 +65,6 @@ def test_collate_draws_from_the_last_samples_seed(draw):
 def test_only_a_first_unexpected_draw_has_its_micro_batch_read_twice(at, reads):
     read_all(dataset := Drawing(random.random, at), None)
     assert dataset.reads == reads
-
-
-def test_a_sample_that_fails_leaves_pytorchs_generator_in_its_place():
-    with pytest.raises(ZeroDivisionError):
-        read_all(Drawing(lambda: 1 / 0, at=[9]), None)
-    assert torch.random.default_generator is torch.default_generator
 
 
 class Doubling(TensorDataset):

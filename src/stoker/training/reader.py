@@ -6,17 +6,18 @@ from typing import Any
 import torch
 from torch.utils.data import Subset, TensorDataset, default_collate
 
-from stoker.training.draws import LibrariesWatch, TorchWatch, Watch
-from stoker.training.seeds import seed_cpu
+from stoker.training.draws import LibrariesWatch
+from stoker.training.seeds import seed_cpu, seed_libraries
 
 # Nothing that is drawn from it is used, so it may be the same each time.
 _WATCHED_SEED = 2_718_281_828
 
 
 class Reader:
-    """Seeding a generator can cost as much as a sample, so after the first batch it stops while nothing uses that one.
+    """Seeding Python and NumPy can cost more than a sample, so after the first batch it stops while nothing uses them.
 
-    If something then does, the micro-batch is read again with it seeded. The result is the same either way.
+    If something then does, the micro-batch is read again with them seeded. The result is the same either way.
+    PyTorch's generator is always seeded, since its seed can be read without a trace.
     """
 
     def __init__(self, dataset: Any, collate: Callable[[Any], Any] | None) -> None:
@@ -30,8 +31,8 @@ class Reader:
         is_plain = collate is None and all(type(each) is Subset for each in self._subsets)
         is_table = type(dataset) is TensorDataset and all(_has_rows(each) for each in dataset.tensors)
         self._tensors = dataset.tensors if is_plain and is_table else None
-        self._all: list[Watch] = [TorchWatch(), LibrariesWatch()]
-        self._unused, self._is_first = self._all, True
+        self._watch = LibrariesWatch()
+        self._is_first, self._uses_libraries = True, False
 
     @property
     def is_table(self) -> bool:
@@ -47,28 +48,25 @@ class Reader:
         if self._reads_batches:
             seed_cpu(seeds[0])
             return self._collate(self._dataset.__getitems__(indices))
-        while True:
-            watches = self._unused
-            try:
-                if self._is_first:
-                    batch = self._one_by_one(indices, seeds, [each.begin for each in watches])
-                else:
-                    for each in watches:
-                        each.begin(_WATCHED_SEED)
-                    batch = self._one_by_one(indices, seeds, [each.seed for each in self._all if each not in watches])
-            finally:
-                self._unused = [each for each in watches if not each.end()]
-            if self._is_first or self._unused == watches:
-                self._is_first = False
+        if self._is_first:
+            # Each sample's seed replaces the one before, so only the last sample and `collate` are watched.
+            batch = self._one_by_one(indices, seeds, self._watch.begin)
+            self._is_first, self._uses_libraries = False, self._watch.end()
+            return batch
+        if not self._uses_libraries:
+            self._watch.begin(_WATCHED_SEED)
+            batch = self._one_by_one(indices, seeds, None)
+            if not self._watch.end():
                 return batch
+            self._uses_libraries = True
+        return self._one_by_one(indices, seeds, seed_libraries)
 
-    def _one_by_one(self, indices: list[int], seeds: list[int], seeders: list[Callable[[int], object]]) -> Any:
-        dataset, samples = self._dataset, []
-        if not seeders:
-            return self._collate([dataset[index] for index in indices])
+    def _one_by_one(self, indices: list[int], seeds: list[int], seed_others: Callable[[int], None] | None) -> Any:
+        dataset, samples, seed_torch = self._dataset, [], torch.default_generator.manual_seed
         for index, seed in zip(indices, seeds, strict=True):
-            for seed_with in seeders:
-                seed_with(seed)
+            seed_torch(seed)
+            if seed_others:
+                seed_others(seed)
             samples.append(dataset[index])
         return self._collate(samples)
 

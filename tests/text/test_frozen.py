@@ -9,6 +9,7 @@ from stoker.runtime.folds import Fold, fold_id
 from stoker.training import frozen_weights
 from tests.text.tiny import write_encoder
 from tests.vision.test_classifier import same
+from tests.vision.test_frozen_weights import damage_frozen
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +28,8 @@ def test_folds_share_one_pass_and_one_file_of_the_encoder(desk, topics, encoder,
         record = folder.read_record()
         folder.write_record(replace(record, dataset=fold_id(record.dataset, Fold(fold, 3))))
         assert desk.attempt(folder.id).scores["test/accuracy"] > 0.6
+        if fold == 2:
+            damage_frozen(folder.path)
         assert len(desk.predict(folder.id, "any text")) == 1
         return len(passes), {file.stat().st_ino for file in folder.path.rglob(FROZEN_WEIGHTS)}
 

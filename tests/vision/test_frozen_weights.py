@@ -4,10 +4,13 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import timm
 import torch
 from safetensors.torch import load, load_file
 
+from stoker.models.vision import networks
 from stoker.runtime.checkpoints import FROZEN_WEIGHTS, WEIGHTS, Checkpoints
+from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
 from stoker.server.history.files import as_tar, fetched_size, written_files
 from stoker.server.runs.inputs import stage_weights
@@ -16,6 +19,7 @@ from stoker.server.whole_weights import whole_content
 from stoker.training import frozen_weights
 from stoker.training.frozen_weights import FrozenWeights
 from stoker.training.weights import read_weights
+from stoker.worker.__main__ import repair_checkpoints
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +64,37 @@ def test_the_file_of_weights_is_whole_when_it_is_fetched_or_trained_from(studio,
 
     stage_weights(later := studio.home.run(studio.submit(shapes)), [str(files[name])], None)
     assert (later.inputs / f"0-{WEIGHTS}").read_bytes() == fetched
+
+
+def damage_frozen(folder):
+    file = next(folder.rglob(FROZEN_WEIGHTS))
+    file.write_bytes(file.read_bytes()[:-4] + b"rot!")
+    return file.name
+
+
+def publish(monkeypatch, folder, name):
+    """Stands in for the hub."""
+    frozen_weights.save_file(timm.create_model(name).state_dict(), file := folder / "model.safetensors")
+    monkeypatch.setattr(networks, "fetch_weights", lambda _: str(file))
+
+
+def test_damaged_pretrained_weights_are_made_again_for_every_run(studio, shapes, tmp_path, monkeypatch):
+    publish(monkeypatch, tmp_path, "test_resnet")
+    settings = {"model": {"name": "test_resnet", "freeze": True, "size": 32}, "steps": 3}
+    whole, paused = studio.train(shapes, **settings).run.id, studio.submit(shapes, **settings)
+    studio.attempt(paused, pause_at=1)
+    expected = {name: each.clone() for name, each in studio.weights(whole).items()}
+    damage_frozen(studio.home.run(whole).path)
+    repair_checkpoints(studio.home.run(paused))
+    studio.attempt(paused)
+    assert same(studio.weights(paused), expected) and same(studio.weights(whole), expected)
+    damage_frozen(studio.home.run(whole).path)
+    assert same(studio.trained(whole, "last").model.state_dict(), expected)
+
+    publish(monkeypatch, tmp_path, "test_resnet")
+    name = damage_frozen(studio.home.run(whole).path)
+    with pytest.raises(StokerError, match=f"{name} does not match its checksum.* from a backup"):
+        studio.trained(whole)
 
 
 def saved(home, run, weights, store=None):

@@ -10,9 +10,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from stoker.datasets.families import DEFAULT_FAMILY, Progress, family_name
+from stoker.models.frozen_repair import repair_frozen
 from stoker.runtime.checkpoints import METADATA_FILE as METADATA_FILE
 from stoker.runtime.checkpoints import METADATA_KEY as METADATA_KEY
-from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.checkpoints import Checkpoint, Checkpoints
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
@@ -43,6 +44,9 @@ class Family(Protocol):
 
     def open_model(self, source: Path, which: str, device: torch.device) -> Any:
         """`source` is a run's folder of checkpoints, or an exported bundle."""
+
+    def pretrained_weights(self, checkpoint: Path) -> dict[str, torch.Tensor]:
+        """Those that a checkpoint's network was published with. Only a family that stores frozen weights has it."""
 
     def evaluate(self, model: Any, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]: ...
 
@@ -100,12 +104,19 @@ def read_chosen(source: Path, which: str, read: Callable[[Path, int], T], *, ver
     while True:
         chosen = Checkpoints(source).select(which)
         try:
-            if verify:
+            if verify and chosen.damage():
+                repair(chosen)
                 chosen.require_whole()
             return read(chosen.path, chosen.mark.step)
         except (StokerError, OSError):
             if chosen.path.exists():
                 raise
+
+
+def repair(checkpoint: Checkpoint) -> None:
+    """Make a data run's damaged frozen weights again, where that can be done."""
+    family = family_of_model(checkpoint.path.parent, str(checkpoint.mark.step))
+    repair_frozen(checkpoint, lambda folder: family.pretrained_weights(folder))
 
 
 def _family(name: str) -> Family:

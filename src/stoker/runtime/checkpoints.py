@@ -6,7 +6,8 @@ import hashlib
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,10 @@ _SCRATCH = ".scratch-"
 _DAMAGED = ".damaged"
 # Before the name of a finished run's newest checkpoint. The file is empty, since the disk may be full.
 _LAST = "last-was-"
+_FROZEN_CURE = (
+    "If these frozen weights are a pretrained model's, `stoker predict` or `stoker export` of the run fetches them "
+    "again. Otherwise restore the file from a backup."
+)
 
 
 @dataclass(frozen=True)
@@ -61,9 +66,15 @@ class Checkpoint:
                 return f"{name} does not match its checksum"
         return None
 
+    def damaged_frozen_file(self) -> str | None:
+        """The name of its file of frozen weights, if that is damaged. Other checkpoints share it."""
+        frozen = {name: digest for name, digest in self.digests.items() if fnmatch(name, FROZEN_WEIGHTS)}
+        return next(iter(frozen)) if replace(self, digests=frozen).damage() else None
+
     def require_whole(self) -> None:
         if damage := self.damage():
-            raise StokerError(f"The checkpoint {self.path} is damaged: {damage}. Name another with @last or @STEP.")
+            cure = _FROZEN_CURE if self.damaged_frozen_file() else "Name another with @last or @STEP."
+            raise StokerError(f"The checkpoint {self.path} is damaged: {damage}. {cure}")
 
 
 class Checkpoints:

@@ -5,10 +5,12 @@ import os
 import sys
 import threading
 import traceback
+from pathlib import Path
 
+from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full
-from stoker.runtime.folders import Flag
+from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder, Flag, RunFolder
 from stoker.runtime.run import Run
 from stoker.runtime.start import init
 from stoker.worker.allocator import keep_freed_memory
@@ -18,6 +20,7 @@ STARTUP_GC_THRESHOLD = 200_000
 
 def main() -> int:
     try:
+        repair_checkpoints(AttemptFolder(Path(os.environ[ATTEMPT_VARIABLE])).run)
         with init() as run:
             _work(run)
     except StokerError as error:
@@ -28,6 +31,15 @@ def main() -> int:
             traceback.print_exc()
         return 1
     return 0
+
+
+def repair_checkpoints(folder: RunFolder) -> None:
+    """Before the attempt looks for a whole one. They all share their frozen weights."""
+    for checkpoint in Checkpoints(folder.checkpoints).listed()[-1:]:
+        if checkpoint.damaged_frozen_file():
+            from stoker.models.families import repair
+
+            repair(checkpoint)
 
 
 def _work(run: Run) -> None:

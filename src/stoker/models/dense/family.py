@@ -14,16 +14,18 @@ from stoker.datasets.dense.family import read_labelled
 from stoker.datasets.dense.labels import DenseTarget
 from stoker.datasets.dense.packed import DenseDataset
 from stoker.datasets.families import Progress, open_dataset
-from stoker.models.dense import origin, prediction
+from stoker.models.dense import networks, origin, prediction
 from stoker.models.dense.evaluation import summarize, worst_images
 from stoker.models.dense.export import export_bundle, export_onnx
 from stoker.models.dense.head import DenseHead
+from stoker.models.dense.metadata import DenseMetadata
 from stoker.models.dense.preview import preview_augmentation as preview_augmentation
 from stoker.models.dense.trained import Trained
 from stoker.models.dense.trial import DenseTrial
 from stoker.models.evaluation import choose_split
 from stoker.models.verdict import with_verdict
 from stoker.models.vision.prediction import write_answers
+from stoker.models.vision.saved import read_metadata
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
@@ -46,6 +48,13 @@ def check(folder: RunFolder) -> dict[str, Any]:
     device = torch.device("cuda" if record.spec.get("resources", {}).get("gpus") else "cpu")
     start = origin.begin(Spec.parse(record.spec), dataset, DenseHead.of(dataset.target), device, folder)
     return {"network": start.metadata.network.name}
+
+
+def pretrained_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
+    if not (stored := read_metadata(checkpoint)) or stored.network.is_code:
+        return {}
+    metadata = DenseMetadata.of(stored)
+    return networks.build(metadata.network, metadata.maps, DenseHead.of(metadata.target), None, True).state_dict()
 
 
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The family of encoders that give one row of outputs for a text or a pair."""
 
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,8 +14,10 @@ from stoker.models.text.export import TOKENIZER_FILE, export_bundle, export_fold
 from stoker.models.text.folders import zipped
 from stoker.models.text.prediction import write_answers
 from stoker.models.text.saved import EXPORTS as EXPORTS
+from stoker.models.text.saved import Metadata
 from stoker.models.text.trained import Trained
 from stoker.models.text.trial import TextTrial
+from stoker.runtime.checkpoints import METADATA_FILE
 from stoker.runtime.folders import RunFolder
 from stoker.runtime.run import Run
 from stoker.spec.data import DataSpec
@@ -41,6 +44,11 @@ def check(folder: RunFolder) -> dict[str, Any]:
     made = origin.begin(asked, dataset, device, folder)
     made.network.freeze(asked.freeze or False)
     return {"network": made.metadata.base.name}
+
+
+def pretrained_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
+    metadata = Metadata.loads((checkpoint / METADATA_FILE).read_text(encoding="utf-8"), checkpoint.name)
+    return origin.pretrained(metadata.base, metadata.target, with_weights=True).network.state_dict()
 
 
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def begin(asked: ModelSpec, dataset: LabelledTexts, device: torch.device, folder
         origin = restore(Saved.from_checkpoint(folder.warm_start, f"run {asked.warm_start}"), dataset.target)
     else:
         base = pin(asked, asked.name or default_model(dataset, device))
-        origin = _pretrained(base, dataset.target, with_weights=asked.weights != "none")
+        origin = pretrained(base, dataset.target, with_weights=asked.weights != "none")
     limit = most_tokens(origin)
     if asked.max_length and asked.max_length > limit:
         raise StokerError(f"model.max_length: {origin.metadata.base.name} reads at most {limit:,} tokens. Lower it.")
@@ -79,7 +79,7 @@ def restore(saved: Saved, target: Target | None = None) -> Origin:
     return Origin(saved.metadata, network, saved.tokenizer, is_same, report)
 
 
-def _pretrained(base: Pinned, target: Target, *, with_weights: bool) -> Origin:
+def pretrained(base: Pinned, target: Target, *, with_weights: bool) -> Origin:
     config, tokenizer = base.load(AutoConfig), base.load(AutoTokenizer)
     # Without its files, Transformers makes a tokenizer that knows no word.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:

@@ -1,6 +1,7 @@
 """The family of networks that give one row of outputs for an image."""
 
 from base64 import b64decode
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import torch
 from stoker.datasets.families import Progress
 from stoker.datasets.images.pixels import UnreadableImage
 from stoker.datasets.packed import PackedDataset
-from stoker.models.vision import origin, prediction
+from stoker.models.vision import networks, origin, prediction
 from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
 from stoker.models.vision.export import export_bundle, export_onnx
 from stoker.models.vision.inspection import inspect_image
 from stoker.models.vision.preview import preview_augmentation as preview_augmentation
 from stoker.models.vision.recipes import Workload
+from stoker.models.vision.saved import read_metadata
 from stoker.models.vision.trained import Trained
 from stoker.models.vision.trial import ImageTrial
 from stoker.runtime.errors import StokerError
@@ -39,6 +41,11 @@ def check(folder: RunFolder) -> dict[str, Any]:
     # It only settles `model: auto`. The batch is tried on the CPU.
     device = torch.device("cuda" if record.spec.get("resources", {}).get("gpus") else "cpu")
     return {"network": origin.begin(asked, dataset, Workload.of(dataset, device), folder).network.name}
+
+
+def pretrained_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
+    metadata = read_metadata(checkpoint)
+    return networks.build(metadata.network, 1, None, pretrained=True).state_dict() if metadata else {}
 
 
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:

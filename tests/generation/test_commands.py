@@ -39,7 +39,9 @@ def test_train_look_and_predict(shared_lab, base, colours, workshop, page):  # n
     assert not serious_findings(page)
     page.goto(f"/runs/{run}/curves")
     expect(page.get_by_text("Expected: ")).to_have_count(3)
+    assert {"rerun", "fork"} <= {*lab.client.call("GET", f"/actions/run?id={run}")[run]}
     lab.client.data_rm("colours")
+    assert not {"rerun", "fork"} & {*lab.client.call("GET", f"/actions/run?id={run}")[run]}
     evaluation = lab.client.evaluate(run)
     assert evaluation["loss"] == lab.client.show(run)["summary"]["test/loss"] and evaluation["base"]["loss"]
     assert "tuned with LoRA of rank 16." in lab.client.report(run, lab.work / "report.html").read_text()

@@ -50,7 +50,7 @@ def weights(checkpoints, which="last"):
 def test_with_no_changes_both_end_on_the_parents_weights(module_lab, parent, train):
     folder = module_lab.home.run(parent["id"])
     client, saved = module_lab.client, Checkpoints(folder.checkpoints)
-    for queued in (client.rerun(parent["id"]), client.fork(f"{parent['id']}@4"), client.fork(parent["id"])):
+    for queued in (client.rerun(parent["id"]), client.fork(f"{parent['id']}@4")):
         loop = train(queued)
         assert all(weights(loop.run.checkpoints, which) == weights(saved, which) for which in ("last", "best"))
         settings = read_json(loop.run.attempt.run.settings_file)
@@ -77,6 +77,8 @@ def test_changes_outlast_the_optimizers_state(module_lab, parent, train):
 @pytest.mark.parametrize(
     ("changes", "told"),
     [
+        ({}, "has finished.* more epochs or steps"),
+        ({"name": "again"}, "nothing to train"),
         ({"optimizer.lr": 0.1}, "nothing to train"),
         ({"epochs": 2}, "after 3 epochs"),
         ({"epochs": 9, "model": "resnet18"}, "model=run:"),

@@ -74,6 +74,14 @@ def require_possible(
             raise SpecError.at(key, f"a fork goes on with the same network and data. {anew}")
         if key == "budget":
             raise SpecError.at(key, "a fork's length is given in epochs or steps.")
+    bearing = [key for key in keys if key.partition(".")[0] not in _OF_THE_QUEUE]
+    is_at_the_end = run.state == "finished" and not run.stopped_early and lineage.step == run.step
+    if lineage.how == "fork" and is_at_the_end and not bearing:
+        raise SpecError.at(
+            "steps" if before.steps else "epochs",
+            f"run {run.id} has finished, so a fork with no change would have nothing to train. Give more epochs or "
+            f"steps in all, or repeat it with `stoker rerun {run.id}`.",
+        )
     points = sample_points(spec.search) if spec.search else ()
     for each in [member_spec(spec.dump(), point) for point in points] or [spec]:
         for key, why in _misfits(each, before, keys):
@@ -81,7 +89,7 @@ def require_possible(
         length = each if each.epochs or each.steps else before
         epochs_done = lineage.epochs_done or 0
         is_over = length.steps <= (lineage.step or 0) if length.steps else (length.epochs or 0) <= epochs_done + 1e-9
-        if is_over and (bearing := [key for key in keys if key.partition(".")[0] not in _OF_THE_QUEUE]):
+        if is_over and bearing:
             done = f"step {lineage.step:,}" + (f", after {epochs_done:g} epochs" if epochs_done else "")
             raise SpecError.at(
                 next((key for key in bearing if key in ("epochs", "steps")), bearing[0]),

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from stoker.api.people import Action
@@ -19,7 +20,7 @@ from stoker.server.people.permissions import check_again, check_copy
 from stoker.server.people.person import Person
 from stoker.server.sweeps.views import sweep_view
 from stoker.store.find import find_dataset, find_job, find_run, find_sweep
-from stoker.store.tables import AttemptRow, RunRow
+from stoker.store.tables import AttemptRow, DatasetRow, RunRow
 
 router = APIRouter(prefix="/api")
 
@@ -57,6 +58,7 @@ def _of_run(home: Home, session: Session, person: Person, reference: str) -> All
     stops = stop_requests.asked(attempt) if attempt else set()
     is_pausing = "pause" in stops and "cancel" not in stops
     is_active = program.state in ("queued", "running")
+    has_data = not run.dataset or bool(session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset)))
     evaluates = run.kind == "data" and (not run.checkpoint or _passes(find_model, home, session, person, run.id))
     return {
         "edit": owns,
@@ -67,7 +69,7 @@ def _of_run(home: Home, session: Session, person: Person, reference: str) -> All
         "clone": person.trains
         and not (run.standalone or run.shell)
         and _passes(lambda: check_copy(person, folder.read_record().spec, folder)),
-        "rerun": (repeats := person.trains and _passes(check_repeatable, home, person, run)),
+        "rerun": (repeats := person.trains and has_data and _passes(check_repeatable, home, person, run)),
         "fork": repeats and bool(run.checkpoint),
         "evaluate": evaluates,
         "use": person.trains and evaluates,

@@ -1,5 +1,6 @@
 """From a run's or a job's spec and the hardware that it is given to what its supervisor starts."""
 
+import getpass
 import os
 import shutil
 import sys
@@ -15,6 +16,7 @@ from stoker.policy.queue import Start
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
+from stoker.runtime.wandb_account import OTHERS_HOME
 from stoker.spec.command import arguments, filled_in, placeholder_texts
 from stoker.spec.deepspeed_launcher import split_gpu_count
 from stoker.spec.extra_arguments import CHECKPOINT
@@ -50,10 +52,11 @@ def plan_for(folder: RunFolder, start: Start, user: str) -> Plan:
     without_secrets = {
         name: each for name, each in (submitter.settings | variables).items() if name not in secret_names
     }
+    account = {OTHERS_HOME: str(Path.home())} if spec.command and user != getpass.getuser() else {}
     return Plan(
         arguments=words(spec.command) if spec.command else [python, *_WORKER],
         folder=root if is_under(root, spec.share or ()) else str(folder.code),
-        environment=without_secrets | (spec.env or {}),
+        environment=without_secrets | account | (spec.env or {}),
         inherits=[group for group, is_needed in needs.items() if is_needed],
         secrets=[str(each.path) for each in secrets],
         setup=words(spec.setup) if spec.setup else None,

@@ -25,7 +25,7 @@ from stoker.runtime.redaction import HIDDEN, masked
 from stoker.runtime.reports import report
 from stoker.runtime.values import to_number
 from stoker.runtime.variables import is_secret_name
-from stoker.runtime.wandb_account import keep_errors_private, work_without_account
+from stoker.runtime.wandb_account import keep_errors_private, keep_logins_apart, work_without_account
 
 _CONFIG_SECONDS = 30
 _LONGEST_SETTING = 2000
@@ -58,6 +58,7 @@ def watch_trainer(module: Any) -> None:
 
 
 def before_wandb() -> None:
+    keep_logins_apart()
     keep_errors_private()
 
 

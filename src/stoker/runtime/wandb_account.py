@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import re
+import shutil
+import tempfile
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
@@ -11,6 +14,8 @@ from typing import Any
 
 from stoker.runtime.reports import report
 
+# The home folder of the server's account, in a run of anyone else's.
+OTHERS_HOME = "STOKER_OTHERS_HOME"
 _QUIET_MODES = ("offline", "dryrun", "disabled")
 _REPORTING = "WANDB_ERROR_REPORTING"
 # How `wandb login` writes its entry, also for a lab's own server, and how a settings file holds a key.
@@ -19,6 +24,13 @@ _OFFLINE = (
     "wandb had no login, so it ran offline and Stoker recorded what it logged. "
     "To reach W&B as well, use `stoker secret set WANDB_API_KEY`."
 )
+
+
+def keep_logins_apart() -> None:
+    """In another's home folder, wandb would upload to that person's account, or replace their key by the script's."""
+    if os.environ.get(OTHERS_HOME) == str(Path.home()) and "NETRC" not in os.environ:
+        atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="stoker-wandb-"), ignore_errors=True)
+        os.environ["NETRC"] = f"{folder}/netrc"
 
 
 def keep_errors_private() -> None:

@@ -1,6 +1,7 @@
 """Scripts that use the real wandb and the real frameworks, and know nothing of Stoker."""
 
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -100,6 +101,25 @@ def test_a_users_own_login_is_used(shared_lab, account, tmp_path, way):
     variables |= {"WANDB_ERROR_REPORTING": "false", **({"WANDB_API_KEY": KEY} if way == "secret" else {})}
     lab.ends(run := lab.script(source, env=variables))
     assert "refused by the mock" in lab.client.logs(run) and any(requests)
+
+
+def test_the_login_of_the_servers_account_is_neither_used_nor_replaced_by_a_member(
+    new_lab, account, tmp_path, monkeypatch
+):
+    variables, _ = account
+    host = variables["WANDB_BASE_URL"].removeprefix("http://")
+    (netrc := tmp_path / ".netrc").write_text(login := f"machine {host}\n  login user\n  password {KEY}\n")
+    lab = new_lab({"HOME": str(tmp_path)}).start()
+    source = """
+        import wandb
+        assert wandb.init().offline
+        wandb.finish()
+        wandb.login(key="m" * 40, verify=False)
+    """
+    lab.write("script.py", source)
+    monkeypatch.chdir(lab.work)
+    lab.ends(lab.account("member").run("python script.py", env=variables, python=sys.executable)["id"])
+    assert netrc.read_text() == login
 
 
 TRAINER = """

@@ -87,7 +87,10 @@ class Jittered(torch.utils.data.Dataset):
 
 
 class Noisy(stoker.Trial):
-    """Dropout, BatchNorm, random augmentation, a schedule and a short last batch."""
+    """Dropout, BatchNorm, random augmentation, a schedule and a short last batch.
+
+    `delay` is slept at each step, in as many attempts as `slow_attempts` says, or in all.
+    """
 
     def build_model(self):
         width = self.params.get("width", 16)
@@ -111,6 +114,7 @@ class Noisy(stoker.Trial):
         return inputs + (seeds % 100).to(inputs)[:, None] / 1000, labels
 
     def step(self, model, batch):
-        time.sleep(self.params.get("delay", 0) if self.training else 0)
+        if self.training and self.run.attempt.number <= self.params.get("slow_attempts", math.inf):
+            time.sleep(self.params.get("delay", 0))
         inputs, labels = batch
         return {"loss": nn.functional.cross_entropy(model(inputs), labels)}

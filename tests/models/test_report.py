@@ -25,11 +25,16 @@ class Parsed(HTMLParser):
         self.text += f"{text} "
 
 
-def test_train_ends_on_a_verdict_and_the_report_holds_it_all(shared_lab):
-    folder = write_shapes(shared_lab.work / "shapes")
+@pytest.fixture(scope="module")
+def told(module_lab):
+    """What `stoker train` printed for the run "written"."""
+    folder = write_shapes(module_lab.work / "shapes")
     (folder / "box").rename(folder / MARKUP)
     shutil.move(folder / "bars" / "000.png", folder / "stripes" / "<b>misfiled.png")
-    told = shared_lab.cli("train", folder, "name=written", "epochs=8", "batch_size=8", "seed=1", "env.KEY=hush").stdout
+    return module_lab.cli("train", folder, "name=written", "epochs=8", "batch_size=8", "seed=1", "env.KEY=hush").stdout
+
+
+def test_train_ends_on_a_verdict_and_the_report_holds_it_all(shared_lab, told):
     run, evaluation = shared_lab.client.show("written"), shared_lab.client.evaluate("written")
     assert (run["verdict"], run["warnings"]) == (evaluation["verdict"], evaluation["warnings"])
     assert "Accuracy is" in told and "too few images" in told and "data.folds" in told
@@ -55,16 +60,16 @@ def test_train_ends_on_a_verdict_and_the_report_holds_it_all(shared_lab):
     assert addresses and all(each.startswith("data:image/") for each in addresses)
 
 
-def test_a_report_replaces_only_a_report(shared_lab, learned):
+def test_a_report_replaces_only_a_report(shared_lab, told):
     client, own = shared_lab.client, shared_lab.write("index.html", "mine")
     for message, target in {"exists": own, "ends in .html": shared_lab.work / "report.pdf"}.items():
         with pytest.raises(StokerError, match=message):
-            client.report(learned["id"], target)
+            client.report("written", target)
     assert own.read_text() == "mine"
     own.write_text('<meta name="generator" content="Stoker">')
-    assert "val split" in client.report(learned["id"], own, split="val").read_text()
+    assert "val split" in client.report("written", own, split="val").read_text()
     with pytest.raises(StokerError, match="threshold"):
-        client.evaluate(learned["id"], threshold=2)
+        client.evaluate("written", threshold=2)
 
 
 def test_the_report_of_a_cross_validation_begins_with_all_folds(shared_lab, shapes):

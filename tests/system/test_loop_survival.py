@@ -43,7 +43,7 @@ def holding_at(lab, run, step):
 
 def test_kills_a_pause_and_a_damaged_checkpoint_leave_weights_and_curves_the_same(shared_lab, undisturbed):
     lab = shared_lab
-    run = submit(lab, **NOISY, loader_workers=2, params={"delay": 0.1})
+    run = submit(lab, **NOISY, loader_workers=2, params={"delay": 0.1, "slow_attempts": 3})
     assert kill(holding_at(lab, run, 8)["pids"][0])
     lab.until(run, lambda each: each["attempts"] == 2)
     assert kill(holding_at(lab, run, 25)["pids"][0], its_parent=True)
@@ -78,7 +78,7 @@ os.fsync = fsync
 def test_after_a_power_cut_the_run_goes_on_from_what_was_synced(new_lab, tmp_path, undisturbed):
     (tmp_path / "sitecustomize.py").write_text(RECORD_SYNCS)
     lab = new_lab({"PYTHONPATH": str(tmp_path), "SYNCS": str(tmp_path / "syncs")}).start()
-    run = submit(lab, **NOISY, max_restarts=0, checkpoint_every="10 steps", params={"delay": 0.05})
+    run = submit(lab, **NOISY, max_restarts=0, checkpoint_every="10 steps", params={"delay": 0.05, "slow_attempts": 1})
     detail = holding_at(lab, run, 24)
     lab.stop(signal.SIGKILL)
     assert kill(detail["pids"][0], its_parent=True)
@@ -187,7 +187,7 @@ def small_disk(tmp_path):
 
 def test_a_full_disk_pauses_the_run_and_holds_the_queue(small_disk, new_lab, undisturbed):
     lab = new_lab(folder=small_disk).start()
-    run = submit(lab, **NOISY, params={"delay": 0.1})
+    run = submit(lab, **NOISY, params={"delay": 0.1, "slow_attempts": 1})
     lab.until(run, lambda each: each["step"] > 10)
     held = lab.submit(command="true", after=run)
     with pytest.raises(OSError, match="No space"), (small_disk / "filler").open("wb", buffering=0) as filler:

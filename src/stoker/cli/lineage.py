@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stoker.cli import run_text
-from stoker.cli.output import DASH, json_option, print_json, print_table, result, run_argument, say
+from stoker.cli.output import DASH, json_option, print_json, print_lines, print_table, result, run_argument, say
 from stoker.cli.submission import detach_option, go_on, secrets_option
 from stoker.client import Client
 from stoker.runtime.redaction import HIDDEN
@@ -85,8 +85,10 @@ def _print_diff(found: RunDiff) -> None:
             print_table([title, *found["runs"]], ([key, *(_value(key, each) for each in pairs[key])] for key in pairs))
             result("")
     for file in found["code"]:
-        for line in file["patch"].splitlines() or [f"{file['path']} was {file['change']}."]:
-            result(line, "bold" if line.startswith(("+++ ", "--- ")) else _LINE_STYLES.get(line[:1], ""))
+        lines = file["patch"].splitlines() or [f"{file['path']} was {file['change']}."]
+        print_lines(
+            (line, "bold" if line.startswith(("+++ ", "--- ")) else _LINE_STYLES.get(line[:1], "")) for line in lines
+        )
     for note in found["notes"]:
         say(note, "dim")
     if not (found["code"] or any(parts.values())):

@@ -66,6 +66,17 @@ def result(message: object, style: str = "") -> None:
     console().print(plain(message, style), soft_wrap=True)
 
 
+def print_lines(lines: Iterable[tuple[str, str]]) -> None:
+    """Each with its style. `result` would take a second for ten thousand."""
+    from rich.segment import Segment, Segments
+
+    segments = []
+    for line, style in lines:
+        (text := plain(line)).expand_tabs(console().tab_size)
+        segments += [Segment(text.plain, console().get_style(style) if style else None), Segment.line()]
+    console().print(Segments(segments), soft_wrap=True)
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> None:
     from stoker.cli.grid import Grid
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from stoker.control import stop_requests
 from stoker.control.edit import UNFINISHED, Edit
@@ -84,7 +84,7 @@ def _stand_in(edit: Edit, sweep: SweepRow, run: RunRow) -> str | None:
     folder = edit.home.run(run.id)
     if folder.attempt(run.attempts).journal.exists() or Submitter.read(folder).chose_best:
         return None
-    if any(member.cost is not None for member, _ in members_of(edit.session, sweep.id, is_brief=True)):
+    if edit.session.scalar(select(exists().where(MemberRow.sweep == sweep.id, MemberRow.cost.is_not(None)))):
         return None
     scores = ((meaning(name).split(), name) for name in run.summary if goal_of(name))
     return min(scores, key=lambda each: (_SPLITS.index(each[0][0]), each[0][1:] != ["loss"]), default=(0, None))[1]

@@ -14,6 +14,14 @@ _QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
+# This list takes the place of Playwright's, so it repeats what of that keeps the browser quiet and steady.
+_FEATURES_OFF = [
+    *("AimEnabled", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints"),
+    *("PreconnectToSearch", "HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "PaintHolding"),
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose"),
+    # Two hidden pages for the address bar of each window, which cost half a second in every test.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup"),
+]
 _AXE = REPOSITORY / "web/node_modules/axe-core/axe.min.js"
 # Only ends a test that is stuck.
 PATIENCE_MS = 120_000
@@ -24,7 +32,8 @@ def chromium():
     """The machine's own, or else Playwright's."""
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
-        yield playwright.chromium.launch(executable_path=path, args=_QUIET)
+        options = [*_QUIET, "--disable-gpu", f"--disable-features={','.join(_FEATURES_OFF)}"]
+        yield playwright.chromium.launch(executable_path=path, args=options)
 
 
 def new_context(browser, lab, signed_in=True, **options):
@@ -55,7 +64,9 @@ _COUNTING = """{
 _SETTLED = """async () => {
     for (let calm = 0; calm < 3; ) {
         await new Promise((resolve) => setTimeout(() => requestIdleCallback(resolve, {timeout: 500}), 15));
-        calm = window.asking || document.querySelector("[aria-label=Loading]") ? 0 : calm + 1;
+        // A chart loads only once it is in sight.
+        const all = [...document.querySelectorAll("[aria-label=Loading]")].map((each) => each.getBoundingClientRect());
+        calm = window.asking || all.some(({top, bottom}) => top < innerHeight && bottom > 0) ? 0 : calm + 1;
     }
 }"""
 

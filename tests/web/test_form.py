@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from stoker.spec.run import Spec
 from stoker.spec.text import parse_spec_text, to_yaml
 from tests.web.browser import serious_findings
+from tests.web.keyboard import keyboard_faults
 
 # For each key: its section of the form, and values as they are typed there and as they are meant.
 KEYS = {
@@ -182,3 +183,33 @@ def test_a_clone_trains_the_network_in_the_editor(page, shared_lab, held):
     editor.press("Control+End")
     editor.press_sequentially(" again")
     assert (start(page, shared_lab).code / "net.py").read_text() == "# edited again"
+
+
+def test_an_error_in_a_network_names_its_line_and_is_not_tried_again(page, shared_lab):
+    dataset = shared_lab.client.data_add(shared_lab.images("pets"))["id"]
+    page.goto(f"/new?data.path={dataset}")
+    field(page, "model.name", "Model")
+    page.get_by_role("button", name="Write your own network").click()
+    for body, said in [("return (", "line 2: SyntaxError"), ("pass\n    return nn.Flatten()", "line 3: NameError")]:
+        field(page, "model.name", "Model")
+        page.get_by_role("textbox", name="net.py").fill(f"def build(classes):\n    {body}")
+        run = start(page, shared_lab).id
+        expect(page.get_by_role("alert")).to_contain_text(f"net.py, {said}")
+        # None at all if the network was checked while the run waited.
+        assert shared_lab.ends(run, "failed")["attempts"] <= 1
+        page.go_back()
+
+
+def test_the_tab_key_passes_through_an_editor_until_something_is_typed(page):
+    page.goto("/new?command=python+train.py")
+    editor = page.get_by_role("textbox", name="train.py")
+    editor.fill("")
+    page.keyboard.type("if 1:\n")
+    page.keyboard.press("Tab")
+    expect(editor.locator(".cm-line").last).to_have_js_property("textContent", 8 * " ")
+    for key in ("Control+a", "Escape", "Tab"):
+        page.keyboard.press(key)
+    expect(page.get_by_label("Params")).to_be_focused()
+    page.get_by_role("button", name="Edit as YAML").press("Enter")
+    expect(page.get_by_role("textbox", name="spec.yaml")).to_be_visible()
+    assert keyboard_faults(page) == []

@@ -51,7 +51,14 @@ def test_a_curve_and_the_log_grow_without_a_reload(page, shared_lab):
     page.get_by_role("link", name="growing").click()
     drawn = chart(page, 3).locator("canvas").screenshot()
 
+    chart(page, 3).press("Home")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".readout > div")).to_have_text(["2", "0.5"])
     gate.write_text("40")
+    expect(chart(page, 40)).to_be_focused()
+    page.keyboard.press("End")
+    expect(page.locator(".readout > div")).to_have_text(["40", "0.025"])
+    chart(page, 40).blur()
     assert chart(page, 40).locator("canvas").screenshot() != drawn
     expect(page.get_by_text("step 40")).to_be_visible()
     assert serious_findings(page) == []
@@ -68,14 +75,16 @@ def test_a_run_is_steered_from_its_page(page, shared_lab):
     run, _ = follower(shared_lab, 2)
     page.goto(f"/runs/{run}/details")
     expect(page.get_by_text("step 2")).to_be_visible()
-    page.get_by_role("button", name="Pause").click()
-    page.get_by_role("button", name="Resume").click()
+    page.get_by_role("button", name="Pause").press("Enter")
+    # The focus stays where the button was, and on none that the next Enter would press.
+    page.locator("main div:focus").get_by_role("button", name="Resume").press("Enter")
     expect(page.get_by_role("table", name="Attempts").get_by_role("row")).to_have_count(3)
 
     page.get_by_label("Priority").fill("7")
     page.get_by_label("Notes", exact=True).fill("worth a look")
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Save").press("Enter")
     expect(page.get_by_text("Saved.")).to_be_visible()
+    expect(page.get_by_role("button", name="Save")).to_be_focused()
     page.get_by_role("button", name="Cancel").click()
     ended = shared_lab.ends(run, "cancelled")
     assert (ended["priority"], ended["notes"]) == (7, "worth a look")

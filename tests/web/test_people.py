@@ -1,5 +1,6 @@
 """Accounts, and every screen as each role and on a phone."""
 
+import re
 import sys
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from stoker.client import Client
 from stoker.runtime.errors import ForbiddenError
 from tests.lab import PASSWORD
 from tests.web.browser import serious_findings, settle, tour
+from tests.web.keyboard import keyboard_faults
 
 OWNER = "somebody.with.a.long.name@department.example.org"
 LONG = "convnext_large_finetuned_on_cells_" * 5
@@ -97,6 +99,31 @@ def test_no_screen_overflows_on_a_phone(page, shared_lab, things):
                 assert box["x"] < 340 and box["width"] > 50, path
 
 
+OPENERS = re.compile("^(Columns|Tag|Browse the server|Reset password|Extend|Save train.loss)$")
+LAYER = ":is([role=dialog], [role=menu]):focus-within"
+
+
+def test_the_tab_key_reaches_all_that_a_mouse_does(page, shared_lab, things):
+    become(page, shared_lab, "typist", "admin")
+    for path in tour(page, things.paths):
+        if path == "/":
+            assert keyboard_faults(page, ".bar") == []
+        if path == "/runs":
+            page.get_by_label("Select all of these runs").press("Space")
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("group", name="Selected runs")).to_be_focused()
+            settle(page)
+        assert keyboard_faults(page) == [], path
+        # Each dialog and menu takes the focus, and Escape gives it back.
+        for opener in page.locator("main").get_by_role("button", name=OPENERS).all()[:2]:
+            opener.press("Enter")
+            expect(page.locator(LAYER)).to_have_count(1)
+            page.keyboard.press("Shift+Tab" if page.get_by_role("dialog").count() else "ArrowDown")
+            expect(page.locator(LAYER)).to_have_count(1)
+            page.keyboard.press("Escape")
+            expect(opener).to_be_focused()
+
+
 def test_an_admin_adds_changes_and_removes_an_account(page, shared_lab, complaints):
     page.goto("/")
     page.get_by_role("link", name="People").click()
@@ -123,6 +150,7 @@ def test_an_admin_adds_changes_and_removes_an_account(page, shared_lab, complain
     row.get_by_role("button", name="Delete").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(row).to_have_count(0)
+    expect(page.locator("main :focus")).to_have_count(1)
     assert "newcomer" not in [user["name"] for user in shared_lab.client.user_ls()]
 
 

@@ -32,6 +32,8 @@ def test_a_sweep_from_the_form_is_compared_cloned_and_deleted(page, shared_lab):
     axis = page.locator(".grip").first.bounding_box()
     drag(page, axis["x"] + 16, axis["y"] + axis["height"] * 0.3, 0, axis["height"] * 0.69)
     expect(names_in(members)).to_have_text(["Run 2", "Run 1"])
+    page.get_by_role("slider", name="Lowest params.rate").press("ArrowUp")
+    expect(names_in(members)).to_have_text(["Run 2"])
 
     page.get_by_role("link", name="Runs", exact=True).click()
     runs = page.get_by_role("table", name="Runs")

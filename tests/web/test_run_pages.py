@@ -4,8 +4,10 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.lineage.test_reruns import commit_all
 from tests.web.browser import serious_findings
 from tests.web.filling import add_runs
+from tests.web.test_scientist import MARKUP
 
 
 def write_logs(lab, run, *texts):
@@ -98,3 +100,63 @@ def test_a_failure_opens_at_its_exception_in_plain_text(page, shared_lab):
     box = page.get_by_role("alert")
     expect(box.get_by_role("group").get_by_text("ValueError: shapes differ")).to_be_in_viewport(ratio=1)
     assert "Traceback" in box.inner_text() and "\x1b" not in box.inner_text()
+
+
+def test_each_is_shown_by_name_and_step(page, shared_lab):
+    source = f"""
+        import stoker
+        with stoker.init() as run:
+            for step in (1, 2):
+                run.log({{"train/loss": 1 / step}}, step=step)
+                run.log_text("sample", f"text {{step}}")
+                run.log_table("errors", [{{"text": {MARKUP!r}, "row": f"row {{step}}", "score": float("nan")}}])
+                run.log_histogram("weights", range(4 * step), bins=2)
+    """
+    client = shared_lab.client
+    shared_lab.ends(run := shared_lab.script(source))
+    assert client.texts(run, "sample")[-1] == {"name": "sample", "step": 2, "text": "text 2"}
+    assert [table["rows"] for table in client.tables(run)] == [[[MARKUP, f"row {step}", "nan"]] for step in (1, 2)]
+    assert client.histograms(run)[0] == {"name": "weights", "step": 1, "edges": [0, 1.5, 3], "counts": [2, 2]}
+    assert client.tables(run, "other") == []
+
+    page.goto(f"/runs/{run}")
+    expect(page.get_by_text("text 2")).to_be_visible()
+    expect(page.get_by_role("img", name="weights: 8 values from 0 to 7")).to_be_visible()
+    table = page.get_by_role("table", name="errors")
+    expect(table.get_by_role("cell")).to_have_text([MARKUP, "row 2", "nan"])
+    page.get_by_role("slider", name="Step of errors").press("Home")
+    expect(table).to_contain_text("row 1")
+    assert serious_findings(page) == []
+
+
+SAVES = """
+import stoker
+with stoker.init() as run, run.checkpoint(run.params["steps"]):
+    print("began from", run.step)
+"""
+
+
+def test_a_run_is_traced_forked_and_compared(page, shared_lab, complaints):
+    lab = shared_lab
+    lab.write("script.py", SAVES)
+    commit = commit_all(lab.work)
+    first = lab.ends(lab.script(SAVES, params={"steps": 3}))["id"]
+    second = lab.ends(lab.script(f"{SAVES}# <b>edited</b>\n", params={"steps": 3}, name="edited"))["id"]
+
+    page.goto(f"/runs/{second}/details")
+    expect(page.get_by_text(commit[:12])).to_be_visible()
+    page.get_by_text("Uncommitted changes").click()
+    expect(page.get_by_text("+# <b>edited</b>")).to_be_visible()
+    assert not serious_findings(page)
+
+    page.get_by_role("button", name="Fork").click()
+    page.get_by_label("Changes", exact=True).fill("params.steps=5")
+    page.get_by_role("button", name="Queue it").dblclick()
+    expect(page.get_by_role("heading", name="edited-fork")).to_be_visible()
+    (fork,) = [run["id"] for run in lab.client.ls() if run["name"] == "edited-fork"]
+    lab.ends(fork)
+    assert "began from 3" in lab.client.logs(fork)
+
+    page.goto(f"/compare?run={first}&run={fork}")
+    expect(page.get_by_role("group", name="script.py")).to_contain_text("+# <b>edited</b>")
+    assert not serious_findings(page)

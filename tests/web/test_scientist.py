@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.tasks.scenes import write_scenes
 from tests.web.browser import serious_findings
+from tests.web.keyboard import keyboard_faults
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SHADES = {"dark": 40, MARKUP: 210}
@@ -170,8 +171,16 @@ def test_from_a_table_of_numbers_to_a_model(page, shared_lab, complaints):
     points.last.click()
     chosen = page.get_by_role("dialog").locator("img").first
     assert int(chosen.get_attribute("alt").removeprefix("pictures/").split()[0]) * 5 % 101 == truth
-    chosen.click()
-    expect(page.get_by_alt_text("Grad-CAM for light")).to_be_visible()
+    page.keyboard.press("Escape")
+    plot = page.get_by_role("img", name="Predicted against true")
+    expect(plot).to_be_focused()
+    highest = max(int(text.rpartition(" ")[2]) for text in points.all_text_contents())
+    page.keyboard.press("End")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog").get_by_role("button").nth(1)).to_contain_text(f"rue {highest}")
+    page.get_by_role("dialog").get_by_role("button").nth(1).press("Enter")
+    expect(page.locator("main div:focus").get_by_alt_text("Grad-CAM for light")).to_be_visible()
+    assert keyboard_faults(page) == []
     assert serious_findings(page) == []
 
     page.get_by_role("button", name="Download the model").click()

@@ -1,9 +1,24 @@
 """Files that are dropped into the web UI."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
+from stoker.datasets.images.formats import NO_HEIC
+from tests.datasets.test_pixels import QUARTERS, heic
+from tests.lab import Lab
 from tests.web.test_scientist import choose
+
+
+@pytest.fixture(scope="module")
+def module_lab(tmp_path_factory):
+    """A server that lacks the extra `heic`."""
+    folder = tmp_path_factory.mktemp("lab")
+    (site := folder / "site").mkdir()
+    (site / "sitecustomize.py").write_text("import sys; sys.modules['pillow_heif'] = None")
+    lab = Lab(folder, {"PYTHONPATH": str(site)}).start()
+    yield lab
+    lab.close()
 
 
 def drop(page, *paths):
@@ -17,7 +32,7 @@ def drop(page, *paths):
 
 def test_dropped_folders_keep_their_names_and_unreadable_files_are_named(page, shared_lab):
     folder = shared_lab.images("my pets")
-    (folder / "dark/phone.heic").write_bytes(b"\0\0\0\x18ftypheic and no more")
+    (folder / "dark/phone.heic").write_bytes(heic(QUARTERS))
     for dropped, name in [
         ([folder], "my pets"),
         *[(folder.iterdir(), each) for each in ("dark-light", "dark-light-2")],
@@ -25,7 +40,20 @@ def test_dropped_folders_keep_their_names_and_unreadable_files_are_named(page, s
         page.goto("/datasets")
         drop(page, *dropped)
         expect(page.get_by_role("heading", level=1)).to_have_text(name)
-        expect(page.get_by_role("table", name="Skipped files")).to_contain_text("phone.heic")
+        expect(page.get_by_role("table", name="Skipped files")).to_contain_text(f"phone.heic{NO_HEIC}")
+
+
+def test_a_deleted_versions_number_is_not_used_again(page, shared_lab, complaints):
+    shared_lab.client.data_add(folder := shared_lab.images("again"))
+    page.goto("/datasets/again")
+    page.get_by_role("button", name="Delete").press("Enter")
+    page.get_by_role("dialog", name="Delete version 1 of again").get_by_role("button", name="Delete").press("Enter")
+    choose(page, "Choose a folder", folder)
+    expect(page.get_by_role("table", name="Class balance")).to_be_visible()
+    expect(page.get_by_text("version 2", exact=True)).to_be_visible()
+    page.goto("/datasets/again@1")
+    expect(page.get_by_role("alert")).to_contain_text("Version 1 of again has been deleted")
+    complaints[:] = [each for each in complaints if "404" not in each]
 
 
 def test_an_interrupted_upload_goes_on_where_it_stopped(page, shared_lab, complaints):

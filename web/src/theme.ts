@@ -9,6 +9,9 @@ function ignoreRepeat(click: MouseEvent) {
   }
 }
 
+// Mantine keeps the small buttons inside fields from the keyboard.
+const reachable = (label: string) => ({ tabIndex: 0, "aria-hidden": false, "aria-label": label });
+
 export const theme = createTheme({
   fontFamily: "'Inter Variable', system-ui, sans-serif",
   primaryColor: "ember",
@@ -50,6 +53,9 @@ export const theme = createTheme({
     Text: { defaultProps: { size: "sm" } },
     Button: { defaultProps: { onClickCapture: ignoreRepeat } },
     Anchor: { defaultProps: { size: "sm" } },
+    Select: { defaultProps: { clearButtonProps: reachable("Clear") } },
+    Pill: { defaultProps: { removeButtonProps: reachable("Remove") } },
+    PasswordInput: { defaultProps: { visibilityToggleFocusable: true } },
     Modal: { defaultProps: { centered: true, closeButtonProps: { "aria-label": "Close" } } },
     Notification: { defaultProps: { closeButtonProps: { "aria-label": "Close" } } },
     Pagination: {

@@ -1,5 +1,5 @@
-import { useElementSize } from "@mantine/hooks";
-import { type MouseEvent, useState } from "react";
+import { clamp, useElementSize } from "@mantine/hooks";
+import { type KeyboardEvent, type MouseEvent, useState } from "react";
 import type { Schemas } from "../api/client";
 import { ticksOf } from "../charts/ticks";
 import { Panel } from "../components/layout";
@@ -17,6 +17,7 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
   const { title, x, y, x_label, y_label, indices } = block;
   const { ref, width } = useElementSize();
   const [chosen, setChosen] = useState<number[]>([]);
+  const [current, setCurrent] = useState<number | null>(null);
   const [least, most] = [Math.min(...x, ...y), Math.max(...x, ...y)];
   const room = (most - least || Math.abs(most) || 1) / 25;
   const [low, high] = [least - room, most + room];
@@ -30,25 +31,48 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
   const values = (place: number) => [y, x].map((axis) => text(axis[place] ?? NaN));
   const points = x.map((value, place) => ({ place, cx: across(value), cy: down(y[place] ?? NaN) }));
 
-  // Points hide each other, so a click takes all that are under it.
-  const choose = ({ clientX, clientY, currentTarget }: MouseEvent) => {
-    const { left, top } = currentTarget.getBoundingClientRect();
-    const distance = ({ cx, cy }: (typeof points)[number]) =>
-      Math.hypot(cx + indent + left - clientX, cy + MARGIN.other + top - clientY);
+  const describe = (place: number) => `${y_label} ${values(place).join(`, ${x_label} `)}`;
+  const marked = current === null ? undefined : points[current];
+
+  // Points hide each other, so all that are near are taken.
+  const choose = (left: number, top: number) => {
+    const distance = ({ cx, cy }: (typeof points)[number]) => Math.hypot(cx - left, cy - top);
     const near = points.filter((point) => distance(point) <= REACH).sort((a, b) => distance(a) - distance(b));
     setChosen(near.map(({ place }) => place));
+  };
+  const click = ({ clientX, clientY, currentTarget }: MouseEvent) => {
+    const { left, top } = currentTarget.getBoundingClientRect();
+    choose(clientX - left - indent, clientY - top - MARGIN.other);
+  };
+  const steer = (event: KeyboardEvent) => {
+    const axis = ["ArrowUp", "ArrowDown"].includes(event.key) ? y : x;
+    const order = [...axis.keys()].sort((a, b) => (axis[a] ?? 0) - (axis[b] ?? 0));
+    const stride = Math.ceil(order.length / 10);
+    const steps = { ArrowRight: 1, ArrowUp: 1, ArrowLeft: -1, ArrowDown: -1, PageUp: stride, PageDown: -stride };
+    const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
+    if (step && !event.altKey)
+      setCurrent(order[clamp(order.indexOf(current ?? -1) + step, 0, order.length - 1)] ?? null);
+    else if (marked && ["Enter", " "].includes(event.key)) choose(marked.cx, marked.cy);
+    else return;
+    event.preventDefault();
   };
 
   return (
     <Panel title={title} about={block.about + (source ? ` Choose a point to see its ${source.input ?? "image"}.` : "")}>
-      <div ref={ref} style={{ overflow: "hidden" }}>
+      <div
+        ref={ref}
+        role="img"
+        aria-label={title}
+        tabIndex={0}
+        data-keys={marked ? describe(marked.place) : "Arrows go from point to point, and Enter chooses one"}
+        onKeyDown={steer}
+      >
         <svg
           className="plot"
-          role="img"
-          aria-label={title}
           width={indent + side + MARGIN.other}
           height={MARGIN.other + side + MARGIN.bottom}
-          onClick={choose}
+          style={{ maxWidth: "100%" }}
+          onClick={click}
         >
           <g transform={`translate(${indent} ${MARGIN.other})`} textAnchor="middle">
             {ticks.map((tick, place) => (
@@ -69,9 +93,10 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
             <path d={`M0 ${side}L${side} 0`} stroke="currentColor" strokeDasharray="4 4" />
             {points.map(({ place, ...centre }) => (
               <circle key={place} {...centre} r={points.length > 500 ? 2.5 : 4}>
-                <title>{`${y_label} ${values(place).join(`, ${x_label} `)}`}</title>
+                <title>{describe(place)}</title>
               </circle>
             ))}
+            {marked && <circle className="marked" cx={marked.cx} cy={marked.cy} r={6} />}
           </g>
         </svg>
       </div>

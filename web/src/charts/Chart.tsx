@@ -2,6 +2,7 @@ import { useComputedColorScheme } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";
 import { type KeyboardEvent, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
 import uPlot from "uplot";
+import { cursorAfter, rangeAfter } from "./keys";
 import { axesOf, drawBands, drawMarks, type Look, nearest, seriesOf, tableOf, valueRange } from "./plot";
 import { extent, type Line, type Range } from "./shapes";
 
@@ -16,6 +17,7 @@ interface Props extends Look {
 
 const MOST_READ_OUT = 8;
 const LEAST_DRAG_PIXELS = 5;
+const NO_CURSOR = { left: -10, top: -10 };
 
 export function Chart(props: Props) {
   const { lines, height, label, onZoom, log = false, inSeconds = false } = props;
@@ -47,6 +49,8 @@ export function Chart(props: Props) {
         },
       },
       cursor: {
+        left: plot.current?.cursor.left ?? NO_CURSOR.left,
+        top: plot.current?.cursor.top ?? NO_CURSOR.top,
         y: false,
         points: { show: false },
         drag: { x: Boolean(onZoom), y: false, setScale: false },
@@ -84,17 +88,13 @@ export function Chart(props: Props) {
   }, [width, height]);
 
   const steer = (event: KeyboardEvent) => {
-    const { min = 0, max = 0 } = plot.current?.scales.x ?? {};
-    const part = (max - min) / 4;
-    const moves: Record<string, Range | null> = {
-      "+": [min + part, max - part],
-      "-": [min - 2 * part, max + 2 * part],
-      ArrowLeft: [min - part, max - part],
-      ArrowRight: [min + part, max + part],
-      "0": null,
-    };
-    const move = moves[event.key];
-    if (move !== undefined && !event.ctrlKey && !event.metaKey && !event.altKey) onZoom?.(move);
+    if (!plot.current || event.ctrlKey || event.metaKey || event.altKey) return;
+    const cursor = event.shiftKey ? undefined : cursorAfter(event.key, plot.current, lines);
+    const range = rangeAfter(event.key, plot.current);
+    if (cursor) plot.current.setCursor(cursor);
+    else if (range !== undefined) onZoom?.(range);
+    else return;
+    event.preventDefault();
   };
 
   return (
@@ -104,7 +104,9 @@ export function Chart(props: Props) {
       style={{ height }}
       role="img"
       aria-label={label}
-      tabIndex={onZoom && 0}
+      tabIndex={0}
+      data-keys={onZoom ? "← → values · + − zoom · Shift ← → move · 0 all" : "← → values"}
+      onBlur={() => plot.current?.setCursor(NO_CURSOR)}
       onKeyDown={steer}
       onDoubleClick={() => onZoom?.(null)}
     >

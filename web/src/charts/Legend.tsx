@@ -29,9 +29,9 @@ export function GroupLegend({ groups }: { groups: RunGroup[] }) {
   return (
     <Group gap={6}>
       {groups.map(({ label, place, ids }) => (
-        <Group key={place} className="panel" gap={6} px={9} py={2} fz="xs" wrap="nowrap" maw="100%" title={label}>
+        <Group key={place} className="panel" gap={6} px={9} py={2} fz="xs" wrap="nowrap" maw="100%">
           <Swatch place={place} />
-          <div className="clip">{label}</div>
+          <div className="caption">{label}</div>
           <Text inherit c="dimmed" flex="none">
             {count(ids.length, "run")}
           </Text>

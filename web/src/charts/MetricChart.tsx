@@ -26,10 +26,11 @@ interface Props {
   isBare?: boolean;
 }
 
-/** Thinned points of one metric. Only a chart that is on screen asks for them. */
+/** Thinned points of one metric. Only a chart that is on screen, or nearly, asks for them. */
 export function MetricChart(props: Props) {
   const { runs, groups, name, axis, smoothing = 0, range, onZoom, isWide, onWiden, isBare } = props;
-  const { ref, entry } = useIntersection<HTMLDivElement>();
+  // A little ahead, so that it is there when the Tab key comes to it.
+  const { ref, entry } = useIntersection<HTMLDivElement>({ rootMargin: "300px" });
   const points = (groups ?? runs).length > 12 || isBare ? 300 : isWide ? 2400 : 1000;
   const view = { name, axis, start: range?.[0], end: range?.[1], points };
   const isSeen = entry?.isIntersecting ?? false;

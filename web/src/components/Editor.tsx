@@ -13,6 +13,12 @@ interface Props {
   onChange: (text: string) => void;
 }
 
+/** Until another key is pressed. */
+function letTabLeave(view: EditorView) {
+  view.setTabFocusMode(Infinity);
+  return true;
+}
+
 export default function Editor({ name, value, onChange }: Props) {
   const holder = useRef<HTMLDivElement>(null);
   const editor = useRef<EditorView>(null);
@@ -29,8 +35,17 @@ export default function Editor({ name, value, onChange }: Props) {
         syntaxHighlighting(classHighlighter),
         lineNumbers(),
         history(),
-        // Escape and then Tab leaves the editor.
-        keymap.of([...defaultKeymap, ...historyKeymap, { key: "Tab", run: indentMore, shift: indentLess }]),
+        keymap.of([
+          { key: "Tab", run: indentMore, shift: indentLess },
+          { key: "Escape", run: letTabLeave },
+          ...defaultKeymap,
+          ...historyKeymap,
+        ]),
+        // Someone who tabs through the form must not indent its code on the way.
+        EditorView.domEventObservers({
+          focus: ({ relatedTarget }, view) => void (relatedTarget && letTabLeave(view)),
+          click: (_, view) => view.setTabFocusMode(false),
+        }),
         EditorView.contentAttributes.of({ "aria-label": name, tabindex: "0" }),
         EditorView.updateListener.of((update) => update.docChanged && changed(update.state.doc.toString())),
       ],

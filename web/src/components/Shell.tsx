@@ -1,4 +1,5 @@
 import { ActionIcon, Button, Group, useComputedColorScheme, useMantineColorScheme } from "@mantine/core";
+import { useMediaQuery } from "@mantine/hooks";
 import { Compass, Moon, Plus, Sun, TriangleAlert } from "lucide-react";
 import { Link, NavLink, Outlet, ScrollRestoration, useRouteError } from "react-router";
 import { useConnection } from "../api/live";
@@ -23,6 +24,17 @@ export function Shell() {
   const sections = useRights().isAdmin ? { ...SECTIONS, "/people": "People" } : SECTIONS;
   const { setColorScheme } = useMantineColorScheme();
   const other = useComputedColorScheme() === "dark" ? "light" : "dark";
+  // On a phone it has a line of its own. Moved by a style, it would be out of the Tab key's order.
+  const isNarrow = useMediaQuery("(max-width: 48em)", false, { getInitialValueInEffect: false });
+  const nav = (
+    <nav aria-label="Sections">
+      {Object.entries(isSignedOut ? {} : sections).map(([path, label]) => (
+        <NavLink key={path} to={path}>
+          {label}
+        </NavLink>
+      ))}
+    </nav>
+  );
   return (
     <>
       <header className="bar">
@@ -34,13 +46,7 @@ export function Shell() {
             <img src={logo} alt="" width={26} height={26} />
             Stoker
           </Link>
-          <nav aria-label="Sections">
-            {Object.entries(isSignedOut ? {} : sections).map(([path, label]) => (
-              <NavLink key={path} to={path}>
-                {label}
-              </NavLink>
-            ))}
-          </nav>
+          {!isNarrow && nav}
           <Group ml="auto" gap="xs">
             <ActionIcon
               variant="subtle"
@@ -58,6 +64,7 @@ export function Shell() {
               </NewRunButton>
             )}
           </Group>
+          {isNarrow && nav}
         </div>
       </header>
       <main className="page" tabIndex={-1}>

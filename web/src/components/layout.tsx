@@ -66,7 +66,8 @@ export function Figures({ of }: { of: (readonly [string, ReactNode, string?])[] 
     <dl className="figures">
       {of.map(([label, value, note], place) => (
         <div key={place}>
-          <dt>{label}</dt>
+          {/* A long key breaks between its words. */}
+          <dt>{label.split(/(?<=[._/])/).flatMap((word, at) => [word, <wbr key={at} />])}</dt>
           <dd>
             {value}
             {note && <small>{note}</small>}

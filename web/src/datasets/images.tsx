@@ -1,7 +1,7 @@
 /** A dataset's images on screen. */
 import { Group, Modal, SimpleGrid, Switch, Text, UnstyledButton } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, useState } from "react";
 import { address, answer, api, type Dataset, type Schemas } from "../api/client";
 import { Loaded, Tiles } from "../components/layout";
 import type { operations } from "../generated/api";
@@ -173,9 +173,6 @@ function PicturesAt({ source, index, caption }: Omit<Some, "indices"> & { index:
 }
 
 export function ImagesDialog({ title, onClose, source, ...some }: Some & { title: string; onClose: () => void }) {
-  // The dialog is unmounted to close it, so it cannot hand the focus back itself.
-  const [opener] = useState(document.activeElement as HTMLElement);
-  useEffect(() => () => opener.focus({ preventScroll: true }), [opener]);
   const closing = <T,>(choose?: (chosen: T) => void) =>
     choose &&
     ((chosen: T) => {

@@ -1,13 +1,13 @@
 import { SimpleGrid, Stack, Text, UnstyledButton } from "@mantine/core";
-import { useDidUpdate } from "@mantine/hooks";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { useRef, useState } from "react";
+import { useState } from "react";
 import { answer, api, asBytes, type Schemas } from "../api/client";
 import { DropZone, PickButton } from "../components/files";
 import { Loaded, Note, Panel, Tiles } from "../components/layout";
 import { ClassLegend } from "../datasets/ClassLegend";
 import { Picture, pngAddress } from "../datasets/images";
 import type { Picked } from "../lib/files";
+import { useAnswerPlace } from "../lib/focus";
 import { Layers } from "./Layers";
 import { Output } from "./Output";
 
@@ -24,8 +24,7 @@ export function TryImage({
   onChoose: (subject: Subject) => void;
 }) {
   const pick = ([first]: Picked[]) => first && onChoose({ name: first.path, file: first.file, id: Date.now() });
-  const top = useRef<HTMLDivElement>(null);
-  useDidUpdate(() => void top.current?.scrollIntoView(), [subject]);
+  const top = useAnswerPlace(subject, "start");
   return (
     <Stack ref={top} style={{ scrollMarginTop: 72 }} mih={subject ? "80vh" : undefined}>
       <DropZone title="Drop an image to try the model" about="See its answer. The image is not stored." onPick={pick}>

@@ -1,9 +1,9 @@
 import { Button, Stack, Text, Textarea } from "@mantine/core";
-import { useDidUpdate } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
-import { type KeyboardEvent, useRef } from "react";
+import type { KeyboardEvent } from "react";
 import { answer, api, type Schemas } from "../api/client";
 import { Loaded, Note, Panel, Tiles } from "../components/layout";
+import { useAnswerPlace } from "../lib/focus";
 import { useKept } from "../lib/hooks";
 import { Output } from "./Output";
 
@@ -20,8 +20,7 @@ export function TryText({ model, offers, asked, onAsk }: Props) {
   if (typed.after !== asked) setTyped({ after: asked, texts: asked ?? [] });
   const texts = offers.fields.map((_, place) => typed.texts[place] ?? "");
   const isWhole = texts.every((text) => text.trim());
-  const top = useRef<HTMLDivElement>(null);
-  useDidUpdate(() => void top.current?.scrollIntoView({ block: "center" }), [asked]);
+  const top = useAnswerPlace(asked, "center");
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
     event.preventDefault();

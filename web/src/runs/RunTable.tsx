@@ -30,6 +30,8 @@ export function RunTable({ runs, columns, sorting, selection }: Props) {
         checked={ticked > 0 && ticked === ids.length}
         indeterminate={ticked > 0 && ticked < ids.length}
         onChange={toggle}
+        // What can be done with the ticked runs is many rows away.
+        onKeyDown={({ key }) => key === "Enter" && document.querySelector<HTMLElement>(".selection")?.focus()}
       />,
     ];
   };

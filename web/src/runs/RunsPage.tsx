@@ -73,7 +73,6 @@ export function RunsPage() {
             value={project}
             onChange={(next) => change({ project: next, page: null })}
             clearable
-            clearButtonProps={{ "aria-label": "Any project" }}
           />
         )}
         <Select
@@ -84,7 +83,6 @@ export function RunsPage() {
           value={state[0] ?? null}
           onChange={(next) => change({ state: next, page: null })}
           clearable
-          clearButtonProps={{ "aria-label": "Any state" }}
         />
         <SegmentedControl
           aria-label="View"

@@ -27,7 +27,7 @@ export function Selection({ ids, shown, change }: Props) {
   const compared = ids.filter((id) => hidden.includes(id) || !others.includes(id));
   if (!compared.length) return null;
   return (
-    <Group className="panel selection" role="group" aria-label="Selected runs" gap="xs">
+    <Group className="panel selection" role="group" aria-label="Selected runs" tabIndex={-1} gap="xs">
       <Text fw={550} mr="xs">
         {runs.length} selected
         {hidden.length > 0 && (

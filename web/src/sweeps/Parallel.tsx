@@ -1,7 +1,7 @@
 import { useElementSize } from "@mantine/hooks";
-import { type PointerEvent, useState } from "react";
 import type { Schemas } from "../api/client";
-import { count, metric } from "../lib/format";
+import { count, metric, sum } from "../lib/format";
+import { Brush, type Stretch } from "./Brush";
 import { type Scale, scaleOf } from "./scales";
 
 type Sweep = Schemas["SweepDetail"];
@@ -13,11 +13,33 @@ export interface Axis extends Scale {
 }
 
 /** By an axis's title, the stretch of it that is chosen. */
-export type Brushes = Record<string, [number, number] | undefined>;
+export type Brushes = Record<string, Stretch | undefined>;
 
-const [HEIGHT, TOP, FOOT, SIDE] = [320, 36, 14, 72];
-const LEAST_GAP = 120;
+const [HEIGHT, FOOT, LINE] = [270, 14, 14];
+const [LETTER_WIDTH, TICK_INDENT, LEAST_ROOM] = [7, 10, 16];
 const LONGEST_LABEL = 16;
+
+const shortened = (label: string) => (label.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label);
+const widthOf = (texts: string[]) => LETTER_WIDTH * Math.max(0, ...texts.map((text) => text.length));
+/** A long key is broken after its dots and underscores. */
+const linesOf = (title: string) => title.match(/.{1,13}(?:[._/]|$)|.{1,14}/g) ?? [];
+
+/** Each axis gets the room that its labels need, and an equal share of what is left. */
+function layOut(axes: Axis[], room: number) {
+  const needs = axes.map(({ title, ticks }, column) => {
+    const half = Math.max(LEAST_ROOM, widthOf(linesOf(title)) / 2);
+    const labelled = Math.max(half, TICK_INDENT + widthOf(ticks.map(({ label }) => shortened(label))));
+    return column === axes.length - 1 ? [half, labelled] : [labelled, half];
+  });
+  const least = sum(needs.flat());
+  const spare = Math.max(0, room - least) / Math.max(1, axes.length - 1);
+  const x = (column: number) => sum(needs.flat().slice(0, 2 * column + 1)) + column * spare;
+  return {
+    x,
+    width: Math.max(room, least),
+    top: 18 + LINE * Math.max(...axes.map(({ title }) => linesOf(title).length)),
+  };
+}
 
 export const sweptKeys = (sweep: Sweep) => [...new Set(sweep.members.flatMap(({ values }) => Object.keys(values)))];
 
@@ -52,13 +74,8 @@ export function Parallel({
   onBrush: (brushes: Brushes) => void;
 }) {
   const { ref, width: room } = useElementSize<HTMLDivElement>();
-  const [from, setFrom] = useState<number | null>(null);
-  const width = Math.max(room, 2 * SIDE + LEAST_GAP * (axes.length - 1));
-  const x = (column: number) => SIDE + (column * (width - 2 * SIDE)) / Math.max(1, axes.length - 1);
-  const y = (place: number) => HEIGHT - FOOT - place * (HEIGHT - TOP - FOOT);
-  const placeAt = ({ clientY, currentTarget }: PointerEvent<SVGRectElement>) =>
-    (HEIGHT - FOOT - clientY + (currentTarget.ownerSVGElement?.getBoundingClientRect().top ?? 0)) /
-    (HEIGHT - TOP - FOOT);
+  const { x, width, top } = layOut(axes, Math.floor(room));
+  const y = (place: number) => HEIGHT * (1 - place);
 
   const merit = (member: Member) => {
     const place = axes.at(-1)?.of(member) ?? null;
@@ -78,66 +95,57 @@ export function Parallel({
       .join("");
 
   return (
-    <div
-      ref={ref}
-      className="scrolls"
-      tabIndex={0}
-      role="img"
-      aria-label={`Parallel coordinates of ${count(sweep.members.length, "run")}`}
-    >
-      <svg className="parallel" width={width} height={HEIGHT}>
-        {sweep.members
-          .toSorted((a, b) => merit(a) - merit(b))
-          .map((member) => (
-            <path
-              key={member.run}
-              d={pathOf(member)}
-              strokeWidth={member.run === sweep.best ? 3 : 1.5}
-              opacity={passes(member, axes, brushes) ? 0.85 : 0.08}
-              stroke={
-                merit(member) < 0 ? "#9aa0ab" : `color-mix(in oklab, #f26a0f ${100 * merit(member) ** 2}%, #3b82f6)`
-              }
-            >
-              <title>{`Run ${member.number}`}</title>
-            </path>
-          ))}
-        {axes.map(({ title, ticks }, column) => {
-          const brush = brushes[title];
+    <div ref={ref} className="scrolls">
+      <svg
+        className="parallel"
+        width={width}
+        height={top + HEIGHT + FOOT}
+        viewBox={`0 ${-top} ${width} ${top + HEIGHT + FOOT}`}
+      >
+        <g role="img" aria-label={`Parallel coordinates of ${count(sweep.members.length, "run")}`}>
+          {sweep.members
+            .toSorted((a, b) => merit(a) - merit(b))
+            .map((member) => (
+              <path
+                key={member.run}
+                d={pathOf(member)}
+                strokeWidth={member.run === sweep.best ? 3 : 1.5}
+                opacity={passes(member, axes, brushes) ? 0.85 : 0.08}
+                stroke={
+                  merit(member) < 0 ? "#9aa0ab" : `color-mix(in oklab, #f26a0f ${100 * merit(member) ** 2}%, #3b82f6)`
+                }
+              >
+                <title>{`Run ${member.number}`}</title>
+              </path>
+            ))}
+        </g>
+        {axes.map((axis, column) => {
+          const { title, ticks } = axis;
           const isLast = column === axes.length - 1;
           return (
             <g key={title} transform={`translate(${x(column)})`}>
-              <text y={14} textAnchor="middle" fontWeight={600}>
-                {title}
-              </text>
-              <line y1={y(0)} y2={y(1)} />
-              {brush && (
-                <rect
-                  className="brush"
-                  x={-7}
-                  width={14}
-                  rx={3}
-                  y={y(Math.max(...brush))}
-                  height={y(Math.min(...brush)) - y(Math.max(...brush))}
-                />
-              )}
-              {ticks.map(({ place, label }) => (
-                <text key={place} x={isLast ? 10 : -10} y={y(place) + 4} textAnchor={isLast ? "start" : "end"}>
-                  {label.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label}
+              {linesOf(title).map((line, at, { length }) => (
+                <text key={at} y={-18 - LINE * (length - 1 - at)} textAnchor="middle" fontWeight={600}>
+                  {line}
                 </text>
               ))}
-              <rect
-                className="grip"
-                x={-16}
-                width={32}
-                y={TOP - FOOT}
-                height={HEIGHT - TOP + FOOT}
-                onPointerDown={(event) => {
-                  event.currentTarget.setPointerCapture(event.pointerId);
-                  setFrom(placeAt(event));
-                  onBrush({ ...brushes, [title]: undefined });
-                }}
-                onPointerMove={(event) => from !== null && onBrush({ ...brushes, [title]: [from, placeAt(event)] })}
-                onLostPointerCapture={() => setFrom(null)}
+              <line y1={y(0)} y2={y(1)} />
+              {ticks.map(({ place, label }) => (
+                <text
+                  key={place}
+                  x={isLast ? TICK_INDENT : -TICK_INDENT}
+                  y={y(place) + 4}
+                  textAnchor={isLast ? "start" : "end"}
+                >
+                  {shortened(label)}
+                </text>
+              ))}
+              <Brush
+                title={title}
+                scale={axis}
+                height={HEIGHT}
+                value={brushes[title]}
+                onChange={(stretch) => onBrush({ ...brushes, [title]: stretch })}
               />
             </g>
           );

@@ -82,7 +82,7 @@ function SweepView({ sweep }: Of) {
       {isRepeated && table}
       <Panel
         title="Settings and scores"
-        about="Each line is a run, and the better ones are orange. Drag along an axis to narrow them down."
+        about="Each line is a run, and the better ones are orange. Drag along an axis, or move its ends with the arrow keys, to narrow them down."
         actions={
           Object.values(brushes).some(Boolean) && (
             <Button size="compact-xs" variant="default" onClick={() => brush({})}>

@@ -5,6 +5,8 @@ import { byText, setting } from "../lib/runs";
 export interface Scale {
   place: (value: unknown) => number | null;
   ticks: { place: number; label: string }[];
+  /** The place of each value, unless they are numbers on a continuous axis. */
+  choices?: number[];
 }
 
 const MOST_TICKS = 10;
@@ -33,6 +35,7 @@ export function scaleOf(values: unknown[], isChoice: boolean, format: (value: nu
   const at = (rank: number) => (texts.length > 1 ? rank / (texts.length - 1) : 0.5);
   return {
     place: (value) => (value == null ? null : at(texts.indexOf(setting(value)))),
+    choices: texts.map((_, rank) => at(rank)),
     ticks: texts
       .map((text, rank) => ({ place: at(rank), label: isNumeric ? format(Number(text)) : text }))
       .filter((_, rank) => rank % Math.ceil(texts.length / MOST_TICKS) === 0),

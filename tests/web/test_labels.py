@@ -40,11 +40,12 @@ def test_the_worst_images_and_a_tried_one_are_drawn(page, shared_lab):
     run = shared_lab.json("train", folder, *settings, "seed=1")
     page.goto(f"/runs/{run['id']}")
     expect(page.get_by_alt_text("labels and answer/1 at step 50")).to_be_visible()
+    names = shared_lab.client.data_show(run["dataset"])["classes"]
+    expect(page.get_by_role("list", name="Legend").get_by_role("listitem")).to_have_text(names)
     page.get_by_role("link", name="See the results").click()
     expect(page.get_by_role("img", name="Precision-recall curves")).to_be_visible()
     worst = page.locator("section", has=page.get_by_role("heading", name="Worst images"))
     expect(worst.get_by_role("img")).to_have_count(3)
-    names = shared_lab.client.data_show(run["dataset"])["classes"]
     expect(worst.get_by_role("listitem")).to_have_text(names)
     choose(page, "Choose an image", folder / "images" / "000.png")
     expect(page.get_by_alt_text("The model's answer")).to_have_js_property("naturalWidth", 900)

@@ -64,6 +64,8 @@ const clipped = (name?: string) => (
   </div>
 );
 
+const wrapped = (text: string) => <div className="wraps">{text}</div>;
+
 function Table({ title, about, columns: [first, ...columns], rows, bars }: Schemas["TableBlock"]) {
   const [shown, setShown] = useState(FIRST_ROWS);
   const longest = bars?.reduce((most, parts) => Math.max(most, sum(parts)), 1) ?? 1;
@@ -90,7 +92,11 @@ function Table({ title, about, columns: [first, ...columns], rows, bars }: Schem
         {rows.slice(0, shown).map(([name, ...cells], place) => (
           <Row
             key={place}
-            cells={[columns.length > 1 ? clipped(name) : name, ...(bars ? [bar(bars[place])] : []), ...cells]}
+            cells={
+              columns.length > 1 || bars
+                ? [clipped(name), ...(bars ? [bar(bars[place])] : []), ...cells]
+                : [name ?? "", ...cells].map(wrapped)
+            }
           />
         ))}
       </Rows>

@@ -39,9 +39,9 @@ export function Shell() {
     <>
       <header className="bar">
         <div className="bar-inside">
-          <button className="skip" onClick={() => document.querySelector("main")?.focus()}>
+          <Button className="skip" size="xs" onClick={() => document.querySelector("main")?.focus()}>
             Skip to the content
-          </button>
+          </Button>
           <Link to="/" className="brand">
             <img src={logo} alt="" width={26} height={26} />
             Stoker

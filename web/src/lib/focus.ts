@@ -7,11 +7,11 @@ const LAYER = "[role=dialog], [role=menu], .mantine-Notification-root";
 
 const isUsable = (element: Element) => element.isConnected && !element.matches(":disabled");
 
-/** An element and what holds it, up to `top`. The neighbours of a row come before its table. */
-function placesAround(element: Element | null, top: Element): Element[] {
-  if (!element || !top.contains(element)) return [];
+/** An element and all that holds it. The neighbours of a row come before its table. */
+function placesAround(element: Element | null): Element[] {
+  if (!element) return [];
   const neighbours = element.matches("tr, li") ? [element.nextElementSibling, element.previousElementSibling] : [];
-  return [element, ...neighbours.flatMap((each) => each ?? []), ...placesAround(element.parentElement, top)];
+  return [element, ...neighbours.flatMap((each) => each ?? []), ...placesAround(element.parentElement)];
 }
 
 function focus(element: HTMLElement) {
@@ -32,8 +32,9 @@ export function keepFocus() {
   document.addEventListener("focusin", ({ target }) => {
     if (target === holder || !(target instanceof Element)) return;
     const layer = target.closest(LAYER);
-    const behind = layer ? places.filter((each) => each.isConnected && !layer.contains(each)) : [];
-    places = [...placesAround(target, layer ?? document.body), ...behind];
+    // Within a dialog only the dialog itself will do, or the next Tab could lead out of it.
+    const behind = places.filter((each) => each.isConnected && !layer?.contains(each));
+    places = layer ? [target, layer, ...behind] : placesAround(target);
     holder = target;
   });
   new MutationObserver(() => {

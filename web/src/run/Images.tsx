@@ -1,8 +1,10 @@
 import { useQuery } from "@tanstack/react-query";
 import { ImageOff } from "lucide-react";
 import { address, answer, api, type RunDetail, type Schemas } from "../api/client";
+import { useDatasets } from "../api/queries";
 import { Empty, Loaded } from "../components/layout";
-import { Picture } from "../datasets/images";
+import { ClassLegend } from "../datasets/ClassLegend";
+import { Picture, useGallery } from "../datasets/images";
 import { Sequences } from "./Sequences";
 
 const useImages = (run: RunDetail) =>
@@ -15,7 +17,20 @@ const useImages = (run: RunDetail) =>
 /** A data run's answers for a few validation images. Only some tasks log them. */
 export function Samples({ run }: { run: RunDetail }) {
   const { data = [] } = useImages(run);
-  return data.length > 0 && <Sequences of={data} width={340} draw={(image) => <Logged run={run.id} image={image} />} />;
+  const dataset = useDatasets().data?.find(({ id }) => id === run.dataset);
+  return (
+    data.length > 0 && (
+      <div>
+        {dataset && <Colours dataset={dataset.id} />}
+        <Sequences of={data} width={340} draw={(image) => <Logged run={run.id} image={image} />} />
+      </div>
+    )
+  );
+}
+
+function Colours({ dataset }: { dataset: string }) {
+  const legend = useGallery(dataset, "train", { limit: 1 }).data?.legend;
+  return legend && <ClassLegend entries={legend} />;
 }
 
 export function Images({ run }: { run: RunDetail }) {
@@ -38,7 +53,7 @@ function Logged({ run, image: { id, name, step } }: { run: string; image: Schema
   const src = address(["runs", run, "images", id]);
   return (
     <a href={src} target="_blank">
-      <Picture src={src} alt={`${name} at step ${step}`} />
+      <Picture src={src} alt={`${name} at step ${step}`} wide />
     </a>
   );
 }

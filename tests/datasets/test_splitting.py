@@ -100,6 +100,15 @@ def test_least_and_most_images_a_class(source, imported):
     assert splits_of(imported(source, previous=first, min_per_class=3, max_per_class=10)) == splits_of(first)
 
 
+def test_a_version_of_held_out_images_alone_asks_for_another_seed(source, imported, refusal):
+    fill(source, {"a": 10, "b": 10})
+    first = imported(source)
+    for path in first.split("train").paths:
+        (source / path).unlink()
+    assert "give another seed" in refusal(source, previous=first)
+    assert imported(source, previous=first, seed=7).sizes["train"] == 2
+
+
 @settings(derandomize=True, deadline=None, max_examples=80, database=None)
 @given(
     st.lists(

@@ -57,6 +57,11 @@ def assign_splits(db: sqlite3.Connection, shares: dict[str, float], source: str)
         """UPDATE images SET split = coalesce(
            (SELECT split FROM dealt WHERE free AND dealt.unit = coalesce(images.unit, id)), given, 'train')"""
     )
+    if db.execute("SELECT sum(free) AND NOT sum(split = 'train') FROM images").fetchone()[0]:
+        raise StokerError(
+            f"With the splits of its previous version, {source} has nothing left to train on. "
+            "To draw new splits, give another seed, as in seed=7."
+        )
     if "val" in made and has_groups and not db.execute("SELECT 1 FROM images WHERE split = 'val'").fetchone():
         raise StokerError(
             f"The groups in {source} cannot be split: setting any aside would leave a class with nothing "

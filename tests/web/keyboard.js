@@ -7,10 +7,13 @@
   const around = (element) => (element && view.contains(element) ? [element, ...around(element.parentElement)] : []);
 
   function hasRing(element) {
-    const { outlineStyle, outlineWidth, outlineOffset } = getComputedStyle(element);
+    const { display, outlineStyle, outlineWidth, outlineOffset } = getComputedStyle(element);
     const box = element.getBoundingClientRect();
     if (outlineStyle === "none" || parseFloat(outlineWidth) < 2 || !box.width) return false;
     if (!element.checkVisibility({ opacityProperty: true })) return false;
+    // A ring is drawn around the lines of an inline element, and not around a block in it.
+    if (display === "inline" && [...element.children].some((each) => getComputedStyle(each).display === "block"))
+      return false;
     // At least one pixel of it shows on three sides, in every box that cuts off its contents.
     const reach = parseFloat(outlineOffset) + 0.5;
     return around(element.parentElement).every((each) => {

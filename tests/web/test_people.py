@@ -82,7 +82,7 @@ def test_no_screen_offers_what_the_role_is_refused(page, shared_lab, things, rol
 
 # What sticks out of the window, unless it is in a table or a text that scrolls by itself.
 OUT_OF_REACH = """() => [...document.querySelectorAll(":is(header, main) *")]
-    .filter((each) => each.checkVisibility() && !each.matches(".skip, svg *"))
+    .filter((each) => each.checkVisibility() && !each.matches(".skip, .skip *, svg *"))
     .filter((each) => !each.parentElement.closest(".scrolls, pre, .cm-scroller, .clip, [data-truncate]"))
     .filter((each) => each.getBoundingClientRect().left < -0.5 || each.getBoundingClientRect().right > 390.5)
     .map((each) => each.outerHTML.slice(0, 200))"""

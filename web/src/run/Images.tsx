@@ -52,7 +52,7 @@ export function Images({ run }: { run: RunDetail }) {
 function Logged({ run, image: { id, name, step } }: { run: string; image: Schemas["LoggedImage"] }) {
   const src = address(["runs", run, "images", id]);
   return (
-    <a href={src} target="_blank">
+    <a href={src} target="_blank" style={{ display: "block" }}>
       <Picture src={src} alt={`${name} at step ${step}`} wide />
     </a>
   );

@@ -10,6 +10,7 @@ from stoker.datasets.families import open_dataset, survey
 from stoker.datasets.importer import import_dataset
 from stoker.models.vision.trained import Trained
 from stoker.runtime.checkpoints import Checkpoints
+from stoker.runtime.first_weights import hand_on
 from stoker.runtime.folders import Home, RunRecord, new_id
 from stoker.runtime.start import open_run
 from stoker.spec.run import Spec
@@ -64,7 +65,7 @@ class Studio:
         for number, file in enumerate(spec.model.weight_files if spec.model else ()):
             shutil.copyfile(file, folder.inputs / f"{number}-{file.rpartition('/')[2]}")
         if spec.model and spec.model.warm_start:
-            shutil.copytree(self.checkpoint(spec.model.warm_start), folder.warm_start)
+            hand_on(self.checkpoint(spec.model.warm_start), folder.warm_start)
         return folder.id
 
     def prepare(self, data, **settings):

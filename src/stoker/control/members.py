@@ -147,7 +147,7 @@ def _copy_code(template: RunFolder, run: RunFolder) -> None:
 def _link_inputs(template: RunFolder, run: RunFolder) -> None:
     link_or_copy(template.submission_file, run.submission_file)
     Submitter.read(template).write(run)
-    for file in filter(Path.exists, (template.lineage_file, template.capture_file)):
+    for file in filter(Path.exists, (template.lineage_file, template.capture_file, template.splits_file)):
         link_or_copy(file, run.path / file.name)
     _link_trees(run, template.inputs, template.warm_start, template.start, template.review)
 

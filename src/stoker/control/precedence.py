@@ -3,7 +3,6 @@
 What it is still owed, and has been given, is noted in its `submission.json`, which a sweep's runs inherit.
 """
 
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,7 +13,8 @@ from sqlalchemy.orm import Session
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.runtime.checkpoints import CODE_FOLDER, Checkpoints
 from stoker.runtime.errors import StokerError
-from stoker.runtime.files import link_or_copy, read_json, sync, write_json
+from stoker.runtime.files import read_json, sync, write_json
+from stoker.runtime.first_weights import hand_on
 from stoker.runtime.folders import RunFolder, new_id
 from stoker.store.tables import RunRow, SweepRow
 
@@ -105,7 +105,8 @@ def _take_weights(edit: Edit, folder: RunFolder, promise: dict[str, Any]) -> Non
     if (checkpoint.path / CODE_FOLDER).exists() and not promise["may_run_code"]:
         raise StokerError(f"Run {source} has a network of its own, and only a member may start from such a model.")
     aside = edit.home.scratch / new_id()
-    shutil.copytree(checkpoint.path, aside, copy_function=link_or_copy).rename(folder.warm_start)
+    hand_on(checkpoint.path, aside)
+    aside.rename(folder.warm_start)
     sync(folder.path)
 
 

@@ -1,5 +1,6 @@
 """Reads a version of a dataset of images with one label each."""
 
+import hashlib
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from stoker.datasets.folds import Rows
 from stoker.datasets.images.pixels import Preparation
 from stoker.datasets.names import SPLITS
+from stoker.datasets.units import read_units
 from stoker.datasets.version import MANIFEST, DatasetVersion, query, require_split
 from stoker.runtime.errors import StokerError
 
@@ -35,7 +37,7 @@ class Split:
         self.name = name
         self._folder = folder
         # A version that is removed and imported again has the same folder, and may have other splits.
-        self.identity = str(images_file(folder, name).absolute()), (folder / MANIFEST).stat().st_mtime_ns
+        self.identity: object = str(images_file(folder, name).absolute()), (folder / MANIFEST).stat().st_mtime_ns
         try:
             self.images: NDArray[np.uint8] = np.load(images_file(folder, name), mmap_mode="r")
             self.labels: NDArray[Any] = np.load(labels_file(folder, name))
@@ -81,11 +83,12 @@ class _Gathered:
         return gathered
 
 
-class FoldSplit(Split):
-    """A split of a fold: `rows` of the `stored` splits, laid end to end."""
+class PickedSplit(Split):
+    """It consists of `rows` of the `stored` splits, laid end to end."""
 
     def __init__(self, name: str, stored: list[Split], rows: Rows) -> None:
         self.name, self.stored, self.rows = name, stored, rows
+        self.identity = stored[0].identity, hashlib.sha256(rows.tobytes()).hexdigest()
         self.images = cast(NDArray[np.uint8], _Gathered([each.images for each in stored], rows))
         self.labels = np.concatenate([each.labels for each in stored])[rows]
 
@@ -96,6 +99,10 @@ class FoldSplit(Split):
 
     def paths_at(self, positions: list[int]) -> dict[int, str]:
         return {position: self.paths[position] for position in positions}
+
+
+class FoldSplit(PickedSplit):
+    """That of a fold, whose work on the stored splits serves the other folds too."""
 
 
 class PackedDataset(DatasetVersion):
@@ -139,6 +146,13 @@ class PackedDataset(DatasetVersion):
             StokerError: For another name, or if the split's files are damaged.
         """
         require_split(name)
-        if self.fold:
-            return FoldSplit(name, [Split(self.folder, each) for each in SPLITS], self.rows[name])
+        if self.rows:
+            kind = FoldSplit if self.fold else PickedSplit
+            return kind(name, [Split(self.folder, each) for each in SPLITS], self.rows[name])
         return Split(self.folder, name)
+
+    def _strata(self) -> NDArray[np.str_]:
+        """The release stored no units, and had only classes."""
+        if read_units(self.folder):
+            return super()._strata()
+        return np.array(self.classes)[np.concatenate([Split(self.folder, each).labels for each in SPLITS])]

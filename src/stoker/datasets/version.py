@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import groupby
@@ -19,7 +19,8 @@ from stoker.datasets.names import SPLITS
 from stoker.datasets.units import read_units
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import read_json, require_format
-from stoker.runtime.folds import parse_fold_id
+from stoker.runtime.folders import Home
+from stoker.runtime.folds import parse_fold_id, parse_moved_id
 from stoker.spec.data import DEFAULT_SHARE
 
 # Raise it when the files' layout changes, or when a source would give other pixels than before.
@@ -60,7 +61,8 @@ class DatasetVersion:
     input: ClassVar[Literal["image", "text"]] = "image"
 
     def __init__(self, folder: Path | str) -> None:
-        name, self.fold = parse_fold_id(Path(folder).name)
+        self.id = Path(folder).name
+        name, self.fold = parse_fold_id(self.id)
         self.folder = Path(folder).with_name(name)
         self.manifest = manifest = read_manifest(self.folder)
         self.options: dict[str, Any] = manifest["options"]
@@ -69,28 +71,61 @@ class DatasetVersion:
         self.classes: list[str] = manifest.get("classes", [])
         self.counts: Counts = manifest["counts"]
         self.notes: list[str] = manifest["notes"]
-        # A fold's splits, as places among all inputs, with the stored splits laid end to end.
+        # Where its splits are not the stored ones, as a fold's: their places among all inputs, laid end to end.
         self.rows: dict[str, Rows] = {}
         if self.fold:
             # Checkpoints are chosen on a part of the other folds, unless the user wants no validation.
             self.rows = fold_rows(self.folder, self.fold, self.options.get("val", DEFAULT_SHARE))
             self.counts = {split: self._count(rows) for split, rows in self.rows.items()}
+        plain, run = parse_moved_id(self.id)
+        if run:
+            splits = Home(self.folder.parent.parent).run(run).read_splits()
+            if splits.get("dataset") != plain:
+                raise NotFoundError(f"There is no run {run} with splits of its own in this dataset.")
+            self.move(splits["moved"])
+
+    def move(self, moved: Mapping[str, Sequence[int]]) -> None:
+        """Put these rows into these splits, in this object alone.
+
+        :meta private:
+        """
+        if moved:
+            sides = self.sides()
+            for split, rows in moved.items():
+                sides[rows] = SPLITS.index(split)
+            self.rows = {split: np.flatnonzero(sides == side) for side, split in enumerate(SPLITS)}
+            self.counts = {split: self._count(rows) for split, rows in self.rows.items()}
+
+    def sides(self) -> NDArray[np.int8]:
+        """For each stored row, the place of its split among train, val and test.
+
+        :meta private:
+        """
+        sides = np.zeros(sum(self.sizes.values()), np.int8)
+        for side, split in enumerate(SPLITS):
+            sides[self._rows_of(split)] = side
+        return sides
+
+    def _rows_of(self, split: str) -> Rows:
+        start = sum(self.sizes.get(name, 0) for name in SPLITS[: SPLITS.index(split)])
+        return self.rows[split] if self.rows else np.arange(start, start + self.sizes.get(split, 0))
 
     def _count(self, rows: Rows) -> dict[str, int]:
-        units, names = (
-            read_units(self.folder),
-            list({name: 0 for each in self.manifest["counts"].values() for name in each}),
-        )
-        assert units
-        found = Counter(units.strata[units.stratum[rows]].tolist())
+        names = list({name: 0 for each in self.manifest["counts"].values() for name in each})
+        found = Counter(self._strata()[rows].tolist())
         return {name: found[name] if len(names) > 1 else len(rows) for name in names}
+
+    def _strata(self) -> NDArray[np.str_]:
+        units = read_units(self.folder)
+        assert units
+        return units.strata[units.stratum]
 
     def picked(self, split: str, read: Callable[[str], Iterable[T]]) -> Iterator[T]:
         """What `read` gives for each input of a stored split, for the inputs of `split`, which may be a fold's.
 
         :meta private:
         """
-        if not self.fold:
+        if not self.rows:
             return iter(read(split))
         everything = [each for stored in SPLITS for each in read(stored)]
         return (everything[row] for row in self.rows[split].tolist())
@@ -100,8 +135,7 @@ class DatasetVersion:
 
         :meta private:
         """
-        start, stored = sum(self.sizes.get(name, 0) for name in SPLITS[: SPLITS.index(split)]), read_units(self.folder)
-        rows = self.rows[split] if self.fold else np.arange(start, start + self.sizes.get(split, 0))
+        rows, stored = self._rows_of(split), read_units(self.folder)
         return (stored.unit[rows] if stored else rows).astype(np.int64)
 
     def leaked(self, split: str) -> list[int]:
@@ -115,8 +149,7 @@ class DatasetVersion:
         """
         if self.fold or (units := read_units(self.folder)) is None:
             return []
-        start = sum(self.sizes[name] for name in SPLITS[: SPLITS.index(split)])
-        return list(np.flatnonzero(units.leaked[start : start + self.sizes[split]]).tolist())
+        return list(np.flatnonzero(units.leaked[self._rows_of(split)]).tolist())
 
     @property
     def sizes(self) -> dict[str, int]:

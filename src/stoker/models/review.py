@@ -69,7 +69,7 @@ class Review(Calibrator):
             self._find_label_errors(trial)
         # Folds share frozen features in the precision of training, and `evaluate` gives float32's scores.
         if evaluation and not (self._probe.dataset.fold and self._probe.frozen):
-            evaluation = self._probe.completed(evaluation) | {"dataset": trial.run.record.dataset}
+            evaluation = self._probe.completed(evaluation) | {"dataset": self._probe.dataset.id}
             keep(trial.run.attempt.run, chosen, with_label_errors(evaluation, trial.run.attempt.run))
 
     def _judge(self, trial: Trial, head: Head) -> dict[str, Any] | None:
@@ -119,7 +119,7 @@ class Review(Calibrator):
 def with_label_errors(evaluation: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     """Add what a run found, if it did and this evaluation is of its own dataset."""
     file = run.review / _LABEL_ERRORS
-    if not file.exists() or evaluation["dataset"] != run.read_record().dataset:
+    if not file.exists() or evaluation["dataset"] != run.learnt_from:
         return evaluation
     errors = read_json(file)
     return {**evaluation, "label_errors": errors, "blocks": [*evaluation["blocks"], label_errors.gallery(errors)]}
@@ -146,7 +146,7 @@ def open_familiarity(source: Path, step: int | None, probe: Callable[[Path, bool
             return Familiarity.loads(file.read_text(encoding="utf-8"))
     model = Spec.parse(read_json(run.settings_file)).model
     try:
-        made = probe(run.home.datasets / str(run.read_record().dataset), bool(model and model.freeze is True))
+        made = probe(run.home.datasets / str(run.learnt_from), bool(model and model.freeze is True))
     except NotFoundError:
         return None
     return made.familiarity(*_QUICK_SAMPLE)

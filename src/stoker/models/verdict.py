@@ -56,6 +56,14 @@ def never_predicted(names: Sequence[str]) -> list[str]:
     return [f"{subject} never predicted. More examples may help."] if names else []
 
 
+def with_unsearched(evaluation: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
+    """Say so if data that the run's first weights learnt from was gone, and could not be searched for leaks."""
+    if not (warnings := folder.read_splits().get("warnings")):
+        return dict(evaluation)
+    known = [each for each in evaluation["warnings"] if each not in warnings]
+    return {**evaluation, "warnings": [*known, *warnings], "leaked": evaluation.get("leaked") or None}
+
+
 def tested_checkpoint(run: Run) -> Checkpoint:
     """That whose weights the loop ends with: the best, or the last if that is damaged."""
     best = run.checkpoints.select("best")
@@ -65,7 +73,7 @@ def tested_checkpoint(run: Run) -> Checkpoint:
 def keep(folder: RunFolder, checkpoint: Checkpoint, evaluation: Mapping[str, Any]) -> None:
     """Store what `stoker evaluate` would make of the run's own dataset, which the server then gives at once."""
     folder.review.mkdir(exist_ok=True)
-    whole = {"step": checkpoint.mark.step, "dataset": folder.read_record().dataset, **evaluation}
+    whole = {"step": checkpoint.mark.step, "dataset": folder.learnt_from, **with_unsearched(evaluation, folder)}
     write_json(folder.final_evaluation, {"checkpoint": checkpoint.path.name, "evaluation": whole})
 
 
@@ -76,4 +84,5 @@ def announce_untested(run: Run, noun: str) -> None:
 
 def announce(run: Run, evaluation: Mapping[str, Any]) -> None:
     """Record what `with_verdict` made of a finished run's test, for the end of `stoker train` and the web UI."""
-    run.event("verdict", verdict=evaluation["verdict"], warnings=evaluation["warnings"])
+    warnings = with_unsearched(evaluation, run.attempt.run)["warnings"]
+    run.event("verdict", verdict=evaluation["verdict"], warnings=warnings)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.runtime.files import names_in, read_json, require_format, write_json
+from stoker.runtime.folds import moved_id
 
 RUN_FORMAT = 1
 ATTEMPT_VARIABLE = "STOKER_ATTEMPT"
@@ -136,6 +137,8 @@ class RunFolder:
         self.held_out_answers = self.review / "held-out.jsonl"
         self.held_out_figures = self.review / "held-out.json"
         self.warm_start = path / "warm-start"
+        # The inputs that it has moved to other splits, since its first weights have learnt from them.
+        self.splits_file = path / "splits.json"
         self.inputs = path / "inputs"
         self.checkpoints = path / "checkpoints"
         self.attempts = path / "attempts"
@@ -148,6 +151,15 @@ class RunFolder:
     def parent(self) -> str | None:
         """The queued command whose program began this run, if any."""
         return self.parent_file.read_text() if self.parent_file.exists() else None
+
+    @property
+    def learnt_from(self) -> str | None:
+        """The id of a data run's dataset, with the splits that the run has."""
+        dataset = self.read_record().dataset
+        return dataset and moved_id(dataset, self.id if self.read_splits().get("moved") else None)
+
+    def read_splits(self) -> dict[str, Any]:
+        return dict(read_json(self.splits_file)) if self.splits_file.exists() else {}
 
     def attempt(self, number: int) -> AttemptFolder:
         return AttemptFolder(self.attempts / str(number))

@@ -7,7 +7,7 @@ from stoker.datasets.families import Progress
 from stoker.models.families import Family, family_of_model, family_of_run, input_of, require_export, require_input
 from stoker.models.kernels import expect_many_shapes
 from stoker.models.review import with_label_errors
-from stoker.models.verdict import keep
+from stoker.models.verdict import keep, with_unsearched
 from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import RunFolder
@@ -41,7 +41,7 @@ def evaluate(run: Run, request: dict[str, Any], progress: Progress) -> dict[str,
     # An exported model is a file or a folder of its own.
     if source.parent.parent != run.attempt.run.home.runs:
         return evaluation
-    evaluation = with_label_errors(evaluation, folder := RunFolder(source.parent))
+    evaluation = with_unsearched(with_label_errors(evaluation, folder := RunFolder(source.parent)), folder)
     # A run that ended without one keeps this for when its dataset is gone.
     if request.get("is_final") and (best := Checkpoints(source).select()).mark.step == evaluation["step"]:
         keep(folder, best, evaluation)

@@ -18,8 +18,12 @@ def prepare_loop(run: Run) -> Loop:
 
 def _trial_class(spec: Spec, run: Run) -> type[Trial]:
     if spec.trial is None:
+        from stoker.datasets.earlier_runs import settle_splits
         from stoker.models.families import family_of_run
 
+        notes = settle_splits(run.attempt.run)
+        for note in () if run.restored else notes:
+            run.notice(note)
         return family_of_run(run.attempt.run).trial_class(run.attempt.run)
     found = load_object(spec.trial)
     if not (isinstance(found, type) and issubclass(found, Trial)):

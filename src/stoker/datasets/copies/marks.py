@@ -10,7 +10,7 @@ from stoker.datasets.copies.search import find_copies
 from stoker.datasets.copies.thumbnails import Picture
 
 # A set this large, with this share of a class, would leave nothing of the class to score a model on.
-_MANY, _MOST_OF_A_STRATUM = 20, 0.8
+MANY, _MOST_OF_A_STRATUM = 20, 0.8
 
 
 def mark_copies(
@@ -65,7 +65,7 @@ def _release_look_alikes(catalog: Catalog) -> None:
         """SELECT copies, count(*), min(path), stratum, count(DISTINCT digest) FROM images
            WHERE copies IS NOT NULL GROUP BY copies, stratum"""
     )
-    crowded = [row for *row, stratum, distinct in sets if distinct >= max(_MANY, _MOST_OF_A_STRATUM * totals[stratum])]
+    crowded = [row for *row, stratum, distinct in sets if distinct >= max(MANY, _MOST_OF_A_STRATUM * totals[stratum])]
     if crowded:
         firsts = str([first for first, _, _ in crowded])
         db.execute("UPDATE images SET copies = NULL WHERE copies IN (SELECT value FROM json_each(?))", (firsts,))

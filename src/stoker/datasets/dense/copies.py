@@ -1,6 +1,6 @@
 """Images of any size, as the search for copies takes them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -21,8 +21,8 @@ def usual_side(images: DenseSplit) -> int:
     return min(4 * LARGEST_SIDE, int(np.median(images.shapes.max(1))))
 
 
-def seen_before(dataset: DenseDataset, images: DenseSplit, scratch: Path) -> list[int]:
-    """The places of the `images` that have a near-duplicate in `dataset`'s train or val."""
-    train, val = dataset.split("train"), dataset.split("val")
-    everything, channels = chain(*map(pictures, (train, val, images))), dataset.preparation.channels
-    return find_repeats(everything, len(train) + len(val), len(images), usual_side(train), channels, scratch)
+def seen_before(datasets: Sequence[DenseDataset], images: DenseSplit, scratch: Path) -> list[int]:
+    """The places of the `images` that have a near-duplicate in a dataset's train or val."""
+    splits = [dataset.split(name) for dataset in datasets for name in ("train", "val")]
+    everything, channels = chain(*map(pictures, (*splits, images))), datasets[0].preparation.channels
+    return find_repeats(everything, sum(map(len, splits)), len(images), usual_side(splits[0]), channels, scratch)

@@ -17,7 +17,6 @@ from stoker.api.datasets import TextExample, TextPage, TextPart
 from stoker.datasets.sources.cells import BETWEEN_COLUMNS
 from stoker.datasets.version import DATASET_FORMAT, INDEX, MANIFEST, DatasetVersion, index_uri, query
 from stoker.runtime.files import sync, write_json
-from stoker.runtime.folds import fold_id
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -83,7 +82,7 @@ class TextVersion(DatasetVersion):
         self, split: str, *, label: str | None = None, indices: Sequence[int] = (), offset: int = 0, limit: int = 60
     ) -> TextPage:
         """Those at `indices`, or those that have a label, or else all, with the strata taking turns."""
-        folder = self.folder.with_name(fold_id(self.folder.name, self.fold))
+        folder = self.folder.with_name(self.id)
         rows, places = _listed(folder, (self.folder / INDEX).stat().st_mtime_ns, split, label)
         if indices:
             places = np.array([index for index in indices if 0 <= index < len(rows)], np.int64)
@@ -102,7 +101,7 @@ class TextVersion(DatasetVersion):
                 for (value,) in index.execute(f"SELECT {name} FROM texts WHERE split = ? ORDER BY rowid", (stored,)):
                     yield value
 
-        return self.picked(split, read) if self.fold else read(split)
+        return self.picked(split, read) if self.rows else read(split)
 
 
 @lru_cache(maxsize=8)

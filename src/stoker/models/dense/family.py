@@ -13,6 +13,7 @@ from stoker.datasets.dense.copies import seen_before
 from stoker.datasets.dense.family import read_labelled
 from stoker.datasets.dense.labels import DenseTarget
 from stoker.datasets.dense.packed import DenseDataset
+from stoker.datasets.earlier_runs import earlier_datasets
 from stoker.datasets.families import Progress, open_dataset
 from stoker.models.dense import networks, origin, prediction
 from stoker.models.dense.evaluation import summarize, worst_images
@@ -73,7 +74,8 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
             comparisons.append(trained.compare(split, index))
             progress(index + 1, len(split))
         if (own := request.get("learnt_from")) and own != request["dataset"]:
-            leaked = seen_before(DenseDataset(run.attempt.run.home.datasets / own), split, Path(scratch))
+            learnt = DenseDataset(run.attempt.run.home.datasets / own), *earlier_datasets(trained.source, DenseDataset)
+            leaked = seen_before(learnt, split, Path(scratch))
         else:
             leaked = dataset.leaked(name) if request["dataset"] else []
         report = summarize(

@@ -36,7 +36,7 @@ _CROPS_FOR_SYMMETRY = 48
 class DenseTrial(Trial):
     def __init__(self) -> None:
         folder = self.run.attempt.run
-        self.dataset = dataset = DenseDataset(folder.home.datasets / str(self.run.record.dataset))
+        self.dataset = dataset = DenseDataset(folder.home.datasets / str(folder.learnt_from))
         self.splits = {name: dataset.split(name) for name in SPLITS if dataset.sizes.get(name)}
         self.head = DenseHead.of(dataset.target)
         if self.run.restored:

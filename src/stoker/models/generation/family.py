@@ -11,6 +11,7 @@ from stoker.datasets.chats.family import TASK
 from stoker.datasets.chats.repeats import repeated
 from stoker.datasets.chats.shapes import HEADINGS, Unusable, from_columns, read_row
 from stoker.datasets.chats.source import Source
+from stoker.datasets.earlier_runs import earlier_datasets
 from stoker.datasets.families import Progress, open_dataset
 from stoker.datasets.names import shown
 from stoker.datasets.sources.sheets import Sheet, bad_line
@@ -69,8 +70,8 @@ def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Prog
         chats, paths = [entry.chat for entry in entries], [entry.path for entry in entries]
         skipped = [{"path": path, "reason": reason} for path, reason in source.skipped]
     if (own := request.get("learnt_from")) and own != request["dataset"]:
-        learnt = ChatDataset(run.attempt.run.home.datasets / own)
-        leaked = repeated(chats, chain(learnt.contents("train"), learnt.contents("val")))
+        learnt = ChatDataset(run.attempt.run.home.datasets / own), *earlier_datasets(trained.source, ChatDataset)
+        leaked = repeated(chats, chain(*(each.contents(name) for each in learnt for name in ("train", "val"))))
     report = evaluation.evaluate(trained, chats, paths, split, leaked, progress, fold)
     return {"step": trained.step, "dataset": request["dataset"], **report, "skipped": skipped}
 

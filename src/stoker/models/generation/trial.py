@@ -34,7 +34,8 @@ class GenerationTrial(Trial):
     """Under LoRA its model is the adapter alone, so that is all that the loop saves, restores and sums over ranks."""
 
     def __init__(self) -> None:
-        self.dataset = ChatDataset(self.run.attempt.run.home.datasets / str(self.run.record.dataset))
+        folder = self.run.attempt.run
+        self.dataset = ChatDataset(folder.home.datasets / str(folder.learnt_from))
         self._checkpointing: bool | None = self.spec.dump().get("activation_checkpointing")
         self._prepared = prepare(self.run, self.spec, self.dataset, recipes.default_model(self.device, self.spec))
         self.metadata, self.sets = self._prepared.metadata, self._prepared.sets

@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stoker.datasets.earlier_runs import earlier_datasets
 from stoker.datasets.families import Progress, open_dataset
 from stoker.datasets.labels import read_labels
 from stoker.datasets.text.labelled import LabelledTexts
@@ -33,8 +34,8 @@ def evaluate_dataset(trained: Trained, folder: Path, split: str | None, progress
     name = choose_split(split, [name for name, size in dataset.sizes.items() if size], "text")
     truths = target.translate(dataset.target, dataset.truths(name))
     texts, own = list(dataset.contents(name)), _learnt_from(trained)
-    is_own = own and (own.folder, own.fold) == (dataset.folder, dataset.fold)
-    leaked = dataset.leaked(name) if is_own else _repeated(texts, own)
+    is_own = own and own.id == dataset.id
+    leaked = dataset.leaked(name) if is_own else _repeated(texts, trained)
     return _evaluate(trained, name, texts, truths, dataset.paths(name), leaked, progress, dataset.fold)
 
 
@@ -52,7 +53,7 @@ def evaluate_source(trained: Trained, spec: DataSpec, split: str | None, progres
         raise StokerError(f"No text in {spec.path} could be read. {skipped[0]['path']}: {skipped[0]['reason']}.")
     truths = target.translate(labels.target, labels.target.encode([chosen[entry.shelf] for entry in entries]))
     texts, paths = [json.loads(entry.file.location) for entry in entries], [entry.file.path for entry in entries]
-    evaluation = _evaluate(trained, name, texts, truths, paths, _repeated(texts, _learnt_from(trained)), progress)
+    evaluation = _evaluate(trained, name, texts, truths, paths, _repeated(texts, trained), progress)
     return evaluation | {"skipped": skipped}
 
 
@@ -61,13 +62,14 @@ def _learnt_from(trained: Trained) -> LabelledTexts | None:
     with suppress(NotFoundError):
         if not trained.source.is_file():
             run = RunFolder(trained.source.parent)
-            return LabelledTexts(run.home.datasets / str(run.read_record().dataset))
+            return LabelledTexts(run.home.datasets / str(run.learnt_from))
     return None
 
 
-def _repeated(texts: Sequence[list[str]], own: LabelledTexts | None) -> list[int]:
+def _repeated(texts: Sequence[list[str]], trained: Trained) -> list[int]:
     """The places of those that the model has met before."""
-    seen = {digest(each) for split in ("train", "val") for each in own.contents(split)} if own else set()
+    learnt = filter(None, [_learnt_from(trained), *earlier_datasets(trained.source, LabelledTexts)])
+    seen = {digest(each) for dataset in learnt for split in ("train", "val") for each in dataset.contents(split)}
     return [place for place, each in enumerate(texts) if digest(each) in seen]
 
 

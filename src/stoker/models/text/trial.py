@@ -42,7 +42,7 @@ _MOST_FOR_A_START = 10_000
 class TextTrial(Trial):
     def __init__(self) -> None:
         folder, asked = self.run.attempt.run, self.spec.model or ModelSpec()
-        self.dataset = dataset = LabelledTexts(folder.home.datasets / str(self.run.record.dataset))
+        self.dataset = dataset = LabelledTexts(folder.home.datasets / str(folder.learnt_from))
         self.head = Head.of(dataset.target, noun="text")
         self._store = FeatureStore(folder.home.features, self.run.should_stop)
         if self.run.restored:

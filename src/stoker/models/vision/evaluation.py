@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,9 @@ def evaluate_dataset(
     dataset: PackedDataset,
     split: str | None,
     progress: Progress,
-    learnt_from: PackedDataset | None = None,
+    learnt_from: Sequence[PackedDataset] = (),
 ) -> dict[str, Any]:
-    """`learnt_from` is the model's own dataset, if that is another. It is searched for copies of these images."""
+    """`learnt_from` holds the model's own datasets, if this is another. They are searched for its images."""
     target = trained.metadata.target
     if dataset.target.task != target.task:
         raise StokerError(f"The model's task is {target.task}, and this dataset's is {dataset.target.task}.")
@@ -64,7 +64,7 @@ def evaluate_source(
     split: str | None,
     progress: Progress,
     scratch: Path,
-    learnt_from: PackedDataset | None = None,
+    learnt_from: Sequence[PackedDataset] = (),
 ) -> dict[str, Any]:
     """Nothing is imported: the files are prepared by the model's own rule, as `predict` prepares them."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder, tempfile.TemporaryFile(dir=scratch) as prepared:

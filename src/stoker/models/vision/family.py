@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from stoker.datasets.earlier_runs import earlier_datasets
 from stoker.datasets.families import Progress
 from stoker.datasets.images.pixels import UnreadableImage
 from stoker.datasets.packed import PackedDataset
@@ -51,7 +52,9 @@ def pretrained_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
 def evaluate(trained: Trained, run: Run, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     trained.head.threshold = request.get("threshold")
     own = request.get("learnt_from")
-    other = _dataset(run, {"dataset": own}) if own and own != request["dataset"] else None
+    other = []
+    if own and own != request["dataset"]:
+        other = [_dataset(run, {"dataset": own}), *earlier_datasets(trained.source, PackedDataset)]
     if request["dataset"]:
         report = evaluate_dataset(trained, _dataset(run, request), request["split"], progress, other)
     else:

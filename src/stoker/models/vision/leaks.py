@@ -1,6 +1,6 @@
 """Finds which images of another source are copies of those that a model learnt from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -12,14 +12,10 @@ from stoker.datasets.packed import PackedDataset
 
 
 def seen_before(
-    dataset: PackedDataset, images: Iterable[NDArray[np.uint8]], count: int, scratch: Path | None = None
+    datasets: Sequence[PackedDataset], images: Iterable[NDArray[np.uint8]], count: int, scratch: Path | None = None
 ) -> list[int]:
-    """The places of those among `count` prepared images that have a near-duplicate in `dataset`'s train or val."""
-    learnt = dataset.sizes["train"] + dataset.sizes["val"]
-
-    def stored() -> Iterator[NDArray[np.uint8]]:
-        for split in map(dataset.split, ("train", "val")):
-            yield from (split.images[place] for place in range(len(split)))
-
-    preparation = dataset.preparation
-    return find_repeats(chain(stored(), images), learnt, count, preparation.size, preparation.channels, scratch)
+    """The places of those among `count` prepared images that have a near-duplicate in a dataset's train or val."""
+    splits = [dataset.split(name) for dataset in datasets for name in ("train", "val")]
+    stored = (split.images[place] for split in splits for place in range(len(split)))
+    size, channels = datasets[0].preparation.size, datasets[0].preparation.channels
+    return find_repeats(chain(stored, images), sum(map(len, splits)), count, size, channels, scratch)

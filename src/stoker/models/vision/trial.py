@@ -51,7 +51,7 @@ class Batch(NamedTuple):
 class ImageTrial(Trial):
     def __init__(self) -> None:
         folder = self.run.attempt.run
-        self.dataset = dataset = PackedDataset(folder.home.datasets / str(self.run.record.dataset))
+        self.dataset = dataset = PackedDataset(folder.home.datasets / str(folder.learnt_from))
         self.head = Head.of(dataset.target)
         self.sets = {name: Samples(dataset.split(name)) for name in ("train", "val", "test")}
         self.work = recipes.Workload.of(dataset, self.device, self.compute_capability)

@@ -17,7 +17,7 @@ from stoker.datasets.families import open_dataset
 from stoker.datasets.images.thumbnails import thumbnail
 from stoker.datasets.packed import PackedDataset
 from stoker.runtime.errors import ConflictError, NotFoundError
-from stoker.runtime.folds import fold_id, parse_fold_id
+from stoker.runtime.folds import fold_id, moved_id, parse_fold_id, parse_moved_id
 from stoker.server.context import Asker, Controlling, Reading
 from stoker.server.datasets.folders import listing
 from stoker.store.find import find_dataset
@@ -30,7 +30,7 @@ _OVERLAY_SIDE, _ENLARGED_SIDE = 288, 1024
 def imported_folder(dataset: str, control: Controlling, session: Reading) -> Path:
     if (row := find_dataset(session, dataset)).job:
         raise ConflictError(f"{row.name} is still being imported. Its images can be seen when that has ended.")
-    return control.home.datasets / fold_id(row.id, parse_fold_id(dataset)[1])
+    return control.home.datasets / moved_id(fold_id(row.id, parse_fold_id(dataset)[1]), parse_moved_id(dataset)[1])
 
 
 Imported = Annotated[Path, Depends(imported_folder, scope="function")]

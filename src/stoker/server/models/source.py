@@ -15,11 +15,9 @@ from stoker.datasets.sources.confinement import confined, require_allowed
 from stoker.runtime.checkpoints import METADATA_FILE, METADATA_KEY, Checkpoint, Checkpoints, split_checkpoint
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import read_json
-from stoker.runtime.folders import Home
-from stoker.runtime.folds import Fold, fold_id
+from stoker.runtime.folders import Home, RunFolder
 from stoker.server.people.permissions import check_checkpoint
 from stoker.server.people.person import Person
-from stoker.spec.data import DataSpec
 from stoker.spec.model import BUNDLE_SUFFIX
 from stoker.store.find import find_trained
 from stoker.store.tables import DatasetRow
@@ -33,7 +31,6 @@ class ModelSource:
     run: str | None = None
     # The run's dataset, unless that has been removed.
     dataset: str | None = None
-    fold: Fold | None = None
     # The one that `which` names now. A bundle has none.
     checkpoint: Checkpoint | None = None
 
@@ -51,7 +48,7 @@ class ModelSource:
     @property
     def learnt_from(self) -> str | None:
         """The dataset, with the splits that the run had."""
-        return self.dataset and fold_id(self.dataset, self.fold)
+        return self.dataset and RunFolder(self.path.parent).learnt_from
 
     def dump(self) -> dict[str, str]:
         return {"source": str(self.path), "which": self.which}
@@ -76,4 +73,4 @@ def find_model(home: Home, session: Session, person: Person, reference: str) -> 
     checkpoints = home.run(run.id).checkpoints
     check_checkpoint(person, (chosen := Checkpoints(checkpoints).select(which)).path)
     dataset = session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset))
-    return ModelSource(checkpoints, which, run.id, dataset, DataSpec.parse(run.spec["data"]).held_out, chosen)
+    return ModelSource(checkpoints, which, run.id, dataset, chosen)

@@ -96,12 +96,12 @@ def _of_all_folds(block: Block) -> str:
 
 def _labels(dataset: DatasetVersion) -> list[Block]:
     """A version counts its labels once, in the splits that it was imported with."""
-    if not dataset.fold:
+    if not dataset.rows:
         return dataset.blocks()
     blocks = open_dataset(dataset.folder).blocks()
     for block in blocks:
         if block["kind"] == "table":
-            block["title"] += ", before the folds were drawn"
+            block["title"] += ", before the folds were drawn" if dataset.fold else ", as imported"
     return blocks
 
 

@@ -7,6 +7,7 @@ import stoker
 from stoker.api.runs import RunDetail
 from stoker.datasets.packed import PackedDataset
 from stoker.datasets.version import DatasetVersion
+from stoker.runtime.folds import parse_moved_id
 
 _SPLITS = {"train": "training", "val": "validation", "test": "testing"}
 _OPTIMIZERS = {"sgd": "SGD", "nesterov": "SGD with Nesterov momentum", "adamw": "AdamW", "rmsprop": "RMSprop"}
@@ -31,6 +32,8 @@ def _data(dataset: DatasetVersion) -> Iterator[str]:
     yield f"The task was {dataset.target.task} ({dataset.target.summary}), on {sum(sizes.values()):,} {noun}: {parts}."
     if dataset.fold:
         yield f"This was fold {dataset.fold.number} of a {dataset.fold.total}-fold cross-validation."
+    if parse_moved_id(dataset.id)[1]:
+        yield f"The {noun} that its first weights had learnt from were moved out of validation and testing."
     units = [set(dataset.units(split).tolist()) for split in _SPLITS]
     if len(set().union(*units)) == sum(map(len, units)) < sum(sizes.values()):
         yield f"Copies, and the {noun} of one group, were kept within one split."

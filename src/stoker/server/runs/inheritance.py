@@ -36,6 +36,8 @@ class Inheritance:
             for source in (parent.inputs, parent.warm_start) if self.has_first_weights else ():
                 if source.exists():
                     shutil.copytree(source, folder.path / source.name, copy_function=link_or_copy)
+            if self.has_first_weights and self.data and parent.splits_file.exists():
+                link_or_copy(parent.splits_file, folder.splits_file)
             for checkpoint in self.checkpoints:
                 Checkpoints(folder.start).inherit(checkpoint)
             # They were sought before the first step.

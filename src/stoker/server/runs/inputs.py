@@ -16,6 +16,7 @@ from stoker.runtime.checkpoints import Checkpoint
 from stoker.runtime.credentials import digest_of_settings
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import is_disk_full, link_or_copy, sync, sync_all, write_json
+from stoker.runtime.first_weights import hand_on
 from stoker.runtime.folders import Home, RunFolder, new_id
 from stoker.runtime.redaction import HIDDEN, SECRETS_VARIABLE, secret_texts
 from stoker.server.people.person import Person
@@ -92,7 +93,7 @@ def stage_weights(folder: RunFolder, files: list[str], warm_start: Checkpoint | 
                 raise
             raise StokerError(f"model: cannot read the weights {name} ({error.strerror}). Check the path.") from None
     if warm_start:
-        shutil.copytree(warm_start.path, folder.warm_start, copy_function=link_or_copy)
+        hand_on(warm_start.path, folder.warm_start)
 
 
 def keep_model_folder(home: Home, path: str, holder: str) -> None:

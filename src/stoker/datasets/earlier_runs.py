@@ -1,0 +1,107 @@
+"""A run that starts from another's weights must not be scored on what those have learnt, so it moves such inputs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoker.datasets.families import open_dataset
+from stoker.datasets.names import SPLITS, counted
+from stoker.datasets.overlap import matches
+from stoker.datasets.version import DatasetVersion
+from stoker.runtime.errors import NotFoundError
+from stoker.runtime.files import write_json
+from stoker.runtime.first_weights import history_of
+from stoker.runtime.folders import RunFolder
+
+Version = TypeVar("Version", bound=DatasetVersion)
+# For each stored row, a place in SPLITS.
+Sides = NDArray[np.int8]
+_TRAIN, _VAL, _TEST, _UNSEEN = range(4)
+
+
+def settle_splits(run: RunFolder) -> list[str]:
+    """Choose the run's own splits, once, and return what its user should know of them."""
+    if not (history := history_of(run)):
+        return []
+    # A rerun brings its parent's, which may be of another fold.
+    if run.read_splits().get("dataset") != run.read_record().dataset:
+        write_json(run.splits_file, _splits_for(run, history))
+    splits = run.read_splits()
+    return [*splits["notes"], *splits["warnings"]]
+
+
+def earlier_datasets(source: Path, kind: type[Version]) -> list[Version]:
+    """Those of this kind that a model's first weights learnt from. `source` is its checkpoints, or an exported file."""
+    run = RunFolder(source.parent)
+    return [each for _, each in _opened(run, history_of(run) if source.is_dir() else []) if isinstance(each, kind)]
+
+
+def _opened(run: RunFolder, history: list[dict[str, Any]]) -> Iterator[tuple[str, DatasetVersion]]:
+    """By its run, each dataset that has not been deleted."""
+    for entry in history:
+        with suppress(NotFoundError):
+            dataset = open_dataset(run.home.datasets / entry["dataset"])
+            dataset.move(entry["moved"])
+            yield entry["run"], dataset
+
+
+def _splits_for(run: RunFolder, history: list[dict[str, Any]]) -> dict[str, Any]:
+    own = str(run.read_record().dataset)
+    dataset = open_dataset(run.home.datasets / own)
+    before, whole = dataset.sides(), open_dataset(dataset.folder)
+    others = [entry for entry in history if entry["dataset"] != own or entry["moved"]]
+    seen, found = np.full(len(before), _UNSEEN, np.int8), dict(_opened(run, others))
+    for earlier in found.values():
+        theirs = earlier.sides()
+        for sets in matches(open_dataset(earlier.folder), whole, run.output):
+            seen = np.minimum(seen, _least(sets, np.concatenate([theirs, seen]))[len(theirs) :])
+    units = np.concatenate([whole.units(split) for split in SPLITS])
+    after = _sides_after(before, _least(units, seen), units, dataset)
+    changed = {split: np.flatnonzero((after == side) & (before != side)) for side, split in enumerate(SPLITS)}
+    gone = [entry["run"] for entry in others if entry["run"] not in found]
+    return {
+        "dataset": own,
+        "moved": {split: rows.tolist() for split, rows in changed.items() if len(rows)},
+        "notes": _notes(before, after, dataset.input, history[-1]["run"]),
+        "warnings": [
+            f"These weights were first trained in run {each}, whose dataset is deleted. If that shared "
+            f"{dataset.input}s with this one, the score is too good."
+            for each in gone
+        ],
+    }
+
+
+def _sides_after(before: Sides, seen: Sides, units: NDArray[Any], dataset: DatasetVersion) -> Sides:
+    """A split that Stoker drew is filled up again, with inputs that the earlier runs held out in the same way."""
+    after: Sides = np.minimum(before, seen)
+    if not (before == _VAL).any():
+        after[after == _VAL] = _TRAIN
+    is_spare, sizes = _least(units, -before) == _TRAIN, np.bincount(units)
+    for side in (_VAL, _TEST) if not dataset.fold else ():
+        lacking = (before == side).sum() - (after == side).sum()
+        if lacking > 0 and dataset.shares.get(SPLITS[side]):
+            # Rows are in the order of their classes.
+            spare = np.random.default_rng(0).permutation(np.unique(units[is_spare & (seen == side)]))
+            after[np.isin(units, spare[sizes[spare].cumsum() <= lacking])] = side
+    return after
+
+
+def _least(sets: NDArray[Any], values: Sides) -> Sides:
+    """For each row, the least value in its set."""
+    least = np.full(sets.max() + 1, _UNSEEN, np.int8)
+    np.minimum.at(least, sets, values)
+    return least[sets]
+
+
+def _notes(before: Sides, after: Sides, noun: str, run: str) -> list[str]:
+    if not (leaked := int((after < before).sum())):
+        return []
+    val, test = ((after == side).sum() for side in (_VAL, _TEST))
+    return [
+        f"Moved {counted(leaked, noun)} out of val and test, since the weights of run {run} have learnt from them, "
+        f"from copies or from their group. Val now has {val:,} and test {test:,}."
+    ]

@@ -33,7 +33,7 @@ def test_train_and_evaluate_tell_of_a_leak_and_score_without_it(studio, tmp_path
     trained, dataset = studio.trained(run.id), studio.dataset(source)
 
     def on_folder(folder):
-        return evaluate_source(trained, DataSpec(path=str(folder)), None, quietly, tmp_path, dataset)
+        return evaluate_source(trained, DataSpec(path=str(folder)), None, quietly, tmp_path, [dataset])
 
     new = on_folder(tmp_path / "new")
     assert (new["leaked"], new["without_leaks"]) == (0, None) and "leak" not in str(new["warnings"])

@@ -94,7 +94,7 @@ def _least(sets: NDArray[Any], values: Sides) -> Sides:
     """For each row, the least value in its set."""
     least = np.full(sets.max() + 1, _UNSEEN, np.int8)
     np.minimum.at(least, sets, values)
-    return least[sets]
+    return least.take(sets)
 
 
 def _notes(before: Sides, after: Sides, noun: str, run: str) -> list[str]:

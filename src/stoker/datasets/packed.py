@@ -155,4 +155,4 @@ class PackedDataset(DatasetVersion):
         """The release stored no units, and had only classes."""
         if read_units(self.folder):
             return super()._strata()
-        return np.array(self.classes)[np.concatenate([Split(self.folder, each).labels for each in SPLITS])]
+        return np.array(self.classes).take(np.concatenate([Split(self.folder, each).labels for each in SPLITS]))

@@ -1,5 +1,6 @@
 """A model's loss and exact match, before its training and after, with some of its answers."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, count
@@ -29,6 +30,7 @@ _BATCH_TOKENS = 2048
 _WRONG, _RIGHT, _SHOWN_TOKENS, _SHOWN_CHARACTERS = 16, 8, 128, 2000
 _OPENING_WORDS = 16
 _REDRAFTS = 3
+_UNFINISHED_CHARACTER = re.compile("\N{REPLACEMENT CHARACTER}{1,3}$")
 
 
 class Posed(NamedTuple):
@@ -207,7 +209,7 @@ def _check(
             text, is_over = template.decode(written), written[-1] in template.stops
             matches[case.place] = is_over and text == case.posed.expected
             goes_on = not is_over and len(written) < trained.metadata.most_tokens
-            if goes_on and case.posed.expected.startswith(text.rstrip("\N{REPLACEMENT CHARACTER}")):
+            if goes_on and case.posed.expected.startswith(_UNFINISHED_CHARACTER.sub("", text)):
                 undecided[case.place] = case, written
     return _Scores(total, tokens, matches), undecided
 

@@ -9,7 +9,7 @@ demo: $(WEB_UI)
 	$(BIN)/stoker demo
 
 # Runs the command $(1) while $(2) takes the CPU time that it leaves. The output of $(2) comes last, in one piece.
-beside = bash -o pipefail -c 'nice $(2) 2>&1 | { $(1) </dev/null && cat; }'
+beside = bash -o pipefail -c 'nice -n 5 $(2) 2>&1 | { $(1) </dev/null && cat; }'
 
 test: $(WEB_UI) browser nginx shells
 	$(call beside,$(MAKE) lint test-main,$(MAKE) test-apart)

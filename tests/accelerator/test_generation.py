@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import GenerationMixin
 
-from stoker.models.generation import family
+from stoker.models.generation import evaluation, family
 from stoker.models.generation.network import Network
 from stoker.models.generation.reporter import Reporter
 from stoker.runtime.errors import StokerError
@@ -11,6 +11,12 @@ from tests.generation.conftest import _workshop, base, colours, workshop  # noqa
 from tests.generation.tiny import chat, write_rows
 
 SETTINGS = {"steps": 4, "batch_size": 4, "validate_every": "never", "precision": "float32"}
+
+
+@pytest.fixture(autouse=True)
+def short_answers(monkeypatch):
+    # Each token is a pass through the simulated device, and a model of four steps never ends its answer.
+    monkeypatch.setattr(evaluation, "_SHOWN_TOKENS", 3)
 
 
 @pytest.fixture

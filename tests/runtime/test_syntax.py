@@ -13,8 +13,11 @@ def test_threads_parse_at_once():
 
     # A collection that runs Python code lets another thread in, in the middle of a parse.
     gc.callbacks.append(lambda *_: time.sleep(0.001))
+    usual = gc.get_threshold()
+    gc.set_threshold(700)
     try:
         with ThreadPoolExecutor() as pool:
             assert list(pool.map(parse, range(4))) == [([[["a"]]] * 600, 1)] * 4
     finally:
         gc.callbacks.pop()
+        gc.set_threshold(*usual)

@@ -48,5 +48,6 @@ export const useJob = (job: string | null | undefined) =>
   useQuery({
     queryKey: ["job", job],
     queryFn: job ? () => answer(api.GET("/api/jobs/{job}", { params: { path: { job } } })) : skipToken,
-    meta: { follows: [`job ${job}`] },
+    // Someone is waiting for its end, and the answer is small until then.
+    meta: { follows: [`job ${job}`], pace: 0 },
   });

@@ -7,7 +7,15 @@ import type { Split } from "../datasets/images";
 export function useEvaluation(model: string, split: Split | null) {
   const started = useQuery({
     queryKey: ["evaluating", model, split],
-    queryFn: async () => (await answer(api.POST("/api/models/evaluations", { body: { model, split } }))).id,
+    queryFn: async ({ client }) => {
+      const job = await answer(api.POST("/api/models/evaluations", { body: { model, split } }));
+      // It has come with its result, so neither is asked for again.
+      if (job.state === "finished") {
+        client.setQueryData(["job", job.id], job);
+        client.setQueryData(["evaluation", job.id], job.result);
+      }
+      return job.id;
+    },
     gcTime: 0,
   });
   const job = useJob(started.data).data;

@@ -48,7 +48,7 @@ export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: stri
   });
   const idle = allowing("delete");
   const remove = async () => {
-    await forEach(idle, ({ id }) => answer(api.DELETE("/api/runs/{run}", { params: { path: { run: id } } })));
+    await answer(api.POST("/api/removals", { body: { names: idle.map(({ id }) => id) } }));
     onDeleted();
   };
   return (

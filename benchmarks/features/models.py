@@ -18,6 +18,7 @@ from benchmarks.features.screens import Screen, button
 
 # The validation split is the usual input, and the training split is ten times that.
 USUAL, SPLITS, IMAGE_SIZE = 100, {1: "val", 10: "train"}, (96, 96)
+SAYS = "What the model says"
 _LENET = {"model": {"name": "lenet", "size": plain_model.SIDE}}
 _UNET = {"model": {"name": "test_resnet", "weights": "none", "size": plain_model.SIDE}, "scale": 2 / 3}
 
@@ -58,8 +59,10 @@ def use(name: str, bench: Bench) -> None:
     }
     job(f"{title}: the first prediction", floors["open"], before=partial(_end_predictor, bench), **asking)
     asking["python"]()
-    steps = (("[type=file]", Path(one)),) if is_image else (("textarea >> nth=0", one), button("Ask"))
-    trying = Screen(results, 'section, [aria-label="What the model says"]', steps, "What the model says|After|%$")
+    if is_image:
+        trying = Screen(results, "section", (("[type=file]", Path(one)),), SAYS)
+    else:
+        trying = Screen(results, f'[aria-label="{SAYS}"]', (("textarea >> nth=0", one), button("Ask")))
     bench.time(f"{title}: another", floors["one"], rounds=3, web=trying, **asking)
     for scale in bench.scales:
         _in_bulk(bench, name, run, samples[: USUAL * scale], floors)

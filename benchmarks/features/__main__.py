@@ -6,6 +6,8 @@ floor: for the usual input, and then for ten times that.
 
 import argparse
 import os
+import sys
+import traceback
 from functools import partial
 
 from benchmarks.features import code, datasets, models, runs
@@ -49,6 +51,7 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     print("| Work | The floor's work | Terminal | Python | HTTP | Web UI |\n|---|---|---|---|---|---|")
+    failed = []
     with chromium() as browser:
         for part in options.only:
             table: dict[str, list[Row]] = {}
@@ -57,11 +60,17 @@ def main() -> None:
                     temporary_lab() as lab,
                     Bench(lab, browser, scales, options.through, times_all=options.all) as bench,
                 ):
-                    PARTS[part](bench)
+                    try:
+                        PARTS[part](bench)
+                    except Exception:
+                        # The other parts' figures are still wanted.
+                        traceback.print_exc()
+                        failed.append(part)
                 for row in bench.rows:
                     table.setdefault(row.name, []).append(row)
             for name, rows in table.items():
                 print(line(name, rows, by_cpu=options.cpu), flush=True)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

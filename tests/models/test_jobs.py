@@ -73,8 +73,10 @@ def test_a_tables_result_follows_the_images_that_it_names(lab, run, tmp_path):
 
 def test_a_damaged_checkpoint_is_refused_though_its_result_exists(lab, run):
     file = Checkpoints(lab.home.run(run).checkpoints).select().path / WEIGHTS
-    whole = file.read_bytes()
-    file.write_bytes(whole[:-1])
+    whole, before = file.read_bytes(), file.stat()
+    assert exists(lab, run)
+    file.write_bytes(whole[::-1])
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     try:
         with pytest.raises(StokerError, match="damaged"):
             lab.client.evaluate(run)

@@ -72,6 +72,7 @@ def test_a_sweep_as_a_table_as_rows_and_as_points(shared_lab):
     ]
     assert len(points) == 12 and len(list((lab.work / "events").iterdir())) == 4
     assert client.metrics(sweep)[rows[2]["id"]]["val/loss"]["value"] == [20, 11, 12]
+    assert client.metrics(sweep) == {row["id"]: client.metrics(row["id"]) for row in rows}
     assert "params.width=10 seed=3" in lab.cli("metrics", sweep).stdout
 
     again = lab.script(SCRIPT, params={"rate": 1, "width": 10}, seed=5, name="one more", priority=-1)

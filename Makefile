@@ -52,7 +52,7 @@ fuzz: .venv/installed
 FASHION ?= .bench/fashion
 BENCH := .venv-peers/bin/python -m benchmarks
 
-bench: .venv-peers/installed | $(FASHION)
+bench: .venv-peers/installed web browser | $(FASHION)
 	-$(BENCH).throughput --fashion $(FASHION) $(if $(FLOWERS),--flowers $(FLOWERS))
 	-$(BENCH).whole_job --fashion $(FASHION)
 	-$(BENCH).own_trial --fashion $(FASHION)

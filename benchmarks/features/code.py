@@ -76,8 +76,6 @@ def sweep(bench: Bench) -> None:
     seeds = list(range(SWEEP_RUNS * scale))
     typed = f"seed={','.join(map(str, seeds))}"
     one = client.wait(client.run(TRAINS, seed=0, best="loss")["id"])["id"]
-    named = client.wait(client.rerun(one, typed=[typed])["id"])
-    sweep, runs = named["id"], named["runs"]
     bench.time(
         f"A sweep of {SWEEP_RUNS} short commands",
         lambda: [bench.python(f"import os; os.system({TRAINS.replace('{seed}', '0')!r})")() for _ in seeds],
@@ -91,6 +89,8 @@ def sweep(bench: Bench) -> None:
             "finished",
         ),
     )
+    named = client.show(sweep := client.sweeps()[0]["id"])
+    runs = named["runs"]
     bench.time(
         "Show it",
         partial(as_json, named),
@@ -107,6 +107,6 @@ def sweep(bench: Bench) -> None:
         rounds=3,
         terminal=f"metrics {sweep} --json",
         python=lambda: client.metrics(sweep),
-        http=f"/curves?name=loss&run={'&run='.join(runs)}",
+        http=f"/sweeps/{sweep}/metrics",
         web=Screen(f"/compare?run={'&run='.join(runs)}", '[aria-label*=" of "] canvas'),
     )

@@ -28,7 +28,7 @@ def imports(bench: Bench) -> None:
     texts = inputs.text_sets(inputs.sentences(TEXTS * scale))
     _import(bench, f"{PHOTOS} photos: class folders", photos["class folders"], "images", is_variant=False)
     _import(bench, f"{PHOTOS} photos: VOC boxes", photos["VOC boxes"], "images")
-    for kind in ("class folders", "a zip archive", "several labels each", "masks", "COCO boxes", "YOLO boxes"):
+    for kind in ("class folders", "a zip archive", "several labels each", "masks", "COCO boxes"):
         _import(bench, f"{ICONS} tiny images: {kind}", icons[kind])
     _import(bench, f"{TEXTS:,} texts: a table", texts.pop("a table"), "texts", is_variant=False)
     for kind, write in texts.items():

@@ -60,7 +60,6 @@ def image_sets(files: list[Path], size: tuple[int, int]) -> dict[str, Writer]:
         "masks": masks,
         "COCO boxes": partial(boxes, partial(writers.coco, size=size)),
         "VOC boxes": partial(boxes, partial(writers.voc, size=size)),
-        "YOLO boxes": partial(boxes, writers.yolo),
     }
 
 

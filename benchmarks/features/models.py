@@ -17,7 +17,7 @@ from benchmarks.features.clock import Cost
 from benchmarks.features.screens import Screen, button
 
 # The validation split is the usual input, and the training split is ten times that.
-USUAL, SPLITS, IMAGE_SIZE = 100, {1: "val", 10: "train"}, (96, 96)
+USUAL, SPLITS, IMAGE_SIZE = 50, {1: "val", 10: "train"}, (96, 96)
 SAYS = "What the model says"
 _LENET = {"model": {"name": "lenet", "size": plain_model.SIDE}}
 _UNET = {"model": {"name": "test_resnet", "weights": "none", "size": plain_model.SIDE}, "scale": 2 / 3}

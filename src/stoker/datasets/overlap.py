@@ -38,9 +38,10 @@ def matches(old: DatasetVersion, new: DatasetVersion, scratch: Path) -> Iterator
         yield _numbered(identities(list(map(Digests.of, contents))) if is_chat else map(digest, contents))
     elif isinstance(old, PackedDataset | DenseDataset) and isinstance(new, PackedDataset | DenseDataset):
         yield from _same_pictures(old, new, scratch)
-        if isinstance(old, PackedDataset) and isinstance(new, PackedDataset) and old.preparation != new.preparation:
-            # One file may then give two pictures that look different.
-            yield _numbered(row for each in (old, new) for split in SPLITS for row in _read(each, "path, stamp", split))
+        if isinstance(old, PackedDataset) and isinstance(new, PackedDataset):
+            # The same file counts even if it is blank, or was prepared so that it looks different.
+            key = "path, digest" if old.preparation == new.preparation else "path, stamp"
+            yield _numbered(row for each in (old, new) for split in SPLITS for row in _read(each, key, split))
 
 
 def _same_pictures(

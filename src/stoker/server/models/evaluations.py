@@ -56,7 +56,7 @@ def start(control: Control, person: Person, request: EvaluationRequest) -> JobRo
     key = _key(model, work, source)
     earlier = _earlier(control, model, key)
     final = _final(model, work) if not earlier and not source and dataset == model.dataset else None
-    if not (final or source or dataset):
+    if not (earlier or final or source or dataset):
         raise StokerError("The images that this model was trained on are not here. Name some to evaluate it on.")
     if (earlier or final) and model.checkpoint:
         _require_whole(model.checkpoint)

@@ -1,5 +1,7 @@
 """Paths and imports mean what they meant at submission, and secrets stay where they are."""
 
+import os
+import re
 import shutil
 import subprocess
 import venv
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from stoker.launch.workspace.layout import place_of
 from stoker.launch.workspace.pointers import Pointers
 from stoker.runtime.credentials import holds_credentials
 from stoker.runtime.errors import ConflictError
@@ -124,22 +127,31 @@ def test_code_that_is_reached_by_a_full_path_is_run_as_submitted_or_not_at_all(l
 
 
 @pytest.mark.parametrize(
-    ("line", "expected"),
+    "code",
     [
-        ("cd ~/net && ls $HOME/net/out ${HOME}/net/out/a", "cd @ && ls @/out @/out/a"),
-        ("cd ~/net2; cd ~/net/new; ls ~/net ~/net/outer", None),
-        ("A=1 PYTHONPATH=src python a.py", "A=1 PYTHONPATH=${STOKER_PYTHONPATH:+$STOKER_PYTHONPATH:}src python a.py"),
-        ("echo PYTHONPATH=$PYTHONPATH; PYTHONPATH= python a.py; MY_PYTHONPATH=x", None),
-        ("rsync -a out host:~/net/out", None),
+        "cd <~/net> && ls <$HOME/net>/out <${HOME}/net>/out/a '<ROOT>/two words' PATH=/bin:<ROOT>/out",
+        "cd ~/net2; cd ~/net/new; cd 'ROOT 2'; ls ~/net ~/net/outer ${BACKUP}ROOT/out",
+        "mkdir <~/net>/logs\r\ncd <~/net>\r\n# \udce9\r\ncat ~/net/later ~/net/.venv/a ~/net/../a > logs/a",
+        "rsync -a <~/net>/out \\\n host:~/net/out; ssh host <<END\ncd ~/net\nEND\n# no ssh here\nls <~/net>/out",
+        "# Don't.\nA='b c' PYTHONPATH=^src python a.py; export PYTHONPATH=^~/lib",
+        "echo PYTHONPATH=x; PYTHONPATH= python a.py; MY_PYTHONPATH=x; PYTHONPATH=src:$PYTHONPATH",
+        "python - <<'END'\nPYTHONPATH='a'\nEND\npython -c 'dict(PYTHONPATH=1)'\nPYTHONPATH=^.",
+        "export PYTHONPATH=src; python $PYTHONPATH/a.py",
+        "PYTHONPATH=. cat ~/net/out/a; exit\n\0",
     ],
 )
-def test_what_is_rewritten_in_a_shell_script(tmp_path, monkeypatch, line, expected):
+def test_what_is_rewritten_in_a_shell_script(tmp_path, monkeypatch, code):
+    """Angle brackets mark what is pointed at the copy, and ^ where Stoker's entries go."""
     monkeypatch.setenv("HOME", str(tmp_path))
-    run = Home(tmp_path / "home").run("run")
-    for folder in (root := tmp_path / "net", run.snapshot, run.code):
-        make(folder, {"job.sh": line, "out/a": ""})
-    Pointers(run, str(root)).rewrite_scripts({"job.sh": (run.code / "job.sh").stat().st_mtime_ns})
-    assert (run.code / "job.sh").read_text() == (expected or line).replace("@", str(run.code))
+    run, root, marked = Home(tmp_path / "home").run("run"), tmp_path / "net", re.compile(r"<([^<> ]+)>")
+    code, copy = code.replace("ROOT", str(root)), place_of(run, str(root))
+    for folder in (root, run.snapshot, copy):
+        script = make(folder, {"out/a": "", "two words": ""}) / "job.sh"
+        script.write_bytes(os.fsencode(marked.sub(r"\1", code).replace("^", "")))
+    make(root, {"later": "", ".venv/pyvenv.cfg": ""})
+    run.code.symlink_to(copy)
+    Pointers(run, str(root), {"job.sh": script.stat().st_mtime_ns}, []).rewrite_scripts()
+    assert os.fsdecode(script.read_bytes()) == marked.sub(str(copy), code).replace("^", '"${STOKER_PYTHONPATH-}":')
 
 
 def test_a_tool_that_syncs_the_projects_environment_changes_a_copy(lab):

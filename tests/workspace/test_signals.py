@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.workspace.projects import make
+
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only there can a wait be ended afterwards")
 
 # Through the C library, as an extension would, so that Python repeats nothing. The signals come from another
@@ -43,6 +45,8 @@ WAITS = """
     child, lock, (near, far) = subprocess.Popen(["sleep", "60"]), threading.Lock(), socket.socketpair()
     lock.acquire(), os.mkfifo("fifo"), fcntl.flock(held := open("lock", "w"), fcntl.LOCK_EX)
     attempt("read", lambda: os.read(reading, 1))
+    attempt("preadv", lambda: os.preadv(reading, [bytearray(1)], -1, os.RWF_HIPRI))
+    attempt("splice", lambda: os.splice(reading, os.open("spliced", os.O_WRONLY | os.O_CREAT), 1))
     attempt("recv", lambda: near.recv(1))
     attempt("wait", child.wait)
     attempt("lock", lock.acquire)
@@ -74,6 +78,16 @@ def test_no_signal_makes_a_file_call_fail(lab):
 def test_an_alarm_ends_the_waits_that_it_ends_in_a_shell(lab):
     lab.write("waits.py", WAITS)
     expected = subprocess.run([sys.executable, "-u", "waits.py"], capture_output=True, text=True, check=True).stdout
-    assert expected.count("ended") == 9 and expected.endswith("repeated 1\n")
+    assert expected.count("ended") == 11 and expected.endswith("repeated 1\n")
     lab.ends(run := lab.client.run("python waits.py")["id"])
     assert lab.client.logs(run) == expected
+
+
+def test_a_program_that_asks_not_to_be_dumpable_is_served_like_any_other(lab):
+    make(lab.work, {".gitignore": "out", "out/a": "mine"})
+    hide = """
+    import ctypes
+    print(ctypes.CDLL(None).prctl(4, 0, 0, 0, 0), ctypes.CDLL(None).prctl(3), open("out/a", "w").write("the run's"))
+    """
+    lab.ends(run := lab.script(hide + FILE_CALLS.replace("150", "20")))
+    assert (lab.client.logs(run), (lab.work / "out/a").read_text()) == ("0 1 9\n0 [14, 15, 17]\n", "mine")

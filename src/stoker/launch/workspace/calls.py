@@ -65,7 +65,12 @@ _ONLY_WITH: dict[Action, int] = {"open": WRITING | os.O_NOFOLLOW | os.O_DIRECTOR
 # Where `signals.py` cannot end a wait, it takes only signals that no program counts on for that.
 _HARMLESS = Test(0, (signal.SIGCHLD, signal.SIGPROF, signal.SIGVTALRM), is_exact=True)
 _SETS_A_HANDLER = Test(1, (0xFFFFFFFF,))
+_SETS_DUMPABLE = Test(0, (4,), is_exact=True)
 WATCHED = {
     name: Test(shape.flags, (_ONLY_WITH[shape.action],)) if shape.flags and shape.action in _ONLY_WITH else None
     for name, shape in SHAPES.items()
-} | {"rt_sigaction": _SETS_A_HANDLER if "rt_sigreturn" in NUMBERS else _HARMLESS, "rt_sigreturn": None}
+} | {
+    "rt_sigaction": _SETS_A_HANDLER if "rt_sigreturn" in NUMBERS else _HARMLESS,
+    "rt_sigreturn": None,
+    "prctl": _SETS_DUMPABLE,
+}

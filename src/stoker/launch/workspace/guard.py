@@ -14,6 +14,7 @@ import shutil
 import signal
 import stat
 import struct
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -43,6 +44,8 @@ from stoker.runtime.credentials import holds_credentials
 
 # So that other processes go on while a large file is copied for one.
 _THREADS = 3
+# An answer needs the interpreter's lock ten times or more, and by default waits 5 ms for it while output is parsed.
+_SWITCH_SECONDS = 0.0001
 # The first that can hand a program a descriptor.
 _OLDEST_LINUX = (5, 9)
 _STAT_BYTES, _STATX_BYTES = 144 if platform.machine() == "x86_64" else 128, 256
@@ -78,6 +81,7 @@ class Guard:
             1, "stoker-starter", signal.pthread_sigmask, (signal.SIG_BLOCK, signal.valid_signals())
         )
         self._listener = self._filtered.submit(seccomp.listen, WATCHED).result()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         for _ in range(_THREADS):
             threading.Thread(target=self._serve, name="stoker-guard", daemon=True).start()
 
@@ -93,7 +97,7 @@ class Guard:
                 continue
             try:
                 self._handlers.see(call)
-                call.answer(self._decide(call, SHAPES[call.name]) if call.name in SHAPES else None)
+                call.answer(self._decide(call, SHAPES[call.name]) if call.name in SHAPES else _keep_readable(call))
             except OSError as error:
                 call.answer(-(error.errno or errno.EIO))
             except Exception:
@@ -106,7 +110,7 @@ class Guard:
             path = self._named(call, shape.folder, shape.path)
             new_path = self._named(call, *shape.to) if shape.to else ""
         except (OSError, OverflowError):
-            # A bad address or descriptor, which the kernel will refuse, or a program that hides, such as ssh-agent.
+            # A bad address or descriptor, which the kernel will refuse, or a program that has changed its user.
             return None
         flags = call.integer(shape.flags) if shape.flags else WRITING if call.name == "creat" else 0
         if shape.action in ("stat", "readlink", "list") or (shape.action == "open" and not flags & WRITING):
@@ -344,6 +348,11 @@ class Guard:
             if os.path.isdir(place.path):
                 self._own(place)
         return None
+
+
+def _keep_readable(call: Call) -> int | None:
+    """A program that is not dumpable would write through the links unseen, and `signals.py` could not serve it."""
+    return 0 if call.name == "prctl" and not call.arguments[1] else None
 
 
 def _move(source: str, target: str) -> None:

@@ -27,7 +27,7 @@ _ARCHITECTURES = {
         | {"utimes": 235, "openat": 257, "mkdirat": 258, "mknodat": 259, "fchownat": 260, "futimesat": 261}
         | {"newfstatat": 262, "unlinkat": 263, "renameat": 264, "linkat": 265, "symlinkat": 266, "readlinkat": 267}
         | {"fchmodat": 268, "utimensat": 280, "renameat2": 316, "seccomp": 317, "rt_sigaction": 13, "statx": 332}
-        | {"bind": 49, "rt_sigreturn": 15},
+        | {"bind": 49, "rt_sigreturn": 15, "prctl": 157},
     ),
     "aarch64": (
         0xC00000B7,
@@ -35,7 +35,7 @@ _ARCHITECTURES = {
         | {"mknodat": 33, "mkdirat": 34, "unlinkat": 35, "symlinkat": 36, "linkat": 37, "renameat": 38}
         | {"truncate": 45, "chdir": 49, "fchdir": 50, "fchmod": 52, "fchmodat": 53, "fchownat": 54, "fchown": 55}
         | {"openat": 56, "getdents64": 61, "readlinkat": 78, "newfstatat": 79, "utimensat": 88, "renameat2": 276}
-        | {"seccomp": 277, "rt_sigaction": 134, "statx": 291, "bind": 200},
+        | {"seccomp": 277, "rt_sigaction": 134, "statx": 291, "bind": 200, "prctl": 167},
     ),
 }
 _AUDIT_CODE, _OWN_NUMBERS = _ARCHITECTURES.get(platform.machine(), (0, {}))

@@ -24,10 +24,10 @@ _MARK, _RESERVED = 1 << 31, 3 << 31
 _REGISTERS_AT, _REGISTERS, _INSTRUCTION_BYTES = 40, struct.Struct("17Q"), 2
 _ARGUMENTS, _RAX, _RCX, _RIP = (8, 9, 12, 2, 0, 1), 13, 14, 16
 _OPENS = {NUMBERS.get(name): name for name in ("open", "openat", "creat")}
-# The forms of read, write, send and receive, with connect, accept and splice.
-_TRANSFERS = {0, 1, 19, 20, 40, 42, 43, 44, 45, 46, 47, 275, 288, 299, 307}
-# wait4, flock, the two of message queues, and waitid.
-_WAITS = {61, 73, 242, 243, 247}
+# The forms of read, write, send and receive, with connect, accept and sendfile.
+_TRANSFERS = {0, 1, 17, 18, 19, 20, 40, 42, 43, 44, 45, 46, 47, 288, 295, 296, 299, 307, 327, 328}
+# wait4, flock, the two of message queues, waitid, the three that splice a pipe, and the newer two of futexes.
+_WAITS = {61, 73, 242, 243, 247, 275, 276, 278, 449, 455}
 # fcntl and futex, with the operations that wait.
 _WAITING_OPERATIONS = {72: (7, 38), 202: (0, 9)}
 

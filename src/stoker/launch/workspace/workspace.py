@@ -45,8 +45,8 @@ class Workspace:
         if submission.get("is_here", "PATH" in submission["environment"]):
             self._copied = [submission["code"]["root"], *submission["code"].get("beside", ())]
             self._linked = list(submission.get("links", {}).values())
-        self._pointers = Pointers(run, self._copied[0] if self._copied else None)
-        self._pointers.rewrite_scripts(submission["copied"])
+        self._pointers = Pointers(run, self._copied[0] if self._copied else None, submission["copied"], plan.arguments)
+        self._pointers.rewrite_scripts()
         self._earlier = earlier = EarlierFiles(attempt, [*plan.share, *view.made()], _say)
         if guard.is_available():
             self._guard = guard.Guard(view, earlier)

@@ -21,7 +21,14 @@ def start() -> "dict[str, Any]":
         rules = json.load(file)
     linked = rules.pop("linked")
     audit = _Audit(rule.Originals(**rules, say=lambda message: print(f"stoker: {message}", file=sys.stderr)), linked)
-    sys.addaudithook(audit.hear)
+    handlers = audit.handlers
+
+    # Every `id()` comes here, and Python calls a plain function much sooner than a method.
+    def hear(event: str, arguments: "tuple[Any, ...]") -> None:
+        if event in handlers and not isinstance(arguments[0], int):
+            handlers[event](*arguments)
+
+    sys.addaudithook(hear)
     # These write from compiled code, which raises no event.
     return {
         "torch.serialization": audit.watching("save", 1, "f"),
@@ -34,7 +41,7 @@ class _Audit:
 
     def __init__(self, originals: "rule.Originals", linked: "list[str]") -> None:
         self._originals, self._linked = originals, linked
-        self._handlers: dict[str, Callable[..., None]] = {
+        self.handlers: dict[str, Callable[..., None]] = {
             "open": self._open,
             "os.mkdir": lambda path, _, folder: self._create(self._full(path, folder)),
             "os.symlink": lambda _, path, folder: self._create(self._full(path, folder)),
@@ -48,10 +55,6 @@ class _Audit:
                 ("os.chmod", "os.chown", "os.utime"), lambda path, *more: self._alter(self._full(path, more[-1]))
             ),
         }
-
-    def hear(self, event: str, arguments: "tuple[Any, ...]") -> None:
-        if event in self._handlers and not isinstance(arguments[0], int):
-            self._handlers[event](*arguments)
 
     def watching(self, name: str, place: int, keyword: str) -> "Any":
         """What to do around the loading of a module, whose function `name` writes to the path in one argument."""

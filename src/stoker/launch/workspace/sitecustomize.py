@@ -9,7 +9,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
@@ -18,15 +18,19 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 def _use_copies() -> None:
     with open(os.path.join(_HERE, "copied-folders"), "rb") as file:
         workspace, *copied = os.fsdecode(file.read()).split("\0")
-    kept = tuple(os.path.join(os.path.realpath(each), "") for each in (workspace, _HERE, sys.base_prefix + "/lib"))
+    kept = (workspace, _HERE, sys.base_prefix + "/lib")
+
+    def stays(path: str, folders: "Iterable[str]") -> bool:
+        return "site-packages" in path or "dist-packages" in path or _is_under(path, folders)
 
     def moved(path: str) -> str:
+        # In a run, `realpath` waits for the supervisor at each part of a path, so it is put off.
+        if not os.path.isabs(path) or stays(os.path.normpath(path), kept):
+            return path
         real = os.path.realpath(path)
-        is_installed = "site-packages" in real or "dist-packages" in real or (real + "/").startswith(kept)
-        is_copied = os.path.isabs(path) and any((real + "/").startswith(folder + "/") for folder in copied)
         # A module of one file is named without its suffix.
-        is_there = is_copied and any(os.path.exists(workspace + real + suffix) for suffix in ("", ".py"))
-        return workspace + real if is_there and not is_installed else path
+        is_there = _is_under(real, copied) and any(os.path.exists(workspace + real + suffix) for suffix in ("", ".py"))
+        return workspace + real if is_there and not stays(real, map(os.path.realpath, kept)) else path
 
     sys.path[:] = map(moved, sys.path)
     for name, module in list(sys.modules.items()):
@@ -43,9 +47,13 @@ def _use_copies() -> None:
         _require_as_submitted(os.path.abspath(script), moved(os.path.abspath(script)))
 
 
+def _is_under(path: str, folders: "Iterable[str]") -> bool:
+    return any((path + "/").startswith(folder + "/") for folder in folders)
+
+
 def _finder_of_copies(folder: str, moved: "Callable[[str], str]") -> "Any":
     """For `sys.path.append("/home/ada/net")`. A module keeps the path that it was found at, and has the copy's code."""
-    if folder.startswith(_HERE) or "site-packages" in folder or not os.path.isdir(folder) or moved(folder) == folder:
+    if moved(folder) == folder or not os.path.isdir(folder):
         raise ImportError
     from importlib import machinery
 

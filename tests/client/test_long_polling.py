@@ -4,18 +4,22 @@ import asyncio
 from contextlib import closing
 from types import SimpleNamespace
 
+import pytest
+
 from stoker.control import runs
 from stoker.control.control import Control
 from stoker.launch.launchers.local import LocalLauncher
 from stoker.runtime.folders import Home
 from stoker.server.long_polling import held_while_active
-from stoker.store.find import find_run
-from stoker.store.tables import RunRow
+from stoker.store.find import find_run, find_sweep
+from stoker.store.tables import MemberRow, RunRow, SweepRow
 
 
-def test_an_answer_is_held_through_other_changes_until_the_run_ends_or_the_time_is_up(tmp_path):
+@pytest.mark.parametrize(("kind", "find"), [("run", find_run), ("sweep", find_sweep)])
+def test_an_answer_is_held_through_other_changes_until_the_run_ends_or_the_time_is_up(tmp_path, kind, find):
+    """The sweep has ended, and its run has been resumed since."""
     home = Home(tmp_path).create()
-    hold, request = held_while_active("run", find_run).dependency, SimpleNamespace(path_params={"run": "named"})
+    hold, request = held_while_active(kind, find).dependency, SimpleNamespace(path_params={kind: "named"})
 
     async def waits(control):
         held = asyncio.create_task(hold(request, control, 600))
@@ -28,6 +32,10 @@ def test_an_answer_is_held_through_other_changes_until_the_run_ends_or_the_time_
 
     with closing(LocalLauncher(home.path)) as launcher, closing(Control(home, launcher)) as control:
         with control.edit() as edit:
-            spec = {"command": "true"}
-            edit.session.add(RunRow(id="abcd", name="named", kind="command", user="ada", spec=spec, created=0))
+            both = {"name": "named", "user": "ada", "spec": {"command": "true"}, "created": 0}
+            edit.session.add(SweepRow(id="efgh", state="finished", templates={}, total=1, **both))
+            edit.session.flush()
+            edit.session.add(RunRow(id="abcd", kind="command", sweep="efgh", **both))
+            edit.session.flush()
+            edit.session.add(MemberRow(sweep="efgh", number=1, run="abcd", point={}, rungs=[]))
         asyncio.run(waits(control))

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
@@ -13,6 +14,8 @@ from stoker.control.changes import Change
 from stoker.server.context import Controlling
 from stoker.store.tables import JobRow, RunRow, SweepRow
 
+_ACTIVE = ("queued", "running")
+_Kind = Literal["run", "sweep", "job"]
 # A server that is stopping waits three seconds for its requests.
 _LONGEST_SECONDS = 2
 _Wait = Annotated[
@@ -21,29 +24,32 @@ _Wait = Annotated[
 ]
 
 
-def held_while_active(kind: str, find: Callable[[Session, str], RunRow | SweepRow | JobRow]) -> Any:
+def held_while_active(kind: _Kind, find: Callable[[Session, str], RunRow | SweepRow | JobRow]) -> Any:
     """A dependency that gives a route the parameter `wait`. `kind` is what its path and a `Change` call the row."""
 
     async def hold(request: Request, control: Controlling, wait: _Wait = 0) -> None:
         if not wait:
             return
-        loop, has_changed = asyncio.get_running_loop(), asyncio.Event()
-        name, deadline = request.path_params[kind], loop.time() + wait
+        loop, edits = asyncio.get_running_loop(), asyncio.Queue[Collection[Change]]()
+        name = request.path_params[kind]
 
-        def is_active() -> bool:
+        def still_active() -> set[Change]:
             nonlocal name
             with control.database() as session:
                 name = (row := find(session, name)).id
-                return row.state in ("queued", "running")
+                if row.state in _ACTIVE:
+                    return {(kind, name)}
+                # A sweep is shown as running while any of its runs is, as after a cancel or a run's resume.
+                members = select(RunRow.id).where(RunRow.sweep == name, RunRow.state.in_(_ACTIVE))
+                return {("run", run) for run in session.scalars(members)} if kind == "sweep" else set()
 
         def note(changes: Collection[Change]) -> None:
-            if (kind, name) in changes:
-                loop.call_soon_threadsafe(has_changed.set)
+            loop.call_soon_threadsafe(edits.put_nowait, changes)
 
         with control.listening(note), suppress(TimeoutError):
-            while await run_in_threadpool(is_active):
-                async with asyncio.timeout_at(deadline):
-                    await has_changed.wait()
-                has_changed.clear()
+            async with asyncio.timeout(wait):
+                while awaited := await run_in_threadpool(still_active):
+                    while awaited.isdisjoint(await edits.get()):
+                        continue
 
     return Depends(hold)

@@ -224,8 +224,11 @@ def test_a_full_disk_is_explained(source, versions, refusal, monkeypatch):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     fill(source, {"a": 3, "b": 3})
-    with pytest.raises(StokerError, match="filled up during the import"):
+    with pytest.raises(StokerError, match=r"filled up during the import.* or lower size"):
         import_dataset(DataSpec(path=str(source)), versions / "v", previous=None, progress=fill_disk)
+    (chats := source.with_name("chats.csv")).write_text("prompt,completion\n" + "".join(f"{n},b\n" for n in range(9)))
+    with pytest.raises(StokerError, match=r"filled up during the import\. Free some space\.$"):
+        import_dataset(DataSpec(path=str(chats)), versions / "v", previous=None, progress=fill_disk)
     assert not list(versions.iterdir())
     monkeypatch.setattr(shutil, "disk_usage", lambda path, usage=shutil.disk_usage: usage(path)._replace(free=100))
     assert "lower size or max_per_class" in refusal(source)

@@ -9,6 +9,15 @@ from tests.text.desk import LEARNS
 from tests.text.tiny import rows, write_table
 
 
+def test_repeated_and_empty_texts_are_named_in_a_terminal_that_lacks_their_letters(shared_lab):
+    table = [*rows(), *[["said twice", "猫"]] * 2, *[["", "猫"]] * 12]
+    write_table(shared_lab.work / "odd.csv", table)
+    shown = shared_lab.cli("data", "add", "odd.csv", env={"PYTHONIOENCODING": "ascii"}).stdout
+    assert "The same text: odd.csv:" in shown
+    assert "12 texts were skipped in all" in shown
+    assert "\n? " in shown
+
+
 def test_from_a_table_to_answers_and_a_folder(shared_lab, encoder):
     lab = shared_lab
     write_table(lab.work / "topics.csv", rows())

@@ -113,9 +113,8 @@ def overview(dataset: DatasetDetail) -> list[str]:
     ]
     lines += [f"Skipped {each['path']}: {each['reason']}" for each in dataset["skipped"][:_LISTED]]
     if len(dataset["skipped"]) > _LISTED:
-        lines.append(
-            f"{len(dataset['skipped']):,} files were skipped in all. `stoker data show {title} --json` names them."
-        )
+        skipped = count(len(dataset["skipped"]), "text" if dataset["input"] == "text" else "file")
+        lines.append(f"{skipped} were skipped in all. `stoker data show {title} --json` names them.")
     return lines
 
 
@@ -129,7 +128,7 @@ def _print(dataset: DatasetDetail, as_json: bool) -> None:
         return
     result("\n".join(overview(dataset)))
     for paths in dataset["duplicates"][:_LISTED]:
-        result(f"The same image: {', '.join(paths[:_LISTED])}")
+        result(f"The same {dataset['input']}: {', '.join(paths[:_LISTED])}")
     for paths in dataset["near_duplicates"][:_LISTED]:
         result(f"Near-duplicates: {', '.join(paths[:_LISTED])}")
     if max(len(dataset["duplicates"]), len(dataset["near_duplicates"])) > _LISTED:

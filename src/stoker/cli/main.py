@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 import sys
+from io import TextIOWrapper
 from itertools import takewhile
 
 import click
@@ -30,6 +32,7 @@ from stoker.cli import (
 )
 from stoker.cli.output import INTERRUPTED, print_json, say
 from stoker.runtime.errors import StokerError
+from stoker.runtime.files import is_disk_full
 
 
 class _InOrder(click.Group):
@@ -68,6 +71,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Libraries and long answers are many objects and no garbage. Collecting them is a quarter of a server's start.
     gc.set_threshold(200_000)
+    # Or one name that a terminal's encoding lacks would end every listing.
+    if isinstance(sys.stdout, TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="stoker", standalone_mode=False)
     except click.Abort:
@@ -78,6 +84,13 @@ def main() -> None:
     except StokerError as error:
         say(error, "red")
         _refuse(str(error))
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        say(f"Could not write {error.filename or 'the output'} ({error.strerror}). Free some space.", "red")
+        # Python would try again as it exits, and report that too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(2)
 
 
 def _refuse(message: str) -> None:

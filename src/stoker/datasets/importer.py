@@ -24,14 +24,15 @@ def import_dataset(
         family: The source's, if a survey has told it. Otherwise each is loaded and asked.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
+    family = family or family_for(spec)
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as scratch:
-            (family or family_for(spec)).build(spec, Path(scratch), previous, progress).rename(target)
+            family.build(spec, Path(scratch), previous, progress).rename(target)
     except (OSError, sqlite3.OperationalError) as error:
         if is_disk_full(error) or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            advice = ", or lower size or max_per_class" if family.Dataset.input == "image" else ""
             raise StokerError(
-                f"The disk that holds {target.parent} filled up during the import. "
-                "Free some space, or lower size or max_per_class."
+                f"The disk that holds {target.parent} filled up during the import. Free some space{advice}."
             ) from None
         # Another import of the same version may have finished first, which is as good.
         if not (target / MANIFEST).exists():

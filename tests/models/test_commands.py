@@ -7,6 +7,7 @@ import httpx
 import pytest
 from PIL import Image
 
+from stoker.client.earlier_output import PREDICTIONS, is_replaceable
 from stoker.runtime.errors import StokerError
 from stoker.server.models.predictor import Predictor
 from tests.lab import until
@@ -51,6 +52,27 @@ def test_a_few_images_are_answered_in_each_form(shared_lab, learned, shapes):
     assert [line.split()[1] for line in table] == ["LABEL", "bars", "stripes"]
     shared_lab.cli("predict", learned["id"], *images, "-o", "few.json")
     assert json.loads((shared_lab.work / "few.json").read_text()) == shared_lab.client.predict(learned["id"], *images)
+
+
+def test_only_earlier_output_is_written_over(shared_lab, learned, shapes):
+    lab, run, image = shared_lab, learned["id"], shapes / "bars" / "001.png"
+    for name in ("again.csv", "again.json"):
+        lab.write(name, "")
+        lab.cli("predict", run, image, "-o", name)
+        assert is_replaceable(lab.work / name, PREDICTIONS)
+    assert "they are for" in lab.cli("predict", run, "again.csv", "-o", "./again.csv", "-f", status=2).stderr
+    lab.client.metrics_to_csv(run, lab.client.metrics_to_csv(run, lab.work / "curves.csv"))
+
+    labels = lab.write("mine/predictions.csv", text := "path,label\na.png,box\n")
+    assert "--force" in lab.cli("predict", run, image, "-o", labels, status=2).stderr
+    with pytest.raises(StokerError, match="--force"):
+        lab.client.metrics_to_csv(run, labels)
+    with pytest.raises(StokerError, match="not from an earlier prediction"):
+        lab.client.predict(run, image, output=labels.parent)
+    assert labels.read_text() == text
+    assert not is_replaceable(lab.write("labels.json", '[{"text": "a", "label": "b"}]'), PREDICTIONS)
+    lab.cli("metrics", run, "--csv", labels, "--force")
+    assert labels.read_text().startswith("metric,")
 
 
 def test_inspect_writes_pictures_and_spares_the_users_own(shared_lab, learned, shapes):

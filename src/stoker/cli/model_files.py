@@ -8,12 +8,13 @@ import re
 import sys
 import tempfile
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from stoker.client.answer_files import write_csv
+from stoker.client.earlier_output import PREDICTIONS, require_no_input, require_replaceable
 from stoker.runtime.errors import StokerError
 
 if TYPE_CHECKING:
@@ -23,13 +24,15 @@ _INSPECTION = "inspection.json"
 _PICTURE = re.compile(r"(input|grad-cam|\d+-.*-(activations|weights))\.png")
 
 
-def prediction_writer(target: Path) -> Callable[[Iterable[Prediction]], int]:
+def prediction_writer(target: Path, inputs: Sequence[str], *, force: bool) -> Callable[[Iterable[Prediction]], int]:
     """Refuses a bad target before any work is done. The function that it returns gives the number of rows."""
     write = {".csv": write_csv, ".json": _write_json}.get(target.suffix.lower())
     if not write or target.is_dir():
         raise StokerError(
             f"--output: expected a file name that ends in .csv or .json, or a folder's, but found {target}."
         )
+    require_no_input(target, inputs)
+    require_replaceable(target, PREDICTIONS, force=force)
     with _scratch_beside(target):
         pass
 

@@ -91,6 +91,7 @@ def report(run: str, output: Path, split: str | None, threshold: float | None, f
     help="Write a .csv or .json file, or a folder with a table, masks, drawn images and COCO JSON.",
 )
 @click.option("--threshold", type=click.FloatRange(0, 1), help="The score from which a detector gives a box.")
+@force_option
 @json_option
 def predict(
     model: str,
@@ -99,6 +100,7 @@ def predict(
     pairs: Sequence[str],
     output: Path | None,
     threshold: float | None,
+    force: bool,
     as_json: bool,
 ) -> None:
     """Answer for images or texts. The run may still be training."""
@@ -110,7 +112,7 @@ def predict(
         raise click.UsageError("Give one --pair for each --text.")
     asked = list(zip(texts, pairs, strict=True)) if pairs else texts
     folder = output if output and names_folder(output) else None
-    write = model_files.prediction_writer(output) if output and not folder else None
+    write = model_files.prediction_writer(output, paths, force=force) if output and not folder else None
     client = Client()
     with job_bar("predicting") as bar:
         predictions = client.predictions(model, *paths, texts=asked, output=folder, threshold=threshold, **bar)

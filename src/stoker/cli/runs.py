@@ -101,12 +101,15 @@ def logs(run: str, follow: bool, as_json: bool) -> None:
 @click.argument("names", nargs=-1, metavar="[NAME]...", help="Only these metrics.")
 @click.option("--csv", type=click.Path(path_type=Path), metavar="FILE", help="Write every point to a CSV file.")
 @click.option("--tensorboard", type=click.Path(path_type=Path), metavar="DIR", help="Write an event file into DIR/ID.")
+@force_option
 @json_option
-def metrics(run: str, names: Sequence[str], csv: Path | None, tensorboard: Path | None, as_json: bool) -> None:
+def metrics(
+    run: str, names: Sequence[str], csv: Path | None, tensorboard: Path | None, force: bool, as_json: bool
+) -> None:
     """Summarize a run's or a sweep's metrics, or export them. With --json, print every point."""
     if csv or tensorboard:
         client = Client()
-        files = [str(client.metrics_to_csv(run, csv, names))] if csv else []
+        files = [str(client.metrics_to_csv(run, csv, names, force=force))] if csv else []
         files += [str(client.metrics_to_tensorboard(run, tensorboard, names))] if tensorboard else []
         answer({"files": files}, f"Wrote {' and '.join(files)}", as_json)
         return

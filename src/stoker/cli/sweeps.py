@@ -15,6 +15,7 @@ from stoker.cli.output import (
     STATE_STYLES,
     ago,
     answer,
+    force_option,
     json_option,
     number,
     plain,
@@ -25,6 +26,7 @@ from stoker.cli.output import (
 )
 from stoker.client import Client
 from stoker.client.connection import segment
+from stoker.client.earlier_output import HELD_OUT, require_replaceable
 from stoker.runtime.errors import StokerError
 from stoker.runtime.redaction import HIDDEN
 from stoker.runtime.variables import looks_secret
@@ -86,13 +88,15 @@ def extend(sweep: str, more: Sequence[str], as_json: bool) -> None:
 @app.command("held-out")
 @click.argument("sweep", help="The id or name of a sweep that was started with data.folds.")
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="Write a .csv or .json file.")
+@force_option
 @json_option
-def held_out(sweep: str, output: Path | None, as_json: bool) -> None:
+def held_out(sweep: str, output: Path | None, force: bool, as_json: bool) -> None:
     """Give each input's answer in a cross-validation, from the fold that held it out."""
     client = Client()
     if output:
         if (kind := output.suffix.lower()[1:]) not in ("csv", "json") or output.is_dir():
             raise StokerError(f"--output: expected a file name that ends in .csv or .json, but found {output}.")
+        require_replaceable(output, HELD_OUT, force=force)
         client.download(f"/sweeps/{segment(sweep)}/held-out", output, params={"format": kind})
         answer({"file": str(output)}, f"Wrote {output}.", as_json)
     elif as_json:

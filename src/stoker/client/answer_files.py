@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from stoker.client.earlier_output import PREDICTIONS, is_replaceable, require_no_input
 from stoker.runtime.cells import as_text
 from stoker.runtime.errors import ConflictError, StokerError
 from stoker.tasks.registry import part
@@ -40,7 +41,7 @@ class AnswerFolder:
         self._top = os.path.commonpath([os.path.abspath(each) for each in tops] or [""])  # noqa: PTH100
         self._taken: set[str] = set()
         if self._folder:
-            _prepare(self._folder)
+            _prepare(self._folder, inputs)
 
     def written(self, answers: Iterable[Prediction]) -> Iterator[Prediction]:
         """The answers, with the paths of their files in place of the files."""
@@ -105,12 +106,13 @@ class AnswerFolder:
                     file.writelines(chain([opening, ', "annotations": [\n'], annotations, ["]}\n"]))
 
 
-def _prepare(folder: Path) -> None:
+def _prepare(folder: Path, inputs: Sequence[str | Path]) -> None:
     """A dataset's folder has `masks` too, and those must never be written over."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        others = [name for name in (*_FOLDERS.values(), _COCO) if os.path.lexists(folder / name)]
-        if others and not (folder / _TABLE).exists():
+        require_no_input(table := folder / _TABLE, inputs)
+        others = [name for name in (_TABLE, *_FOLDERS.values(), _COCO) if os.path.lexists(folder / name)]
+        if others and not (table.exists() and is_replaceable(table, PREDICTIONS)):
             raise ConflictError(f"{folder / others[0]} is not from an earlier prediction. Name another folder.")
     except OSError as error:
         raise StokerError(f"Could not write into {folder}: {error.strerror}. Name another folder.") from None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stoker.client.connection import segment
+from stoker.client.earlier_output import METRICS, require_replaceable
 from stoker.client.runs import RunCalls
 from stoker.runtime.checkpoints import split_checkpoint
 from stoker.runtime.errors import NotFoundError, StokerError
@@ -72,20 +73,27 @@ class ResultCalls(RunCalls):
                 for step, time, value in zip(series["step"], series["time"], series["value"], strict=True):
                     yield {**about, **run["values"], "metric": name, "step": step, "time": time, "value": value}
 
-    def metrics_to_csv(self, run: str, file: str | Path, names: Sequence[str] | None = None) -> Path:
+    def metrics_to_csv(
+        self, run: str, file: str | Path, names: Sequence[str] | None = None, *, force: bool = False
+    ) -> Path:
         """Write a run's curves as CSV, with a row for each point: metric, step, time and value.
 
         Args:
             run: A run, or a sweep, whose rows begin with the run, its state and the keys that vary.
             file: The file to write.
             names: The metrics to write. By default, all.
+            force: Overwrite a file that holds anything but such curves.
 
         Returns:
             The file's full path.
+
+        Raises:
+            ConflictError: Without `force`, for such a file.
         """
         target = Path(file).expanduser().resolve()
         if target.is_dir():
             raise StokerError(f"Expected the name of a CSV file, but {target} is a folder. Name a file in it.")
+        require_replaceable(target, METRICS, force=force)
         named = self.show(run)
         kind = "sweeps" if named["kind"] == "sweep" else "runs"
         self.download(f"/{kind}/{named['id']}/metrics.csv", target, params={"name": names})

@@ -8,6 +8,7 @@ from PIL import ImageOps
 
 from stoker.models.vision.evaluation import evaluate_dataset, evaluate_source
 from stoker.models.vision.features import FrozenBackbone
+from stoker.runtime.files import read_json
 from stoker.runtime.folds import Fold, fold_id
 from stoker.runtime.journal import read_journal
 from stoker.spec.data import DataSpec
@@ -72,6 +73,19 @@ def test_folds_and_later_runs_share_one_pass_and_end_as_if_they_had_made_their_o
     shutil.rmtree(studio.home.features)
     computed, afresh = train(2)
     assert computed == 60 and all(torch.equal(afresh[name], from_disk[name]) for name in afresh)
+
+
+def test_a_frozen_fold_in_bfloat16_ends_with_what_evaluate_gives(studio, shapes, learned):
+    model = {"name": f"run:{learned.run.id}", "freeze": True}
+    folder = studio.home.run(studio.submit(shapes, steps=2, model=model, precision="bfloat16"))
+    folder.write_record(replace(record := folder.read_record(), dataset=fold_id(record.dataset, Fold(1, 2))))
+    dataset = studio.attempt(folder.id).trial.dataset
+    evaluation = evaluate_dataset(studio.trained(folder.id), dataset, None, lambda *_: None)
+    kept, asked = (
+        [image["probability"] for each in result["per_class"].values() for image in each["top_images"]]
+        for result in (read_json(folder.final_evaluation)["evaluation"], evaluation)
+    )
+    assert kept and kept == pytest.approx(asked, abs=1e-5)
 
 
 OWN_BACKBONE = """

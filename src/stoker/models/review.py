@@ -67,8 +67,7 @@ class Review(Calibrator):
             write_text(_new_file(trial, name), familiarity.dumps())
         if not self._checks_first:
             self._find_label_errors(trial)
-        # Folds share frozen features in the precision of training, and `evaluate` gives float32's scores.
-        if evaluation and not (self._probe.dataset.fold and self._probe.frozen):
+        if evaluation:
             evaluation = self._probe.completed(evaluation) | {"dataset": self._probe.dataset.id}
             keep(trial.run.attempt.run, chosen, with_label_errors(evaluation, trial.run.attempt.run))
 

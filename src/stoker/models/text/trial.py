@@ -166,7 +166,7 @@ class TextTrial(Trial):
             return features_of(self.network, tokens, indices, progress, out)
 
     def _keep_features(self) -> None:
-        """All folds share one pass in the precision of training, since each text is trained on in most of them."""
+        """All folds share one pass in float32, since each text is scored in one of them."""
         total, encoder = sum(map(len, self.sets.values())), self.network.transformer
         self.run.notice(f"The encoder is frozen, so each of the {total:,} texts goes through it only once.")
         key = digest_of(encoder.state_dict().values()), encoder.config.to_json_string(), arithmetic(self.device)
@@ -182,7 +182,7 @@ class TextTrial(Trial):
         if self.dataset.fold:
             whole = LabelledTexts(self.dataset.folder)
             stored = {name: self._tokens(whole, name) for name in SPLITS}
-            of_all = [kept(name, tokens, self.work.precision) for name, tokens in stored.items() if tokens]
+            of_all = [kept(name, tokens, "float32") for name, tokens in stored.items() if tokens]
         for name, samples in self.sets.items():
             if samples and of_all:
                 samples.features = self._store.picked(of_all, self.dataset.rows[name])

@@ -55,13 +55,13 @@ class FrozenBackbone:
     def fill(self, sets: Sequence[Samples]) -> list[Tensor]:
         """Give features to the sets that have none, and return those of each.
 
-        All folds share one pass in the precision of training, since each image is trained on in most of them.
+        All folds share one pass in float32, since each image is scored in one of them.
         """
         filled, of_all = [], None
         for samples in sets:
             if samples.features is None and isinstance(split := samples.split, FoldSplit):
                 if of_all is None:
-                    of_all = [self._of_split(each, is_scored=False) for each in split.stored if len(each)]
+                    of_all = [self._of_split(each, is_scored=True) for each in split.stored if len(each)]
                 samples.features = self._store.picked(of_all, split.rows)
             elif samples.features is None:
                 samples.features = self._of_split(samples.split, is_scored=samples.split.name != "train")

@@ -2,10 +2,12 @@
 
 import shutil
 import textwrap
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from stoker.datasets.exported_history import adopt_history
 from stoker.datasets.families import open_dataset, survey
 from stoker.datasets.importer import import_dataset
 from stoker.models.vision.trained import Trained
@@ -64,6 +66,8 @@ class Studio:
             (folder.code / name).write_text(textwrap.dedent(text))
         for number, file in enumerate(spec.model.weight_files if spec.model else ()):
             shutil.copyfile(file, folder.inputs / f"{number}-{file.rpartition('/')[2]}")
+        if spec.model:
+            adopt_history(folder, map(Path, filter(None, [spec.model.folder, *spec.model.weight_files])))
         if spec.model and spec.model.warm_start:
             hand_on(self.checkpoint(spec.model.warm_start), folder.warm_start)
         return folder.id

@@ -16,6 +16,7 @@ from stoker.server.history.files import as_tar, fetched_size, written_files
 from stoker.server.runs.inputs import stage_weights
 from stoker.server.usage.disk_use import _freed_with
 from stoker.server.whole_weights import whole_content
+from stoker.spec.model import ModelSpec
 from stoker.training import frozen_weights
 from stoker.training.frozen_weights import FrozenWeights
 from stoker.training.weights import read_weights
@@ -62,7 +63,7 @@ def test_the_file_of_weights_is_whole_when_it_is_fetched_or_trained_from(studio,
         fetched = archive.extractfile(name).read()
     assert same(load(fetched), studio.weights(run)) and len(fetched) == fetched_size(files[name])
 
-    stage_weights(later := studio.home.run(studio.submit(shapes)), [str(files[name])], None)
+    stage_weights(later := studio.home.run(studio.submit(shapes)), ModelSpec(weights=str(files[name])), None)
     assert (later.inputs / f"0-{WEIGHTS}").read_bytes() == fetched
 
 

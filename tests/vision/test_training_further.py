@@ -1,11 +1,17 @@
 """A run that starts from another's weights is scored only on what those have not learnt."""
 
+import json
 import shutil
+from dataclasses import replace
 
 import pytest
+from safetensors.torch import save_file
 
 from stoker.datasets.earlier_runs import settle_splits
 from stoker.datasets.families import open_dataset
+from stoker.models.vision.export import export_bundle
+from stoker.models.vision.trained import Trained
+from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json
 from tests.dense.scenes import write_scenes
 from tests.dense.test_training import TIMM
@@ -62,6 +68,39 @@ def test_the_same_splits_stay_and_a_deleted_dataset_is_named(studio, shapes, lea
     assert kept["leaked"] is None and f"run {first}, whose dataset is deleted" in kept["warnings"][-1]
 
 
+def test_an_exported_file_is_as_good_as_its_run(studio, shapes, learned, tmp_path):
+    export_bundle(studio.trained(learned.run.id), first := tmp_path / "first.safetensors")
+    export_bundle(Trained.open(first), again := tmp_path / "again.safetensors")
+    run = studio.submit({"path": str(shapes), "seed": 5}, model=str(again))
+    assert f"run {learned.run.id} have learnt" in settle_splits(studio.home.run(run))[0]
+    require_fair(studio, run, learned.run.id)
+
+
+@pytest.mark.parametrize(
+    ("history", "told"),
+    [
+        (None, "does not say what it has learnt from"),
+        ([{"run": "abc", "dataset": "../runs", "moved": {}}], "does not say what it has learnt from"),
+        ([{"run": "abc", "dataset": "0f0f", "moved": {}}], "run abc, whose dataset is deleted or on another server"),
+    ],
+)
+def test_a_file_whose_data_is_unknown_says_so(studio, shapes, learned, tmp_path, history, told):
+    file = tmp_path / "weights.safetensors"
+    save_file(studio.weights(learned.run.id), file, history and {"stoker-history": json.dumps(history)})
+    (note,) = settle_splits(studio.home.run(studio.submit(shapes, model={"name": "lenet", "weights": str(file)})))
+    assert told in note
+
+
+def test_weights_that_learnt_from_everything_leave_no_score_and_no_fold(studio, shapes):
+    model = f"run:{studio.train({'path': str(shapes), 'val': 0, 'test': 0}, model='lenet', steps=1).run.id}"
+    loop = studio.train(shapes, model=model, steps=1)
+    assert not loop.scores and not loop.run.attempt.run.final_evaluation.exists()
+    fold = studio.home.run(studio.submit(shapes, model=model))
+    fold.write_record(replace(record := fold.read_record(), dataset=f"{record.dataset}~1of2"))
+    with pytest.raises(StokerError, match="every image of this fold"):
+        settle_splits(fold)
+
+
 @pytest.mark.parametrize("family", ["dense", "text", "generation"])
 def test_every_family_moves_them(tmp_path, monkeypatch, family):
     studio = Workshop(tmp_path / "home")
@@ -78,6 +117,10 @@ def test_every_family_moves_them(tmp_path, monkeypatch, family):
     require_fair(studio, second.id, first)
     kept = read_json(second.attempt.run.final_evaluation)["evaluation"]
     assert "~for-" in kept["dataset"] and kept["images"] == len(paths(studio, second.id, "test"))
+    if family == "generation":
+        third = studio.submit({"path": str(data), "seed": 6}, model=str(studio.export(second.id, "folder")))
+        settle_splits(studio.home.run(third))
+        require_fair(studio, third, first, second.id)
 
 
 def test_through_a_server_with_a_fork_a_report_and_a_gallery(shared_lab):

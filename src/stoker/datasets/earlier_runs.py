@@ -12,10 +12,12 @@ from stoker.datasets.families import open_dataset
 from stoker.datasets.names import SPLITS, counted
 from stoker.datasets.overlap import matches
 from stoker.datasets.version import DatasetVersion
-from stoker.runtime.errors import NotFoundError
+from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import write_json
 from stoker.runtime.first_weights import history_of
 from stoker.runtime.folders import RunFolder
+from stoker.spec.model import ModelSpec
+from stoker.spec.run import Spec
 
 Version = TypeVar("Version", bound=DatasetVersion)
 # For each stored row, a place in SPLITS.
@@ -26,7 +28,9 @@ _TRAIN, _VAL, _TEST, _UNSEEN = range(4)
 def settle_splits(run: RunFolder) -> list[str]:
     """Choose the run's own splits, once, and return what its user should know of them."""
     if not (history := history_of(run)):
-        return []
+        files = (Spec.parse(run.read_record().spec).model or ModelSpec()).weight_files
+        unknown = "{} does not say what it has learnt from. If any of that is in val or test, the score is too good."
+        return [unknown.format(Path(file).name) for file in files[-1:]]
     # A rerun brings its parent's, which may be of another fold.
     if run.read_splits().get("dataset") != run.read_record().dataset:
         write_json(run.splits_file, _splits_for(run, history))
@@ -41,9 +45,9 @@ def earlier_datasets(source: Path, kind: type[Version]) -> list[Version]:
 
 
 def _opened(run: RunFolder, history: list[dict[str, Any]]) -> Iterator[tuple[str, DatasetVersion]]:
-    """By its run, each dataset that has not been deleted."""
+    """By its run, each dataset that is here. An exported file may name rows that it does not have."""
     for entry in history:
-        with suppress(NotFoundError):
+        with suppress(NotFoundError, IndexError):
             dataset = open_dataset(run.home.datasets / entry["dataset"])
             dataset.move(entry["moved"])
             yield entry["run"], dataset
@@ -61,6 +65,11 @@ def _splits_for(run: RunFolder, history: list[dict[str, Any]]) -> dict[str, Any]
             seen = np.minimum(seen, _least(sets, np.concatenate([theirs, seen]))[len(theirs) :])
     units = np.concatenate([whole.units(split) for split in SPLITS])
     after = _sides_after(before, _least(units, seen), units, dataset)
+    if dataset.fold and not (after == _TEST).any():
+        raise StokerError(
+            f"data.folds: the weights of run {history[-1]['run']} have learnt from every {dataset.input} of this fold, "
+            f"so it cannot be scored. Start from weights that have not, or bring new {dataset.input}s."
+        )
     changed = {split: np.flatnonzero((after == side) & (before != side)) for side, split in enumerate(SPLITS)}
     gone = [entry["run"] for entry in others if entry["run"] not in found]
     return {
@@ -68,8 +77,8 @@ def _splits_for(run: RunFolder, history: list[dict[str, Any]]) -> dict[str, Any]
         "moved": {split: rows.tolist() for split, rows in changed.items() if len(rows)},
         "notes": _notes(before, after, dataset.input, history[-1]["run"]),
         "warnings": [
-            f"These weights were first trained in run {each}, whose dataset is deleted. If that shared "
-            f"{dataset.input}s with this one, the score is too good."
+            f"These weights were first trained in run {each}, whose dataset is deleted or on another server. If that "
+            f"shared {dataset.input}s with this one, the score is too good."
             for each in gone
         ],
     }

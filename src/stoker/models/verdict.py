@@ -78,7 +78,12 @@ def keep(folder: RunFolder, checkpoint: Checkpoint, evaluation: Mapping[str, Any
 
 
 def announce_untested(run: Run, noun: str) -> None:
-    alone = f"No {noun}s were held out, so nothing shows how good the model is. Set data.test."
+    cure = (
+        f"Add {noun}s that its first weights have not learnt from"
+        if run.attempt.run.read_splits().get("moved")
+        else "Set data.test"
+    )
+    alone = f"No {noun}s were held out, so nothing shows how good the model is. {cure}."
     announce(run, {"verdict": "The model is untested.", "warnings": [alone]})
 
 

@@ -1,4 +1,7 @@
-"""The checkpoint that `model=run:ID` starts from, and the data that has gone into it."""
+"""The checkpoint or the exported model that a run starts from, and the data that has gone into it.
+
+A history lists each data `run` that weights went through, oldest first, with its `dataset` and the rows it `moved`.
+"""
 
 from __future__ import annotations
 
@@ -9,21 +12,25 @@ from typing import Any
 from stoker.runtime.files import link_or_copy, read_json, write_json
 from stoker.runtime.folders import RunFolder
 
-_HISTORY = "stoker-history.json"
+HISTORY_FILE = "stoker-history.json"
 
 
 def hand_on(checkpoint: Path, target: Path) -> None:
     """Link a run's checkpoint into the new folder `target`, with a history that outlasts that run."""
     shutil.copytree(checkpoint, target, copy_function=link_or_copy)
-    source = RunFolder(checkpoint.parent.parent)
-    history = history_of(source)
-    if source.record_file.exists() and (dataset := source.read_record().dataset):
-        history.append({"run": source.id, "dataset": dataset, "moved": source.read_splits().get("moved", {})})
-    if history:
-        write_json(target / _HISTORY, history)
+    if history := history_after(RunFolder(checkpoint.parent.parent)):
+        write_json(target / HISTORY_FILE, history)
 
 
 def history_of(run: RunFolder) -> list[dict[str, Any]]:
-    """Each data `run` that its first weights went through, oldest first, with its `dataset` and the rows it `moved`."""
-    file = run.warm_start / _HISTORY
-    return list(read_json(file)) if file.exists() else []
+    """That of its first weights."""
+    files = (folder / HISTORY_FILE for folder in (run.inputs, run.warm_start))
+    return [entry for file in files if file.exists() for entry in read_json(file)]
+
+
+def history_after(run: RunFolder) -> list[dict[str, Any]]:
+    """That of its checkpoints."""
+    history = history_of(run)
+    if run.record_file.exists() and (dataset := run.read_record().dataset):
+        history.append({"run": run.id, "dataset": dataset, "moved": run.read_splits().get("moved", {})})
+    return history

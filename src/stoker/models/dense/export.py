@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stoker.datasets.dense.framing import PADDING
+from stoker.datasets.exported_history import history_entry
 from stoker.models.dense.networks import outputs_of, takes_one_size
 from stoker.models.dense.recipes import GRAIN
 from stoker.models.dense.trained import Trained
@@ -23,7 +24,8 @@ from stoker.training.weights import copy_weights
 
 
 def export_bundle(trained: Trained, target: Path) -> None:
-    save_file(copy_weights(trained.model)[0], target, {**_metadata(trained), "format": "pt"})
+    entries = {**_metadata(trained), **history_entry(trained.source), "format": "pt"}
+    save_file(copy_weights(trained.model)[0], target, entries)
 
 
 def export_onnx(trained: Trained, target: Path, tiles: NDArray[np.uint8]) -> float:

@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import save_file
 from transformers.pytorch_utils import Conv1D
 
+from stoker.datasets.exported_history import write_history
 from stoker.models.generation.decoding import greedy
 from stoker.models.generation.lora import SCALE, linear_layers
 from stoker.models.generation.network import outline
@@ -50,6 +51,7 @@ def export_merged(trained: Trained, folder: Path) -> float:
     model.generation_config = greedy(trained.template, trained.metadata.most_tokens)
     model.save_pretrained(folder)
     _save_prompting(trained, folder)
+    write_history(trained.source, folder)
     return float((model(tokens).logits - before).abs().max())
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from stoker.datasets.exported_history import history_entry, write_history
 from stoker.models.familiarity import FAMILIARITY_KEY
 from stoker.models.families import METADATA_KEY
 from stoker.models.onnx_files import Runner, write_onnx
@@ -33,6 +34,7 @@ def export_bundle(trained: Trained, target: Path) -> None:
         files = (path for path in Path(folder).iterdir() if path.is_file())
         entries = {f"{DESCRIPTION}/{path.name}": path.read_bytes().decode("latin-1") for path in files}
     entries |= {FAMILIARITY_KEY: trained.familiarity.dumps()} if trained.familiarity else {}
+    entries |= history_entry(trained.source)
     save_file(copy_weights(trained.network)[0], target, {**_metadata(trained), **entries, "format": "pt"})
 
 
@@ -44,6 +46,7 @@ def export_folder(trained: Trained, folder: Path) -> None:
     transformer.config.update({key: json.loads(text) for key, text in trained.head.export_entries().items()})
     transformer.save_pretrained(folder)
     _limited(trained).save_pretrained(folder)
+    write_history(trained.source, folder)
 
 
 def export_onnx(trained: Trained, target: Path, samples: Sequence[Sequence[str]]) -> float:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from stoker.datasets.exported_history import history_entry
 from stoker.datasets.images.exported import in_words
 from stoker.models.familiarity import FAMILIARITY_KEY
 from stoker.models.families import METADATA_KEY
@@ -32,7 +33,8 @@ for file in files:
 def export_bundle(trained: Trained, target: Path) -> None:
     # In the header, so that the file's tensors are the network's and no more.
     familiar = {FAMILIARITY_KEY: trained.familiarity.dumps()} if trained.familiarity else {}
-    save_file(copy_weights(trained.model)[0], target, {**_metadata(trained), **familiar, "format": "pt"})
+    entries = {**_metadata(trained), **familiar, **history_entry(trained.source), "format": "pt"}
+    save_file(copy_weights(trained.model)[0], target, entries)
 
 
 def export_onnx(trained: Trained, target: Path, samples: NDArray[np.uint8]) -> float:

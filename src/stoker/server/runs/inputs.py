@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stoker.api.runs import CodeUpload, CodeView, Submission
+from stoker.datasets.exported_history import adopt_history
 from stoker.datasets.sources.confinement import require_allowed
 from stoker.launch.secret_store import Secrets
 from stoker.launch.workspace import guard, layout, links
@@ -23,6 +24,7 @@ from stoker.server.people.person import Person
 from stoker.server.uploads.folder import UploadFolder
 from stoker.server.whole_weights import whole_content
 from stoker.spec.limits import MAX_CODE_BYTES, MAX_CODE_FILES, SEARCH_PATHS
+from stoker.spec.model import ModelSpec
 
 
 @contextmanager
@@ -77,8 +79,8 @@ def stage_code(
     return variables
 
 
-def stage_weights(folder: RunFolder, files: list[str], warm_start: Checkpoint | None) -> None:
-    for number, name in enumerate(files):
+def stage_weights(folder: RunFolder, model: ModelSpec, warm_start: Checkpoint | None) -> None:
+    for number, name in enumerate(model.weight_files):
         require_allowed(name)
         folder.inputs.mkdir(exist_ok=True)
         try:
@@ -92,6 +94,7 @@ def stage_weights(folder: RunFolder, files: list[str], warm_start: Checkpoint | 
             if is_disk_full(error):
                 raise
             raise StokerError(f"model: cannot read the weights {name} ({error.strerror}). Check the path.") from None
+    adopt_history(folder, map(Path, filter(None, [model.folder, *model.weight_files])))
     if warm_start:
         hand_on(warm_start.path, folder.warm_start)
 

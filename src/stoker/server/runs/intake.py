@@ -99,14 +99,15 @@ def stage(
     if spec.after:
         with control.database() as session:
             spec = spec.model_copy(update={"after": find_run(session, spec.after).id})
+    if spec.model and spec.model.folder:
+        with confined(person.bounds(control.home)):
+            keep_model_folder(control.home, spec.model.folder, holder)
     if spec.model and not (inheritance and inheritance.has_first_weights):
         warm_start = _first_weights(control, person, folder, spec.model.warm_start, spec.after)
         if warm_start:
             permissions.check_checkpoint(person, warm_start.path)
         with confined(person.bounds(control.home)):
-            stage_weights(folder, spec.model.weight_files, warm_start)
-            if spec.model.folder:
-                keep_model_folder(control.home, spec.model.folder, holder)
+            stage_weights(folder, spec.model, warm_start)
     return spec
 
 

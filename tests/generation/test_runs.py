@@ -110,6 +110,7 @@ def test_a_run_in_bfloat16_ends_with_what_evaluate_gives_even_if_its_test_is_pau
     workshop.attempt(run)
     evaluation = workshop.evaluate(run)
     assert workshop.tested(run)["test/loss"] == evaluation["loss"]
+    assert workshop.events(run, "phase")[-1]["name"] == "test 100%"
     assert json.loads(workshop.home.run(run).final_evaluation.read_text())["evaluation"] == evaluation
 
 

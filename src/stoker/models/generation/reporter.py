@@ -80,13 +80,19 @@ class Reporter(Callback):
         discard_tokens(run)
 
     def _test(self, run: Run, trained: Trained, chosen: Checkpoint, split: str) -> None:
-        def stop_if_asked(*_: int) -> None:
+        def stop_if_asked() -> None:
             if run.should_stop():
                 raise StopRequested
 
+        def progress(done: int, total: int) -> None:
+            """On a CPU, a large test split takes longer than a short training."""
+            stop_if_asked()
+            if 20 * done // total > 20 * (done - 1) // total:
+                run.event("phase", name=f"test {done / total:.0%}")
+
         dataset = self._dataset
         chats, paths = list(dataset.contents(split)), dataset.paths(split)
-        evaluation = evaluate(trained, chats, paths, split, set(dataset.leaked(split)), stop_if_asked, dataset.fold)
+        evaluation = evaluate(trained, chats, paths, split, set(dataset.leaked(split)), progress, dataset.fold)
         if dataset.fold:
             rows, waiting = [], iter(self._posed(chats).items())
             while some := list(islice(waiting, _ANSWERS_AT_ONCE)):

@@ -8,11 +8,13 @@ import pytest
 from safetensors.torch import save_file
 
 from stoker.datasets.earlier_runs import settle_splits
-from stoker.datasets.families import open_dataset
+from stoker.datasets.families import open_dataset, survey
+from stoker.datasets.importer import import_dataset
 from stoker.models.vision.export import export_bundle
 from stoker.models.vision.trained import Trained
 from stoker.runtime.errors import StokerError
 from stoker.runtime.files import read_json
+from stoker.spec.run import Spec
 from tests.dense.scenes import write_scenes
 from tests.dense.test_training import TIMM
 from tests.generation import tiny
@@ -66,6 +68,21 @@ def test_the_same_splits_stay_and_a_deleted_dataset_is_named(studio, shapes, lea
     run = studio.train(shapes, model=f"run:{first}", steps=1).run
     kept = read_json(run.attempt.run.final_evaluation)["evaluation"]
     assert kept["leaked"] is None and f"run {first}, whose dataset is deleted" in kept["warnings"][-1]
+
+
+def test_a_dataset_that_came_back_with_other_splits_counts_as_deleted(studio, tmp_path):
+    source = write_shapes(tmp_path, seed=4)
+    previous = studio.dataset(source).folder
+    for file in list(source.glob("*/00[0-7].png")):
+        file.unlink()
+    spec = Spec.parse({"data": str(source)}).data
+    import_dataset(spec, folder := studio.home.datasets / survey(spec).id, previous=previous, progress=lambda *_: None)
+    first = studio.train(source, model="lenet", steps=1).run.id
+    learnt = paths(studio, first, "train")
+    shutil.rmtree(folder)
+    second = studio.submit(source, model=f"run:{first}")
+    assert learnt != paths(studio, second, "train")
+    assert "whose dataset is deleted" in settle_splits(studio.home.run(second))[0]
 
 
 def test_an_exported_file_is_as_good_as_its_run(studio, shapes, learned, tmp_path):

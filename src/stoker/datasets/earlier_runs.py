@@ -1,5 +1,6 @@
 """A run that starts from another's weights must not be scored on what those have learnt, so it moves such inputs."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from stoker.datasets.families import open_dataset
 from stoker.datasets.names import SPLITS, counted
 from stoker.datasets.overlap import matches
+from stoker.datasets.units import read_units
 from stoker.datasets.version import DatasetVersion
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import write_json
 from stoker.runtime.first_weights import history_of
 from stoker.runtime.folders import RunFolder
+from stoker.runtime.folds import parse_fold_id
 from stoker.spec.model import ModelSpec
 from stoker.spec.run import Spec
 
@@ -27,14 +30,12 @@ _TRAIN, _VAL, _TEST, _UNSEEN = range(4)
 
 def settle_splits(run: RunFolder) -> list[str]:
     """Choose the run's own splits, once, and return what its user should know of them."""
-    if not (history := history_of(run)):
-        files = (Spec.parse(run.read_record().spec).model or ModelSpec()).weight_files
-        unknown = "{} does not say what it has learnt from. If any of that is in val or test, the score is too good."
-        return [unknown.format(Path(file).name) for file in files[-1:]]
+    own, history = str(run.read_record().dataset), history_of(run)
+    of_dataset = {"dataset": own, "draw": _draw(run, own)}
     # A rerun brings its parent's, which may be of another fold.
-    if run.read_splits().get("dataset") != run.read_record().dataset:
-        write_json(run.splits_file, _splits_for(run, history))
-    splits = run.read_splits()
+    if not of_dataset.items() <= (splits := run.read_splits()).items():
+        splits = of_dataset | (_splits_for(run, history) if history else {"notes": _unknown(run), "warnings": []})
+        write_json(run.splits_file, splits)
     return [*splits["notes"], *splits["warnings"]]
 
 
@@ -44,9 +45,25 @@ def earlier_datasets(source: Path, kind: type[Version]) -> list[Version]:
     return [each for _, each in _opened(run, history_of(run) if source.is_dir() else []) if isinstance(each, kind)]
 
 
+def _draw(run: RunFolder, dataset: str) -> str | None:
+    """A version that is removed and imported again keeps its id, but may get other splits. This tells them apart."""
+    units = read_units(run.home.datasets / parse_fold_id(dataset)[0])
+    return units and hashlib.sha256(units.turn.tobytes()).hexdigest()[:16]
+
+
+def _is_as_it_was(run: RunFolder, entry: dict[str, Any]) -> bool:
+    return entry.get("draw") in (None, _draw(run, entry["dataset"]))
+
+
+def _unknown(run: RunFolder) -> list[str]:
+    files = (Spec.parse(run.read_record().spec).model or ModelSpec()).weight_files
+    note = "{} does not say what it has learnt from. If any of that is in val or test, the score is too good."
+    return [note.format(Path(file).name) for file in files[-1:]]
+
+
 def _opened(run: RunFolder, history: list[dict[str, Any]]) -> Iterator[tuple[str, DatasetVersion]]:
     """By its run, each dataset that is here. An exported file may name rows that it does not have."""
-    for entry in history:
+    for entry in (each for each in history if _is_as_it_was(run, each)):
         with suppress(NotFoundError, IndexError):
             dataset = open_dataset(run.home.datasets / entry["dataset"])
             dataset.move(entry["moved"])
@@ -57,7 +74,7 @@ def _splits_for(run: RunFolder, history: list[dict[str, Any]]) -> dict[str, Any]
     own = str(run.read_record().dataset)
     dataset = open_dataset(run.home.datasets / own)
     before, whole = dataset.sides(), open_dataset(dataset.folder)
-    others = [entry for entry in history if entry["dataset"] != own or entry["moved"]]
+    others = [each for each in history if each["dataset"] != own or each["moved"] or not _is_as_it_was(run, each)]
     seen, found = np.full(len(before), _UNSEEN, np.int8), dict(_opened(run, others))
     for earlier in found.values():
         theirs = earlier.sides()
@@ -73,7 +90,6 @@ def _splits_for(run: RunFolder, history: list[dict[str, Any]]) -> dict[str, Any]
     changed = {split: np.flatnonzero((after == side) & (before != side)) for side, split in enumerate(SPLITS)}
     gone = [entry["run"] for entry in others if entry["run"] not in found]
     return {
-        "dataset": own,
         "moved": {split: rows.tolist() for split, rows in changed.items() if len(rows)},
         "notes": _notes(before, after, dataset.input, history[-1]["run"]),
         "warnings": [

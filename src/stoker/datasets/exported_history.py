@@ -20,6 +20,7 @@ _Id = Annotated[str, StringConstraints(pattern=r"^[\w-]{1,80}(~\d+of\d+)?$")]
 class _Entry(BaseModel):
     run: _Id
     dataset: _Id
+    draw: str | None = None
     moved: dict[Literal["train", "val", "test"], list[NonNegativeInt]]
 
 

@@ -82,7 +82,7 @@ class DatasetVersion:
             splits = Home(self.folder.parent.parent).run(run).read_splits()
             if splits.get("dataset") != plain:
                 raise NotFoundError(f"There is no run {run} with splits of its own in this dataset.")
-            self.move(splits["moved"])
+            self.move(splits.get("moved", {}))
 
     def move(self, moved: Mapping[str, Sequence[int]]) -> None:
         """Put these rows into these splits, in this object alone.

@@ -1,6 +1,7 @@
 """The checkpoint or the exported model that a run starts from, and the data that has gone into it.
 
-A history lists each data `run` that weights went through, oldest first, with its `dataset` and the rows it `moved`.
+A history lists each data `run` that weights went through, oldest first, with its `dataset`, the `draw` of that
+dataset's splits, and the rows that it `moved`.
 """
 
 from __future__ import annotations
@@ -32,5 +33,8 @@ def history_after(run: RunFolder) -> list[dict[str, Any]]:
     """That of its checkpoints."""
     history = history_of(run)
     if run.record_file.exists() and (dataset := run.read_record().dataset):
-        history.append({"run": run.id, "dataset": dataset, "moved": run.read_splits().get("moved", {})})
+        splits = run.read_splits()
+        history.append(
+            {"run": run.id, "dataset": dataset, "draw": splits.get("draw"), "moved": splits.get("moved", {})}
+        )
     return history

@@ -137,7 +137,7 @@ class RunFolder:
         self.held_out_answers = self.review / "held-out.jsonl"
         self.held_out_figures = self.review / "held-out.json"
         self.warm_start = path / "warm-start"
-        # The inputs that it has moved to other splits, since its first weights have learnt from them.
+        # Which splits a data run got, and the inputs that it moved since its first weights have learnt from them.
         self.splits_file = path / "splits.json"
         self.inputs = path / "inputs"
         self.checkpoints = path / "checkpoints"

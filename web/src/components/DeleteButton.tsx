@@ -8,11 +8,12 @@ export function DeleteButton(props: {
   what: string;
   verb?: string;
   size?: string;
+  onAsk?: () => void;
   remove: () => Promise<unknown>;
   children: ReactNode;
 }) {
   const { verb = "Delete" } = props;
-  const [isAsking, { open, close }] = useDisclosure();
+  const [isAsking, { open, close }] = useDisclosure(false, { onOpen: props.onAsk });
   const removal = useMutation({ mutationFn: props.remove, onSettled: close });
   return (
     <>

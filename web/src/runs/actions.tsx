@@ -1,7 +1,8 @@
 /** What can be done to one run or to many. */
-import { Button, List } from "@mantine/core";
+import { Button, List, Text } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
 import { Ban, Pause, Play } from "lucide-react";
+import { useState } from "react";
 import { answer, api, Refusal, type Run, type Schemas } from "../api/client";
 import { DeleteButton } from "../components/DeleteButton";
 import { count } from "../lib/format";
@@ -36,7 +37,13 @@ export const useChange = (runs: Run[]) =>
       forEach(runs, (run) => answer(api.PATCH("/api/runs/{run}", { params: { path: { run: run.id } }, body }))),
   });
 
-export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: string; onDeleted: () => void }) {
+interface Props {
+  runs: Run[];
+  size?: string;
+  onDeleted: () => void;
+}
+
+export function RunActions({ runs, size, onDeleted }: Props) {
   const allowing = useRunActions(runs);
   const steer = useMutation({
     mutationFn: ({ action }: (typeof STEERING)[number]) =>
@@ -46,11 +53,6 @@ export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: stri
         ({ id }) => answer(api.POST("/api/runs/{run}/actions/{action}", { params: { path: { run: id, action } } })),
       ),
   });
-  const idle = allowing("delete");
-  const remove = async () => {
-    await answer(api.POST("/api/removals", { body: { names: idle.map(({ id }) => id) } }));
-    onDeleted();
-  };
   return (
     <>
       {STEERING.filter(({ action }) => allowing(action).length).map((each) => (
@@ -65,24 +67,49 @@ export function RunActions({ runs, size, onDeleted }: { runs: Run[]; size?: stri
           {each.label}
         </Button>
       ))}
-      {idle.length > 0 && (
-        <DeleteButton
-          size={size}
-          what={idle.length === 1 ? (idle[0]?.name ?? "") : count(idle.length, "run")}
-          remove={remove}
-        >
-          Curves, logs and checkpoints are deleted for good.
-          {idle.length < runs.length && " Runs that are running, and other people's, stay."}
-          {runs.length > 1 && (
-            <List size="sm" mt="xs">
-              {idle.slice(0, MOST_NAMED).map(({ id, name }) => (
-                <List.Item key={id}>{name}</List.Item>
-              ))}
-              {idle.length > MOST_NAMED && <List.Item>and {idle.length - MOST_NAMED} more</List.Item>}
-            </List>
-          )}
-        </DeleteButton>
-      )}
+      {allowing("delete").length > 0 && <DeleteRuns idle={allowing("delete")} {...{ runs, size, onDeleted }} />}
     </>
   );
 }
+
+function DeleteRuns({ runs, idle, size, onDeleted }: Props & { idle: Run[] }) {
+  const current = { going: idle, staying: runs.filter((run) => !idle.includes(run)) };
+  // As it stood when the question was put: a run that ends meanwhile must not slip into it.
+  const [{ going, staying }, setAsked] = useState(current);
+  const remove = async () => {
+    await answer(api.POST("/api/removals", { body: { names: going.map(({ id }) => id) } })).catch((error: Refusal) => {
+      // The server gives a run's id, and the list only its name.
+      const cause = going.length > 1 && going.find(({ id }) => error.message.includes(id));
+      throw cause
+        ? new Refusal(error.status, `Nothing was deleted, because of ${cause.name}. ${error.message}`)
+        : error;
+    });
+    onDeleted();
+  };
+  return (
+    <DeleteButton
+      size={size}
+      what={going.length === 1 ? (going[0]?.name ?? "") : count(going.length, "run")}
+      onAsk={() => setAsked(current)}
+      remove={remove}
+    >
+      Curves, logs and checkpoints are deleted for good.
+      {going.length > 1 && <Names of={going.map(({ name }) => name)} />}
+      {staying.length > 0 && (
+        <>
+          <Text mt="md">What you cannot delete now stays:</Text>
+          <Names of={staying.map((run) => `${run.name} (${run.state === "running" ? "running" : `${run.user}'s`})`)} />
+        </>
+      )}
+    </DeleteButton>
+  );
+}
+
+const Names = ({ of }: { of: string[] }) => (
+  <List size="sm" mt="xs" style={{ overflowWrap: "anywhere" }}>
+    {of.slice(0, MOST_NAMED).map((name, place) => (
+      <List.Item key={place}>{name}</List.Item>
+    ))}
+    {of.length > MOST_NAMED && <List.Item>and {of.length - MOST_NAMED} more</List.Item>}
+  </List>
+);

@@ -79,6 +79,19 @@ def test_an_interrupted_upload_goes_on_where_it_stopped(page, shared_lab, compla
     assert "ERR_FAILED" in complaints.pop()
 
 
+def test_an_upload_that_ends_behind_another_view_leaves_that_on_screen(page, shared_lab):
+    held = []
+    page.route("**/api/uploads", lambda route: held.append(route))
+    page.goto("/datasets")
+    with page.expect_request("**/api/uploads"):
+        choose(page, "Choose a folder", shared_lab.images("slow"))
+    page.get_by_role("link", name="Sweeps").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sweeps")
+    held.pop().continue_()
+    expect(page.get_by_role("alert")).to_contain_text("slow is uploaded")
+    assert page.url.endswith("/sweeps")
+
+
 def test_a_file_that_the_browser_cannot_read_is_skipped_and_named(page, shared_lab):
     folder = shared_lab.images("shrinking")
 

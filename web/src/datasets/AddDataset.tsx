@@ -1,8 +1,9 @@
 import { Button, Modal, Stack, TextInput } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
+import { notifications } from "@mantine/notifications";
 import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { FileArchive, Folder, Server, SlidersHorizontal } from "lucide-react";
-import { useState } from "react";
+import { useRef, useState } from "react";
 import { answer, api, type Dataset, Refusal } from "../api/client";
 import { useDatasets } from "../api/queries";
 import { Interrupted } from "../api/upload";
@@ -39,8 +40,12 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
     return name.trim() || (isTaken ? "" : usual) || undefined;
   };
 
+  // An upload goes on when its view is left. How it ended is then told in a note, and takes nobody elsewhere.
+  const view = useRef<HTMLDivElement>(null);
+  const tell = (color: string, message: string) => notifications.show({ color, message, autoClose: false });
   const add = useMutation({
     meta: { quiet: true },
+    onError: ({ message }) => view.current ?? tell("red", `The dataset was not added. ${message}`),
     mutationFn: async (given: Source | Picked[]) => {
       const typed = Object.fromEntries(fields.map(({ key }) => [key, options[key] ?? ""]));
       // Before the upload, which may be long.
@@ -57,11 +62,13 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
         if (shape === "path" && typeof value === "string" && !isSource(value))
           data[inData(key)] = `${found.folder ?? folderOf(found.path)}/${value}`;
       }
+      const isWatched = view.current !== null;
       const dataset = await answer(api.POST("/api/datasets", { body: { data, name: nameFor(found) } }));
       setSource(null);
       // Whoever is told of it looks for it in the list.
       await queries.invalidateQueries({ queryKey: ["datasets"] });
-      onAdded(dataset);
+      if (isWatched) onAdded(dataset);
+      else tell("green", `${dataset.name} is uploaded. You will find it under Datasets.`);
     },
   });
   const begin = (given: Source | Picked[]) => {
@@ -75,7 +82,7 @@ export function AddDataset({ onAdded }: { onAdded: (dataset: Dataset) => void })
   const shown = showsOptions ? fields : fields.filter(isAsked);
 
   return (
-    <Stack gap="sm">
+    <Stack ref={view} gap="sm">
       {add.isPending ? (
         <div className="drop">
           <Working doing={share === null ? "Looking at the files" : "Uploading"} share={share} />

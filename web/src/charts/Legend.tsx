@@ -5,6 +5,9 @@ import { count } from "../lib/format";
 import { colorAt } from "./colors";
 import type { RunGroup } from "./lines";
 
+// Unrelated runs differ in dozens of settings, whose names would push the charts out of sight.
+const LONG_LABEL = 80;
+
 export const Swatch = ({ place }: { place: number }) => <span className="swatch" style={{ color: colorAt(place) }} />;
 
 export function Legend({ runs, onRemove }: { runs: Run[]; onRemove?: (run: Run) => void }) {
@@ -31,7 +34,13 @@ export function GroupLegend({ groups }: { groups: RunGroup[] }) {
       {groups.map(({ label, place, ids }) => (
         <Group key={place} className="panel" gap={6} px={9} py={2} fz="xs" wrap="nowrap" maw="100%">
           <Swatch place={place} />
-          <div className="caption">{label}</div>
+          {label.length > LONG_LABEL ? (
+            <details className="caption folded">
+              <summary>{label}</summary>
+            </details>
+          ) : (
+            <div className="caption">{label}</div>
+          )}
           <Text inherit c="dimmed" flex="none">
             {count(ids.length, "run")}
           </Text>

@@ -54,7 +54,8 @@
   }
 
   // Arrows move within these, so that one stop serves for all of their parts.
-  const GROUP = "[role=radiogroup], [role=tablist], .mantine-Slider-root, .mantine-NumberInput-root, .parallel > g";
+  const GROUP =
+    "[role=radiogroup], [role=tablist], .mantine-Slider-root, .mantine-NumberInput-root, .parallel > g, .matrix";
   function isReached(element) {
     const control = element.closest("label")?.control ?? element;
     const whole = element.closest(GROUP) ?? control;

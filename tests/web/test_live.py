@@ -54,6 +54,7 @@ def test_a_curve_and_the_log_grow_without_a_reload(page, shared_lab):
     chart(page, 3).press("Home")
     page.keyboard.press("ArrowRight")
     expect(page.locator(".readout > div")).to_have_text(["2", "0.5"])
+    expect(page.locator("#announcer[aria-live]")).to_have_text("2 0.5")
     gate.write_text("40")
     expect(chart(page, 40)).to_be_focused()
     page.keyboard.press("End")

@@ -36,6 +36,28 @@ def test_nothing_is_done_to_ticked_runs_that_are_out_of_sight(page, shared_lab):
     assert [run["id"] for run in shared_lab.client.ls()] == ["kept"]
 
 
+def test_a_deletion_is_of_the_runs_that_it_named_or_of_none(page, shared_lab, complaints):
+    add_runs(shared_lab.home, [{"id": "old"}])
+    first = shared_lab.submit(command="sleep 600", name="first")
+    second = shared_lab.submit(command="sleep 600", name="second")
+    shared_lab.until(first, lambda run: run["state"] == "running")
+    shared_lab.client.pause(second)
+    shared_lab.ends(second, "paused")
+    page.goto("/runs")
+    for name in "old", "first", "second":
+        page.get_by_label(f"Select {name}").check()
+    page.get_by_role("button", name="Delete").click()
+    shared_lab.client.cancel(first)
+    shared_lab.client.resume(second)
+    expect(page.get_by_role("row", name="first")).to_contain_text("cancelled")
+    expect(page.get_by_role("row", name="second")).to_contain_text("running")
+    dialog = page.get_by_role("dialog")
+    expect(dialog.get_by_role("listitem")).to_have_text(["second", "old", "first (running)"])
+    dialog.get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was deleted, because of second.")
+    assert shared_lab.client.show("old") and "409" in complaints.pop()
+
+
 def test_choices_survive_a_change_of_tab_a_reload_and_back(page, shared_lab):
     add_runs(shared_lab.home, [{"id": "chosen", "curves": {"loss": range(100), "other": range(100)}}])
     write_logs(shared_lab, "chosen", "one\ntwo\n")
@@ -121,7 +143,11 @@ def test_each_is_shown_by_name_and_step(page, shared_lab):
 
     page.goto(f"/runs/{run}")
     expect(page.get_by_text("text 2")).to_be_visible()
-    expect(page.get_by_role("img", name="weights: 8 values from 0 to 7")).to_be_visible()
+    histogram = page.get_by_role("img", name="weights: 8 values from 0 to 7")
+    expect(histogram).to_contain_text("4 from 0 to 3.5")
+    histogram.press("ArrowRight")
+    for place in histogram, page.locator("#announcer"):
+        expect(place).to_contain_text("4 from 3.5 to 7")
     table = page.get_by_role("table", name="errors")
     expect(table.get_by_role("cell")).to_have_text([MARKUP, "row 2", "nan"])
     page.get_by_role("slider", name="Step of errors").press("Home")

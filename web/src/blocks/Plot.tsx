@@ -4,6 +4,7 @@ import type { Schemas } from "../api/client";
 import { ticksOf } from "../charts/ticks";
 import { Panel } from "../components/layout";
 import { Captions, ImagesDialog, type Source } from "../datasets/images";
+import { announce } from "../lib/announce";
 import { count } from "../lib/format";
 
 const LARGEST = 520;
@@ -50,9 +51,11 @@ export function Plot({ block, source }: { block: Schemas["PlotBlock"]; source?: 
     const stride = Math.ceil(order.length / 10);
     const steps = { ArrowRight: 1, ArrowUp: 1, ArrowLeft: -1, ArrowDown: -1, PageUp: stride, PageDown: -stride };
     const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
-    if (step && !event.altKey)
-      setCurrent(order[clamp(order.indexOf(current ?? -1) + step, 0, order.length - 1)] ?? null);
-    else if (marked && ["Enter", " "].includes(event.key)) choose(marked.cx, marked.cy);
+    if (step && !event.altKey) {
+      const next = order[clamp(order.indexOf(current ?? -1) + step, 0, order.length - 1)] ?? 0;
+      setCurrent(next);
+      announce(describe(next));
+    } else if (marked && ["Enter", " "].includes(event.key)) choose(marked.cx, marked.cy);
     else return;
     event.preventDefault();
   };

@@ -1,7 +1,9 @@
 import { useComputedColorScheme } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";
 import { type KeyboardEvent, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
+import { flushSync } from "react-dom";
 import uPlot from "uplot";
+import { announce } from "../lib/announce";
 import { cursorAfter, rangeAfter } from "./keys";
 import { axesOf, drawBands, drawMarks, type Look, nearest, seriesOf, tableOf, valueRange } from "./plot";
 import { extent, type Line, type Range } from "./shapes";
@@ -58,7 +60,7 @@ export function Chart(props: Props) {
       },
       hooks: {
         drawAxes: [(self) => drawBands(self, latest.current.lines)],
-        draw: [(self) => drawMarks(self, latest.current.lines)],
+        draw: [(self) => drawMarks(self, latest.current.lines, latest.current)],
         setCursor: [(self) => setCursor(cursorOf(self))],
         setSelect: [
           (self) => {
@@ -89,10 +91,14 @@ export function Chart(props: Props) {
 
   const steer = (event: KeyboardEvent) => {
     if (!plot.current || event.ctrlKey || event.metaKey || event.altKey) return;
+    // Where all lines are read out, these have nothing to choose and go on scrolling the view.
+    if (lines.length <= MOST_READ_OUT && ["ArrowUp", "ArrowDown"].includes(event.key)) return;
     const cursor = event.shiftKey ? undefined : cursorAfter(event.key, plot.current, lines);
-    const range = rangeAfter(event.key, plot.current);
-    if (cursor) plot.current.setCursor(cursor);
-    else if (range !== undefined) onZoom?.(range);
+    const range = rangeAfter(event.key, plot.current, Boolean(props.range));
+    if (cursor) {
+      flushSync(() => plot.current?.setCursor(cursor));
+      announce(event.currentTarget.querySelector<HTMLElement>(".readout")?.innerText);
+    } else if (range !== undefined) onZoom?.(range);
     else return;
     event.preventDefault();
   };

@@ -33,16 +33,15 @@ export function cursorAfter(key: string, plot: uPlot, lines: Line[]) {
 }
 
 /** The range that a key asks for, or null for all of it. A zoom leaves the cursor where it is. */
-export function rangeAfter(key: string, plot: uPlot): Range | null | undefined {
+export function rangeAfter(key: string, plot: uPlot, isZoomed: boolean): Range | null | undefined {
   const [start, end] = shownRange(plot);
   const [pivot, part] = [cursorAt(plot) ?? (start + end) / 2, (end - start) / 4];
   const scaled = (factor: number): Range => [pivot - factor * (pivot - start), pivot + factor * (end - pivot)];
   const moves: Record<string, Range | null> = {
     "+": scaled(0.5),
     "=": scaled(0.5),
-    "-": scaled(2),
-    ArrowLeft: [start - part, end - part],
-    ArrowRight: [start + part, end + part],
+    // There is nothing beyond all of it.
+    ...(isZoomed && { "-": scaled(2), ArrowLeft: [start - part, end - part], ArrowRight: [start + part, end + part] }),
     "0": null,
   };
   return moves[key];

@@ -9,6 +9,8 @@ export interface Look {
   inBytes?: boolean;
   /** `x` is in seconds since 1970. */
   clock?: boolean;
+  /** NaN stands for a reading that was not taken, so it gets no mark, which would look like a full load. */
+  hasUnknowns?: boolean;
   /** The values' axis runs from zero to at least this. */
   ceiling?: number;
   formatX: (x: number) => string;
@@ -36,7 +38,7 @@ export function tableOf(lines: Line[], log: boolean): uPlot.AlignedData {
 }
 
 /** What lines cannot show: a mark at the top for each value that is not finite, and a dot for one between two such. */
-export function drawMarks(plot: uPlot, lines: Line[]) {
+export function drawMarks(plot: uPlot, lines: Line[], { hasUnknowns }: Look) {
   const { ctx: pen, bbox: box } = plot;
   const size = 3.5 * uPlot.pxRatio;
   pen.save();
@@ -53,7 +55,7 @@ export function drawMarks(plot: uPlot, lines: Line[]) {
         const top = plot.valToPos(value, "y", true);
         pen.moveTo(left, top);
         pen.arc(left, top, size / 2, 0, 2 * Math.PI);
-      } else {
+      } else if (!hasUnknowns) {
         pen.moveTo(left - size, 0);
         pen.lineTo(left + size, 0);
         pen.lineTo(left, 2 * size);

@@ -1,8 +1,16 @@
-import { ActionIcon, Button, Group, useComputedColorScheme, useMantineColorScheme } from "@mantine/core";
+import {
+  ActionIcon,
+  Button,
+  Group,
+  useComputedColorScheme,
+  useMantineColorScheme,
+  VisuallyHidden,
+} from "@mantine/core";
 import { useMediaQuery } from "@mantine/hooks";
 import { Compass, Moon, Plus, Sun, TriangleAlert } from "lucide-react";
 import { Link, NavLink, Outlet, ScrollRestoration, useRouteError } from "react-router";
 import { useConnection } from "../api/live";
+import { ANNOUNCER } from "../lib/announce";
 import logo from "../logo.svg";
 import { AccountMenu } from "../people/AccountMenu";
 import { useRights } from "../people/rights";
@@ -75,6 +83,7 @@ export function Shell() {
         )}
         {isSignedOut ? <SignIn /> : <Outlet />}
       </main>
+      <VisuallyHidden id={ANNOUNCER} aria-live="polite" />
       <ScrollRestoration />
     </>
   );

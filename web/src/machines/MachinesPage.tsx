@@ -6,8 +6,9 @@ import { answer, api, type Schemas } from "../api/client";
 import { useOverview } from "../api/queries";
 import { Chart } from "../charts/Chart";
 import { colorAt } from "../charts/colors";
+import type { Range } from "../charts/shapes";
 import { Loaded, Note, Page, Panel, Row, Rows, Tiles } from "../components/layout";
-import { bytes, duration, energy, measured, number, whole } from "../lib/format";
+import { bytes, DASH, duration, energy, measured, number, whole } from "../lib/format";
 import { useAddress } from "../lib/hooks";
 import { useRights } from "../people/rights";
 import { GpuPanel, MachinePanel } from "./panels";
@@ -108,29 +109,41 @@ function Readings({
     () =>
       Object.entries(history.readings).map(([name, values], place) => ({
         name,
+        isKnown: values.some((value) => value !== null),
         lines: [{ label: name, color: colorAt(place), x: history.time, y: values.map((value) => value ?? NaN) }],
       })),
     [history],
   );
+  // Around a single reading, uPlot would lay out years.
+  const [first = 0, second] = history.time;
+  const range: Range | null = second === undefined ? [first - 60, first + 60] : null;
   return (
     <Tiles fit width={170} className="tiles fit panel">
-      {charts.map(({ name, lines }) => {
+      {charts.map(({ name, isKnown, lines }) => {
         const { title, format, ceiling } = READINGS[name] ?? { title: name, format: number };
         return (
           <div key={name}>
             <Text size="xs" fw={550}>
               {title}
             </Text>
-            <Chart
-              label={`${title} over time`}
-              lines={lines}
-              height={150}
-              clock
-              ceiling={ceiling ?? ceilings[name] ?? 0}
-              formatX={clock}
-              inBytes={format === bytes}
-              formatY={format}
-            />
+            {isKnown ? (
+              <Chart
+                label={`${title} over time`}
+                lines={lines}
+                height={150}
+                clock
+                hasUnknowns
+                range={range}
+                ceiling={ceiling ?? ceilings[name] ?? 0}
+                formatX={clock}
+                inBytes={format === bytes}
+                formatY={(value) => (Number.isNaN(value) ? DASH : format(value))}
+              />
+            ) : (
+              <Text size="xs" c="dimmed" mt="xs">
+                Not reported
+              </Text>
+            )}
           </div>
         );
       })}

@@ -2,15 +2,14 @@
 import { Text } from "@mantine/core";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { answer, api, type RunDetail, type Schemas } from "../api/client";
-import { colorAt } from "../charts/colors";
 import { Loaded, Row, Rows } from "../components/layout";
-import { count, DASH, number, sum, whole } from "../lib/format";
+import { count, DASH, number, whole } from "../lib/format";
+import { Histogram } from "./Histogram";
 import { Sequences } from "./Sequences";
 
 type Entry = Schemas["MediaEntry"];
 
 const WIDTHS = { histogram: 300, text: 340, table: 1000 };
-const PLOT = { width: 300, height: 110 };
 
 export function Media({ run }: { run: RunDetail }) {
   const { data = [] } = useQuery({
@@ -67,38 +66,5 @@ function Table({ name, columns, rows, total }: Schemas["LoggedTable"]) {
         </Text>
       )}
     </>
-  );
-}
-
-function Histogram({ name, edges, counts }: Schemas["LoggedHistogram"]) {
-  const [most, width] = [Math.max(...counts), PLOT.width / counts.length];
-  const [low, high, total] = [number(edges[0]), number(edges.at(-1)), count(sum(counts), "value")];
-  if (!(most > 0)) return <Text c="dimmed">No value was finite.</Text>;
-  return (
-    <svg
-      className="plot"
-      role="img"
-      aria-label={`${name}: ${total} from ${low} to ${high}`}
-      viewBox={`0 0 ${PLOT.width} ${PLOT.height + 18}`}
-      style={{ maxWidth: 1.5 * PLOT.width }}
-    >
-      {counts.map((amount, place) => {
-        const height = amount && Math.max(1, (PLOT.height * amount) / most);
-        return (
-          <rect key={place} x={place * width} y={PLOT.height - height} {...{ width, height }} fill={colorAt(0)}>
-            <title>{`${number(edges[place])} to ${number(edges[place + 1])}: ${whole(amount)}`}</title>
-          </rect>
-        );
-      })}
-      <g transform={`translate(0 ${PLOT.height + 14})`}>
-        <text>{low}</text>
-        <text x={PLOT.width / 2} textAnchor="middle">
-          {total}
-        </text>
-        <text x={PLOT.width} textAnchor="end">
-          {high}
-        </text>
-      </g>
-    </svg>
   );
 }

@@ -11,6 +11,7 @@ from stoker.client.earlier_output import PREDICTIONS, is_replaceable
 from stoker.runtime.errors import StokerError
 from stoker.server.models.predictor import Predictor
 from tests.lab import until
+from tests.vision.studio import write_shapes
 
 
 def test_evaluate_agrees_with_the_run_and_with_predict(shared_lab, learned, shapes):
@@ -30,6 +31,22 @@ def test_evaluate_shows_mistakes_in_other_images(shared_lab, learned, shapes):
     text = shared_lab.cli("evaluate", f"{learned['id']}@last", "new").stdout
     assert "21 images" in text and "95.2%" in text and "95% interval" in text
     assert text.splitlines()[-1].split()[:2] == ["bars/odd.png", "box"]
+
+
+def test_a_run_is_never_scored_on_splits_that_its_dataset_came_back_with(shared_lab):
+    lab, source = shared_lab, write_shapes(shared_lab.work / "pruned", seed=4)
+    lab.cli("data", "add", source)
+    for file in list(source.glob("*/00[0-7].png")):
+        file.unlink()
+    run = lab.ends(lab.submit(data=str(source), model="lenet", steps=1))
+    assert lab.json("show", run["id"])["has_dataset"]
+    lab.cli("data", "rm", "pruned")
+    assert lab.json("data", "add", source)["id"] == run["dataset"]
+
+    assert not lab.json("show", run["id"])["has_dataset"]
+    assert lab.json("evaluate", run["id"])["accuracy"] == run["summary"]["test/accuracy"]
+    assert "are not here" in lab.cli("evaluate", run["id"], "--split", "val", status=2).stderr
+    assert "other splits" in lab.cli("fork", run["id"], "steps=2", status=2).stderr
 
 
 def test_a_folder_is_predicted_into_a_safe_csv(shared_lab, learned, shapes):

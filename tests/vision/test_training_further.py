@@ -83,6 +83,8 @@ def test_a_dataset_that_came_back_with_other_splits_counts_as_deleted(studio, tm
     second = studio.submit(source, model=f"run:{first}")
     assert learnt != paths(studio, second, "train")
     assert "whose dataset is deleted" in settle_splits(studio.home.run(second))[0]
+    with pytest.raises(StokerError, match="has come back with other splits"):
+        settle_splits(studio.home.run(first))
 
 
 def test_an_exported_file_is_as_good_as_its_run(studio, shapes, learned, tmp_path):

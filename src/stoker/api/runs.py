@@ -125,6 +125,8 @@ class RunDetail(RunView):
     # It has been asked to stop, and will.
     stopping: bool
     folder: str
+    # Its dataset is here, with the splits that it had.
+    has_dataset: bool
     history: list[AttemptView]
     # Such as `train/loss (attempt 1)`: the points that a later attempt did again from no checkpoint.
     earlier_metrics: list[str]

@@ -1,6 +1,5 @@
 """A run that starts from another's weights must not be scored on what those have learnt, so it moves such inputs."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from stoker.datasets.families import open_dataset
 from stoker.datasets.names import SPLITS, counted
 from stoker.datasets.overlap import matches
-from stoker.datasets.units import read_units
+from stoker.datasets.units import draw_of
 from stoker.datasets.version import DatasetVersion
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import write_json
@@ -31,10 +30,13 @@ _TRAIN, _VAL, _TEST, _UNSEEN = range(4)
 def settle_splits(run: RunFolder) -> list[str]:
     """Choose the run's own splits, once, and return what its user should know of them."""
     own, history = str(run.read_record().dataset), history_of(run)
-    of_dataset = {"dataset": own, "draw": _draw(run, own)}
+    splits = run.read_splits()
+    if splits.get("dataset") == own and not _is_as_it_was(run, splits):
+        raise StokerError("This run's dataset was deleted, and has come back with other splits. Start a new run.")
     # A rerun brings its parent's, which may be of another fold.
-    if not of_dataset.items() <= (splits := run.read_splits()).items():
-        splits = of_dataset | (_splits_for(run, history) if history else {"notes": _unknown(run), "warnings": []})
+    if splits.get("dataset") != own:
+        splits = _splits_for(run, history) if history else {"notes": _unknown(run), "warnings": []}
+        splits |= {"dataset": own, "draw": _draw(run, own)}
         write_json(run.splits_file, splits)
     return [*splits["notes"], *splits["warnings"]]
 
@@ -46,9 +48,7 @@ def earlier_datasets(source: Path, kind: type[Version]) -> list[Version]:
 
 
 def _draw(run: RunFolder, dataset: str) -> str | None:
-    """A version that is removed and imported again keeps its id, but may get other splits. This tells them apart."""
-    units = read_units(run.home.datasets / parse_fold_id(dataset)[0])
-    return units and hashlib.sha256(units.turn.tobytes()).hexdigest()[:16]
+    return draw_of(run.home.datasets / parse_fold_id(dataset)[0])
 
 
 def _is_as_it_was(run: RunFolder, entry: dict[str, Any]) -> bool:

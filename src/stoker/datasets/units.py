@@ -3,6 +3,7 @@
 Each array has one entry for each input of train, val and test, laid end to end.
 """
 
+import hashlib
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple
@@ -67,3 +68,9 @@ def read_units(folder: Path) -> Units | None:
     with np.load(folder / _FILE) as stored:
         rows = stored["rows"]
         return Units(rows["unit"], rows["stratum"], rows["turn"], rows["leaked"], stored["strata"])
+
+
+def draw_of(folder: Path) -> str | None:
+    """A version that is removed and imported again keeps its id, but may get other splits. This tells them apart."""
+    units = read_units(folder)
+    return units and hashlib.sha256(units.turn.tobytes()).hexdigest()[:16]

@@ -49,7 +49,7 @@ export function Results({ run }: { run: RunDetail }) {
   if (!offers || !datasets.data) return <Loaded<unknown> query={offers ? datasets : offering}>{() => null}</Loaded>;
 
   const step = run.checkpoints.find((each) => String(each.step) === params.get("step"))?.step ?? held;
-  const dataset = datasets.data.find(({ id }) => id === run.dataset);
+  const dataset = datasets.data.find(({ id }) => run.has_dataset && id === run.dataset);
   const splits = SPLITS.filter((each) => dataset && imagesIn(dataset, [each]));
   const split = splits.find((each) => each === params.get("split")) ?? null;
   const looking: Looking = {

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from stoker.api.lineage import Rerun
@@ -25,6 +24,7 @@ from stoker.server.lineage import forks
 from stoker.server.people import permissions
 from stoker.server.people.person import Person
 from stoker.server.runs.inheritance import Inheritance
+from stoker.server.runs.own_dataset import own_dataset
 from stoker.server.runs.snapshots import lost_files, submission_of, submitted_files
 from stoker.spec.base import SpecError
 from stoker.spec.changes import SPACE, as_search, choices_in
@@ -32,7 +32,7 @@ from stoker.spec.extra_arguments import extended
 from stoker.spec.repeats import SAME_RESULT
 from stoker.spec.run import Spec
 from stoker.spec.text import apply_overrides, parse_overrides, spellings
-from stoker.store.tables import DatasetRow, RunRow
+from stoker.store.tables import RunRow
 
 # A data run's other choices follow from these.
 _DECISIVE = ("data", "model", "lora", "budget", "optimizer.name")
@@ -71,7 +71,7 @@ def derive(
         overrides["command"] = shlex.join(extended(shlex.split(Spec.parse({"command": line}).command or ""), arguments))
     changes = sorted({key.removeprefix(SPACE) for key in overrides})
     lineage = Lineage(how, run.id, changes, software=software_in(last_recorded(folder)))
-    values = _inherited_keys(session, person, run, asked, lineage, is_own=is_own)
+    values = _inherited_keys(home, session, person, run, asked, lineage, is_own=is_own)
     spec = Spec.parse(apply_overrides(values, overrides))
     settled = read_json(folder.settings_file) if folder.settings_file.exists() else None
 
@@ -117,7 +117,14 @@ def _in_full(setting: str, run: RunRow, asked: Mapping[str, Any]) -> str:
 
 
 def _inherited_keys(
-    session: Session, person: Person, run: RunRow, asked: Mapping[str, Any], lineage: Lineage, *, is_own: bool
+    home: Home,
+    session: Session,
+    person: Person,
+    run: RunRow,
+    asked: Mapping[str, Any],
+    lineage: Lineage,
+    *,
+    is_own: bool,
 ) -> dict[str, Any]:
     name = run.name.removesuffix("-rerun").removesuffix("-fork")[:190]
     values = {**asked, "name": f"{name}-{lineage.how}", "project": run.project, "tags": run.tags or None}
@@ -136,8 +143,11 @@ def _inherited_keys(
     if {"data", "data.path"} & {*lineage.changes}:
         values["data"] = {}
     elif run.dataset and not any(key.startswith("data.") and key[5:] not in of_the_run for key in lineage.changes):
-        if not (dataset := session.scalar(select(DatasetRow).where(DatasetRow.id == run.dataset))):
-            raise ConflictError(f"The dataset of run {run.id} is gone. Add it again with `stoker data add`.")
+        if not (dataset := own_dataset(home, session, run)):
+            raise ConflictError(
+                f"The dataset of run {run.id} is gone. Add it again with `stoker data add`. If it then has other "
+                "splits, only a new run can use it."
+            )
         kept = {key: value for key, value in asked["data"].items() if key in of_the_run}
         values["data"] = {"path": f"{dataset.name}@{dataset.version}", **kept}
     return values

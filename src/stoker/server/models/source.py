@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from stoker.datasets.sources.confinement import confined, require_allowed
@@ -18,9 +17,9 @@ from stoker.runtime.files import read_json
 from stoker.runtime.folders import Home, RunFolder
 from stoker.server.people.permissions import check_checkpoint
 from stoker.server.people.person import Person
+from stoker.server.runs.own_dataset import own_dataset
 from stoker.spec.model import BUNDLE_SUFFIX
 from stoker.store.find import find_trained
-from stoker.store.tables import DatasetRow
 
 
 @dataclass(frozen=True)
@@ -72,5 +71,5 @@ def find_model(home: Home, session: Session, person: Person, reference: str) -> 
         )
     checkpoints = home.run(run.id).checkpoints
     check_checkpoint(person, (chosen := Checkpoints(checkpoints).select(which)).path)
-    dataset = session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset))
-    return ModelSource(checkpoints, which, run.id, dataset, chosen)
+    dataset = own_dataset(home, session, run)
+    return ModelSource(checkpoints, which, run.id, dataset.id if dataset else None, chosen)

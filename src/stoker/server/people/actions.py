@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from stoker.api.people import Action
@@ -18,9 +17,10 @@ from stoker.server.lineage.reruns import check_repeatable
 from stoker.server.models.source import find_model
 from stoker.server.people.permissions import check_again, check_copy
 from stoker.server.people.person import Person
+from stoker.server.runs.own_dataset import own_dataset
 from stoker.server.sweeps.views import sweep_view
 from stoker.store.find import find_dataset, find_job, find_run, find_sweep
-from stoker.store.tables import AttemptRow, DatasetRow, RunRow
+from stoker.store.tables import AttemptRow, RunRow
 
 router = APIRouter(prefix="/api")
 
@@ -58,7 +58,7 @@ def _of_run(home: Home, session: Session, person: Person, reference: str) -> All
     stops = stop_requests.asked(attempt) if attempt else set()
     is_pausing = "pause" in stops and "cancel" not in stops
     is_active = program.state in ("queued", "running")
-    has_data = not run.dataset or bool(session.scalar(select(DatasetRow.id).where(DatasetRow.id == run.dataset)))
+    has_data = not run.dataset or bool(own_dataset(home, session, run))
     evaluates = run.kind == "data" and (not run.checkpoint or _passes(find_model, home, session, person, run.id))
     return {
         "edit": owns,

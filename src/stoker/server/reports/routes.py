@@ -1,7 +1,6 @@
 """An evaluation as a report."""
 
 import time
-from contextlib import suppress
 
 import numpy as np
 from fastapi import APIRouter, Response
@@ -10,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from stoker.api.blocks import Block
 from stoker.datasets.families import open_dataset
-from stoker.runtime.errors import NotFoundError, StokerError
+from stoker.runtime.errors import StokerError
 from stoker.runtime.folders import Home
 from stoker.runtime.folds import parse_fold_id
 from stoker.server.context import Controlling, Reading
@@ -19,6 +18,7 @@ from stoker.server.downloads import attachment, file_stem
 from stoker.server.jobs.results import job_result
 from stoker.server.reports.charts import Series
 from stoker.server.reports.document import report
+from stoker.server.runs.own_dataset import own_dataset
 from stoker.server.runs.views import run_detail
 from stoker.server.sweeps import folds
 from stoker.store import series
@@ -41,7 +41,7 @@ def get_report(job: str, control: Controlling, session: Reading) -> Response:
     if not run or parse_fold_id(evaluation["dataset"] or "")[0] != run.dataset:
         raise StokerError("A report is of a run, on the dataset that it was trained with. Name the run.")
     about = dataset = None
-    with suppress(NotFoundError):
+    if own_dataset(control.home, session, run):
         about = dataset_detail(control, find_dataset(session, evaluation["dataset"]))
         dataset = open_dataset(control.home.datasets / evaluation["dataset"])
     reader = series.Reader(session, run.id)

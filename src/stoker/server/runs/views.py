@@ -12,6 +12,7 @@ from stoker.runtime.checkpoints import Checkpoints
 from stoker.runtime.files import read_json
 from stoker.runtime.folders import RunFolder
 from stoker.server.people.person import shown_spec
+from stoker.server.runs.own_dataset import own_dataset
 from stoker.server.runs.provenance import lineage_view, provenance_of
 from stoker.store import redone, series
 from stoker.store.tables import AttemptRow, EventRow, RunRow
@@ -79,6 +80,7 @@ def run_detail(control: Control, session: Session, run: RunRow, now: float) -> R
         "warnings": verdicts[-1].data["warnings"] if verdicts else [],
         "stopping": run.state == "running" and is_stopping(control.home, run, attempts[-1]),
         "folder": str(folder.path),
+        "has_dataset": bool(own_dataset(control.home, session, run)),
         "history": [_attempt_view(attempt) for attempt in attempts],
         "earlier_metrics": redone.names(session, run.id) if run.attempts > 1 else [],
         "checkpoints": _checkpoint_views(folder),

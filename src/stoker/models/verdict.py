@@ -45,7 +45,7 @@ def with_verdict(evaluation: Mapping[str, Any], noun: str = "image", fold: Fold 
 
 def no_better_than_chance(why: str) -> str:
     """`why` is a clause that sets the score beside the baseline."""
-    return f"The model is no better than chance: {why}. Check the labels, or train on more data or for longer."
+    return f"The model may be no better than chance: {why}. Check the labels, or train on more data or for longer."
 
 
 def never_predicted(names: Sequence[str]) -> list[str]:

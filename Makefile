@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WEB_UI := src/stoker/server/static/index.html
 
-.PHONY: demo test test-main test-apart lint web browser nginx shells chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads
+.PHONY: demo test test-main test-apart lint web browser nginx shells chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads test-shipped
 
 demo: $(WEB_UI)
 	$(BIN)/stoker demo
@@ -16,10 +16,11 @@ test: $(WEB_UI) browser nginx shells
 
 # These fork at each import of a dataset, which costs far less in a process that has not loaded torch.
 IMPORT_TESTS := tests/annotations tests/datasets
+SHIPPED_TESTS := tests/test_packaging.py tests/system/test_examples.py
 
 # Three workers, since many tests wait for a process.
 test-main: $(WEB_UI)
-	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(IMPORT_TESTS))
+	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(IMPORT_TESTS) $(SHIPPED_TESTS))
 
 test-apart: .venv/installed
 	$(BIN)/pytest tests/accelerator
@@ -32,6 +33,9 @@ lint: .venv/installed web/node_modules/installed
 	$(BIN)/lint-imports
 	$(BIN)/deptry src
 	cd web && PATH="$(CURDIR)/$(BIN):$$PATH" npm run --silent check
+
+test-shipped: $(WEB_UI)
+	$(BIN)/pytest -n 2 --dist loadfile $(SHIPPED_TESTS)
 
 test-downloads: .venv/installed
 	$(BIN)/pytest tests/downloads
@@ -113,9 +117,11 @@ web/node_modules/installed: web/package-lock.json | .venv/installed
 $(WEB_UI): web/node_modules/installed web/index.html web/vite.config.ts $(shell find web/src -type f -not -path '*/generated/*') | .venv/installed
 	$(NPM) run --silent build
 
+# The headless shell takes less CPU time than the whole browser.
 browser: .venv/installed
-	command -v chromium || command -v chromium-browser \
-		|| (grep -qx ID=debian /etc/os-release && apt-get update -qq && apt-get install -qq --no-install-recommends chromium) \
+	command -v chromium-headless-shell \
+		|| (grep -qx ID=debian /etc/os-release && apt-get update -qq && apt-get install -qq --no-install-recommends chromium-headless-shell) \
+		|| command -v chromium || command -v chromium-browser \
 		|| $(BIN)/playwright install --with-deps --only-shell chromium \
 		|| $(BIN)/playwright install --only-shell chromium
 

@@ -31,7 +31,7 @@ PATIENCE_MS = 120_000
 def chromium():
     """The machine's own, or else Playwright's."""
     with sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        path = next(filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None)
         options = [*_QUIET, "--disable-gpu", f"--disable-features={','.join(_FEATURES_OFF)}"]
         yield playwright.chromium.launch(executable_path=path, args=options)
 

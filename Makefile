@@ -16,7 +16,7 @@ test: $(WEB_UI) browser nginx shells
 
 # These fork at each import of a dataset, which costs far less in a process that has not loaded torch.
 IMPORT_TESTS := tests/annotations tests/datasets
-SHIPPED_TESTS := tests/test_packaging.py tests/system/test_examples.py
+SHIPPED_TESTS := tests/test_packaging.py tests/system/test_examples.py tests/stored_homes
 
 # Three workers, since many tests wait for a process.
 test-main: $(WEB_UI)

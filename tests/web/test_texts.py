@@ -50,5 +50,5 @@ def test_the_whole_job(page, shared_lab):
     expect(said.locator("p").first).to_have_text("N/A")
     page.get_by_role("button", name="Download the model").click()
     expect(page.get_by_role("menuitem")).to_contain_text(["ONNX", "Safetensors", "Transformers folder"])
-    page.keyboard.press("Escape")
     assert serious_findings(page) == []
+    page.keyboard.press("Escape")

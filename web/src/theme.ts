@@ -56,6 +56,8 @@ export const theme = createTheme({
     Select: { defaultProps: { clearButtonProps: reachable("Clear") } },
     Pill: { defaultProps: { removeButtonProps: reachable("Remove") } },
     PasswordInput: { defaultProps: { visibilityToggleFocusable: true } },
+    // Its placeholder would be a child that is no item, which a screen reader cannot place.
+    Menu: { defaultProps: { position: "bottom-end", shadow: "md", withInitialFocusPlaceholder: false } },
     Modal: { defaultProps: { centered: true, closeButtonProps: { "aria-label": "Close" } } },
     Notification: { defaultProps: { closeButtonProps: { "aria-label": "Close" } } },
     Pagination: {

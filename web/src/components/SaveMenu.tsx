@@ -15,7 +15,7 @@ export function SaveMenu({ name, kinds }: Props) {
       save(await make(), `${name.replace(/[^\p{L}\p{N}]+/gu, "-")}.${suffix}`),
   });
   return (
-    <Menu position="bottom-end" shadow="md" withInitialFocusPlaceholder={false}>
+    <Menu>
       <Menu.Target>
         <ActionIcon variant="subtle" color="gray" size="sm" aria-label={`Save ${name}`} loading={saving.isPending}>
           <Download size={13} />

@@ -13,7 +13,7 @@ export function AccountMenu() {
   });
   if (!me) return null;
   return (
-    <Menu position="bottom-end" shadow="md">
+    <Menu>
       <Menu.Target>
         <Button variant="default" size="xs" fz="sm" leftSection={<UserRound size={15} />}>
           <span className="clip account-name">{me.name}</span>

@@ -29,7 +29,7 @@ export function Export({ model, formats }: { model: string; formats: Format[] })
   return (
     <>
       <Group ml="auto">
-        <Menu position="bottom-end" shadow="md">
+        <Menu>
           <Menu.Target>
             <Button
               size="xs"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stoker.datasets.families import open_dataset
 from stoker.datasets.names import SPLITS, counted
 from stoker.datasets.overlap import matches
-from stoker.datasets.units import draw_of
+from stoker.datasets.units import draw_of, has_draw
 from stoker.datasets.version import DatasetVersion
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.files import write_json
@@ -36,7 +36,7 @@ def settle_splits(run: RunFolder) -> list[str]:
     # A rerun brings its parent's, which may be of another fold.
     if splits.get("dataset") != own:
         splits = _splits_for(run, history) if history else {"notes": _unknown(run), "warnings": []}
-        splits |= {"dataset": own, "draw": _draw(run, own)}
+        splits |= {"dataset": own, "draw": draw_of(_version(run, own))}
         write_json(run.splits_file, splits)
     return [*splits["notes"], *splits["warnings"]]
 
@@ -47,12 +47,12 @@ def earlier_datasets(source: Path, kind: type[Version]) -> list[Version]:
     return [each for _, each in _opened(run, history_of(run) if source.is_dir() else []) if isinstance(each, kind)]
 
 
-def _draw(run: RunFolder, dataset: str) -> str | None:
-    return draw_of(run.home.datasets / parse_fold_id(dataset)[0])
+def _version(run: RunFolder, dataset: str) -> Path:
+    return run.home.datasets / parse_fold_id(dataset)[0]
 
 
 def _is_as_it_was(run: RunFolder, entry: dict[str, Any]) -> bool:
-    return entry.get("draw") in (None, _draw(run, entry["dataset"]))
+    return has_draw(_version(run, entry["dataset"]), entry.get("draw"))
 
 
 def _unknown(run: RunFolder) -> list[str]:

@@ -74,3 +74,8 @@ def draw_of(folder: Path) -> str | None:
     """A version that is removed and imported again keeps its id, but may get other splits. This tells them apart."""
     units = read_units(folder)
     return units and hashlib.sha256(units.turn.tobytes()).hexdigest()[:16]
+
+
+def has_draw(folder: Path, draw: str | None) -> bool:
+    """Whether its splits are still those of `draw`. A run that recorded none is taken to have them."""
+    return draw is None or draw == draw_of(folder)

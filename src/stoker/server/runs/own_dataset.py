@@ -3,7 +3,7 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from stoker.datasets.units import draw_of
+from stoker.datasets.units import has_draw
 from stoker.runtime.folders import Home
 from stoker.store.tables import DatasetRow, RunRow
 
@@ -13,4 +13,4 @@ def own_dataset(home: Home, session: Session, run: RunRow) -> DatasetRow | None:
     row = session.scalar(select(DatasetRow).where(DatasetRow.id == run.dataset).order_by(DatasetRow.added))
     if row is None or row.added <= run.created:
         return row
-    return row if home.run(run.id).read_splits().get("draw") in (None, draw_of(home.datasets / row.id)) else None
+    return row if has_draw(home.datasets / row.id, home.run(run.id).read_splits().get("draw")) else None

@@ -17,6 +17,7 @@ import pytest
 from stoker.client import Client
 from stoker.control.control import Control
 from stoker.launch.launchers.local import LocalLauncher
+from stoker.runtime.files import is_locked
 from stoker.server.people.person import Person
 from stoker.server.runs.intake import submit
 from tests.lab import until
@@ -70,6 +71,11 @@ def test_a_command_that_follows_a_run_rides_out_a_restart(lab):
     lab.start()
     open_gate(lab, "back")
     assert json.loads(following.communicate()[0])["state"] == "finished"
+
+
+def test_a_server_named_by_its_address_has_stopped_when_shutdown_returns(lab):
+    lab.client.shutdown()
+    assert not is_locked(lab.home.server_lock)
 
 
 def test_a_client_sends_no_token_to_whoever_takes_the_port_of_its_stopped_server(new_lab, monkeypatch):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stoker.client.connection import Connection
@@ -53,14 +55,16 @@ class MachineCalls(Connection):
     def shutdown(self) -> None:
         """Stop the server. Running attempts go on, and the next server picks them up. For admins.
 
-        A server of your own home folder has stopped when this returns.
+        A server that runs under your own account on this machine has stopped when this returns.
         """
-        stopped, home = self.call("POST", "/server/shutdown"), Home()
+        home = Home(Path(self.call("POST", "/server/shutdown")["home"]))
         # Over HTTPS, the server would wait for this connection to say goodbye.
         self.close()
         deadline = time.monotonic() + _STOP_SECONDS
-        while stopped["home"] == str(home.path) and is_locked(home.server_lock) and time.monotonic() < deadline:
-            time.sleep(0.05)
+        # Another account's home folder may be closed to this one.
+        with suppress(OSError):
+            while is_locked(home.server_lock) and time.monotonic() < deadline:
+                time.sleep(0.05)
 
     def disk(self) -> DiskUse:
         """Show what takes the server's disk.

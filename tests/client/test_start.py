@@ -17,3 +17,9 @@ def test_output_to_a_full_disk_is_reported_in_one_line():
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2
     assert done.stderr == "Could not write the output (No space left on device). Free some space.\n"
+
+
+def test_ctrl_c_while_the_commands_load_ends_quietly(tmp_path):
+    (tmp_path / "click.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    done = subprocess.run([sys.executable, "-m", "stoker", "--help"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")

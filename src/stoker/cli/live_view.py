@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from stoker.api.states import ACTIVE
 from stoker.cli import run_text, sweeps
 from stoker.cli.output import INTERRUPTED, STATE_STYLES, console, duration, metric, plain, print_json, result, say
 from stoker.cli.progress import progress_bar
@@ -100,7 +101,7 @@ class _Teller:
         self._offset = part["end"]
         *lines, self._line = (self._line + part["text"]).split("\n")
         self._line = self._line[-_MOST_OUTPUT_BEHIND:]
-        if self._line and run["state"] not in ("queued", "running"):
+        if self._line and run["state"] not in ACTIVE:
             lines.append(self._line)
         if lines:
             console(stderr=True).print(Text.from_ansi("\n".join(line.rstrip("\r") for line in lines)), soft_wrap=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stoker.api.states import ACTIVE
 from stoker.cli.output import INTERRUPTED, duration, json_option, print_json, say
 from stoker.client import Client
 from stoker.runtime.errors import StokerError
@@ -83,7 +84,7 @@ def _await_turn(client: Client, session: Session) -> Grant | None:
     try:
         while not (grant := session.await_grant(_ASK_EVERY)):
             run = client.call("GET", f"/runs/{session.id}")
-            if run["state"] not in ("queued", "running"):
+            if run["state"] not in ACTIVE:
                 say(f"Shell {session.id} did not open. {run['reason']}", "red")
                 return None
             if run["place"] and told != (

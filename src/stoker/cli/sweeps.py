@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stoker.api.states import ACTIVE
 from stoker.cli import run_text
 from stoker.cli.blocks import print_blocks
 from stoker.cli.output import (
@@ -121,7 +122,7 @@ def best(sweep: SweepView) -> str:
 
 def tell_ended(sweep: SweepDetail, told: set[str]) -> None:
     for member in sweep["members"]:
-        if member["state"] not in ("queued", "running") and member["run"] not in told:
+        if member["state"] not in ACTIVE and member["run"] not in told:
             told.add(member["run"])
             outcome = _trouble(member) or f"{sweep['metric']} {number(member['score'])}"
             say(f"{member['run']}  {values_text(member['values'])}  {_state(member)}  {outcome}", "dim")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlencode
 
+from stoker.api.states import ACTIVE
 from stoker.client.local_server import ensure_server, find_server
 from stoker.client.login import saved_login
 from stoker.client.transport import Address, connections
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 # Marks a path as the server's own.
 ON_SERVER = "server:"
 POLL_SECONDS = 0.2
-ACTIVE = ("queued", "running")
 # How long a server that was answering may be away, as for an upgrade.
 _PATIENCE_SECONDS = 60
 # A killed server is left this long to whatever manages it before another is started.

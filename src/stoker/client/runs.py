@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from stoker.client.connection import ACTIVE, POLL_SECONDS, Connection, segment
+from stoker.api.states import ACTIVE
+from stoker.client.connection import POLL_SECONDS, Connection, segment
 from stoker.runtime.errors import NotFoundError, StokerError
 from stoker.runtime.folders import new_id
 from stoker.runtime.variables import require_secret, settings_in

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from stoker.api.states import ACTIVE
 from stoker.control import attempts
 from stoker.control.edit import Edit
 from stoker.control.plans import plan_for_job
@@ -77,9 +78,7 @@ def add(
 
 def advance(edit: Edit, spare_gpu: Callable[[Edit, JobRow], Start | None]) -> tuple[list[JobRow], bool]:
     """Follow and start jobs. Returns those that have just ended, and whether any are left."""
-    jobs = edit.session.scalars(
-        select(JobRow).where(JobRow.state.in_(["queued", "running"])).order_by(JobRow.created)
-    ).all()
+    jobs = edit.session.scalars(select(JobRow).where(JobRow.state.in_(ACTIVE)).order_by(JobRow.created)).all()
     for job in jobs:
         if job.state == "running":
             _follow(edit, job)

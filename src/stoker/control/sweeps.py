@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from stoker.api.runs import LabelChange, State
+from stoker.api.states import ACTIVE
 from stoker.control import runs
 from stoker.control.edit import UNFINISHED, Edit
 from stoker.control.members import Copies, Exhausted, NeedsCopy, add_next
@@ -35,7 +36,7 @@ def advance(edit: Edit, sweep_id: str, copies: Copies | None = None) -> RunFolde
     sweep = edit.session.get(SweepRow, sweep_id)
     if sweep is None or sweep.state != "running":
         return None
-    active = select(func.count()).where(RunRow.sweep == sweep.id, RunRow.state.in_(("queued", "running")))
+    active = select(func.count()).where(RunRow.sweep == sweep.id, RunRow.state.in_(ACTIVE))
     # Most calls find it full, and need not read all its members.
     if (room := _width(edit, sweep) - (edit.session.scalar(active) or 0)) <= 0:
         return None
@@ -89,7 +90,7 @@ def _conclude(edit: Edit, sweep: SweepRow, members: Sequence[Member]) -> None:
 
 
 def pause(edit: Edit, sweep: SweepRow) -> None:
-    active = [run for run in _runs(members_of(edit.session, sweep.id)) if run.state in ("queued", "running")]
+    active = [run for run in _runs(members_of(edit.session, sweep.id)) if run.state in ACTIVE]
     if sweep.state not in UNFINISHED and not active:
         raise ConflictError(f"Sweep {sweep.id} is {sweep.state}, so there is nothing to pause.")
     sweep.state, sweep.reason, sweep.ended = "paused", None, None
@@ -168,7 +169,7 @@ def _runs(members: Sequence[Member]) -> list[RunRow]:
 
 
 def _is_active(members: Sequence[Member]) -> bool:
-    return any(run.state in ("queued", "running") for run in _runs(members))
+    return any(run.state in ACTIVE for run in _runs(members))
 
 
 def _reopen(edit: Edit, sweep: SweepRow) -> None:

@@ -10,11 +10,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
+from stoker.api.states import ACTIVE
 from stoker.control.changes import Change
 from stoker.server.context import Controlling
 from stoker.store.tables import JobRow, RunRow, SweepRow
 
-_ACTIVE = ("queued", "running")
 _Kind = Literal["run", "sweep", "job"]
 # A server that is stopping waits three seconds for its requests.
 _LONGEST_SECONDS = 2
@@ -37,10 +37,10 @@ def held_while_active(kind: _Kind, find: Callable[[Session, str], RunRow | Sweep
             nonlocal name
             with control.database() as session:
                 name = (row := find(session, name)).id
-                if row.state in _ACTIVE:
+                if row.state in ACTIVE:
                     return {(kind, name)}
                 # A sweep is shown as running while any of its runs is, as after a cancel or a run's resume.
-                members = select(RunRow.id).where(RunRow.sweep == name, RunRow.state.in_(_ACTIVE))
+                members = select(RunRow.id).where(RunRow.sweep == name, RunRow.state.in_(ACTIVE))
                 return {("run", run) for run in session.scalars(members)} if kind == "sweep" else set()
 
         def note(changes: Collection[Change]) -> None:

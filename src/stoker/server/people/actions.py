@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from sqlalchemy.orm import Session
 
 from stoker.api.people import Action
+from stoker.api.states import ACTIVE
 from stoker.control import datasets, runs, stop_requests
 from stoker.control.edit import UNFINISHED
 from stoker.runtime.errors import NotFoundError, StokerError
@@ -57,12 +58,12 @@ def _of_run(home: Home, session: Session, person: Person, reference: str) -> All
     attempt = session.get(AttemptRow, (program.id, program.attempts)) if program.state == "running" else None
     stops = stop_requests.asked(attempt) if attempt else set()
     is_pausing = "pause" in stops and "cancel" not in stops
-    is_active = program.state in ("queued", "running")
+    is_active = program.state in ACTIVE
     has_data = not run.dataset or bool(own_dataset(home, session, run))
     evaluates = run.kind == "data" and (not run.checkpoint or _passes(find_model, home, session, person, run.id))
     return {
         "edit": owns,
-        "pause": owns and run.state in ("queued", "running") and not run.shell and not stops & {"pause", "cancel"},
+        "pause": owns and run.state in ACTIVE and not run.shell and not stops & {"pause", "cancel"},
         "resume": owns and (is_pausing or (not is_active and _passes(resume))),
         "cancel": owns and run.state in UNFINISHED and _passes(runs.require_cancellable, home, program),
         "delete": owns and run.state != "running",

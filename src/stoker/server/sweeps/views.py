@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from sqlalchemy.orm import Session
 
+from stoker.api.states import ACTIVE
 from stoker.api.sweeps import MemberView, SettingView, SweepDetail, SweepView
 from stoker.control.control import Control
 from stoker.control.edit import UNFINISHED
@@ -28,7 +29,7 @@ def _view(sweep: SweepRow, members: list[Member], ranking: list[Candidate]) -> S
     best = best_run(ranking)
     mean, std = (best and ranking[0].cost) or (None, None)
     # It is not paused or over until its last run has stopped, and it runs again when one of them is resumed.
-    is_active = any(run and run.state in ("queued", "running") for _, run in members)
+    is_active = any(run and run.state in ACTIVE for _, run in members)
     return {
         "id": sweep.id,
         "name": sweep.name,

@@ -90,5 +90,6 @@ from stoker.models.vision.imports import import_quickly
 disable, timm = torch.compiler.disable, import_quickly("timm")
 assert timm.is_model("resnet18") and "torch._dynamo" not in sys.modules and torch.compiler.disable is disable
 assert timm.models._hub.HfApi().endpoint
+assert timm.create_model("test_vit", num_classes=2)(torch.zeros(1, 3, 160, 160)).shape == (1, 2)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

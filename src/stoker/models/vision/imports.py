@@ -18,6 +18,8 @@ _DEFERRED = {
     ("torch._dynamo.utils", ("is_compile_supported",)),
     ("huggingface_hub", ("HfApi", "hf_hub_download", "model_info")),
 }
+# timm does without these, unless code gives a network `attn_backend`. A network that is chosen by name has none.
+_LEFT_OUT = ("torch.nn.attention.varlen", "torch.nn.attention.flex_attention")
 
 
 @cache
@@ -25,6 +27,8 @@ def import_quickly(library: str) -> Any:
     usual_import, usual_disable = builtins.__import__, torch.compiler.disable
 
     def deferring(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        if name in _LEFT_OUT and globals and globals["__name__"].startswith("timm."):
+            raise ImportError(name)
         if isinstance(fromlist, tuple) and (name, fromlist) in _DEFERRED:
             return SimpleNamespace(**{each: _on_first_call(name, each) for each in fromlist})
         return usual_import(name, globals, locals, fromlist, level)

@@ -52,7 +52,7 @@ def plan_for(folder: RunFolder, start: Start, user: str) -> Plan:
     without_secrets = {
         name: each for name, each in (submitter.settings | variables).items() if name not in secret_names
     }
-    account = {OTHERS_HOME: str(Path.home())} if spec.command and user != getpass.getuser() else {}
+    account = {OTHERS_HOME: str(Path.home())} if spec.kind != "data" and user != getpass.getuser() else {}
     return Plan(
         arguments=words(spec.command) if spec.command else [python, *_WORKER],
         folder=root if is_under(root, spec.share or ()) else str(folder.code),

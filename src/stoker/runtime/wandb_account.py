@@ -20,6 +20,7 @@ _QUIET_MODES = ("offline", "dryrun", "disabled")
 _REPORTING = "WANDB_ERROR_REPORTING"
 # How `wandb login` writes its entry, also for a lab's own server, and how a settings file holds a key.
 _NETRC_ENTRY, _SETTING = r"machine\s+\S*wandb|login\s+user\s", r"(?m)^\s*api_key\s*[=:]\s*\S"
+_SETTINGS_FOLDER = "~/.config/wandb"
 _OFFLINE = (
     "wandb had no login, so it ran offline and Stoker recorded what it logged. "
     "To reach W&B as well, use `stoker secret set WANDB_API_KEY`."
@@ -28,9 +29,15 @@ _OFFLINE = (
 
 def keep_logins_apart() -> None:
     """In another's home folder, wandb would upload to that person's account, or replace their key by the script's."""
-    if os.environ.get(OTHERS_HOME) == str(Path.home()) and "NETRC" not in os.environ:
-        atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="stoker-wandb-"), ignore_errors=True)
-        os.environ["NETRC"] = f"{folder}/netrc"
+    if os.environ.pop(OTHERS_HOME, None) != str(Path.home()):
+        return
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="stoker-wandb-"), ignore_errors=True)
+    os.environ.setdefault("NETRC", f"{folder}/netrc")
+    os.environ.setdefault("WANDB_CONFIG_DIR", folder)
+    # The address of a lab's own server stays, or a member's key would go to the public one.
+    with suppress(OSError):
+        lines = Path(_SETTINGS_FOLDER, "settings").expanduser().read_text(errors="replace").splitlines(keepends=True)
+        Path(folder, "settings").write_text("".join(line for line in lines if re.match(r"\s*(\[|base_url)", line)))
 
 
 def keep_errors_private() -> None:
@@ -74,7 +81,7 @@ def _has_login() -> bool:
     variables = os.environ
     if variables.get("WANDB_API_KEY") or variables.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
-    settings = f"{variables.get('WANDB_CONFIG_DIR', '~/.config/wandb')}/settings"
+    settings = f"{variables.get('WANDB_CONFIG_DIR', _SETTINGS_FOLDER)}/settings"
     for file, sign in ((variables.get("NETRC", "~/.netrc"), _NETRC_ENTRY), (settings, _SETTING)):
         with suppress(OSError, RuntimeError):
             if re.search(sign, Path(file).expanduser().read_text(errors="replace")):

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import traceback
+from importlib.util import find_spec
 from pathlib import Path
 
 from stoker.runtime.checkpoints import Checkpoints
@@ -13,6 +14,7 @@ from stoker.runtime.files import is_disk_full
 from stoker.runtime.folders import ATTEMPT_VARIABLE, AttemptFolder, Flag, RunFolder
 from stoker.runtime.run import Run
 from stoker.runtime.start import init
+from stoker.runtime.wandb_account import keep_logins_apart
 from stoker.worker.allocator import keep_freed_memory
 
 STARTUP_GC_THRESHOLD = 200_000
@@ -57,6 +59,8 @@ def _work(run: Run) -> None:
 
         do_job(run)
     else:
+        if find_spec("wandb"):
+            keep_logins_apart()
         # Loading torch makes many objects and no garbage, and collecting among them takes a fifth of start-up.
         usual = gc.get_threshold()
         gc.set_threshold(STARTUP_GC_THRESHOLD)

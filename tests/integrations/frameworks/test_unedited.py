@@ -106,20 +106,31 @@ def test_a_users_own_login_is_used(shared_lab, account, tmp_path, way):
 def test_the_login_of_the_servers_account_is_neither_used_nor_replaced_by_a_member(
     new_lab, account, tmp_path, monkeypatch
 ):
-    variables, _ = account
-    host = variables["WANDB_BASE_URL"].removeprefix("http://")
-    (netrc := tmp_path / ".netrc").write_text(login := f"machine {host}\n  login user\n  password {KEY}\n")
+    variables, requests = account
+    url = variables.pop("WANDB_BASE_URL")
+    login = f"machine {url.removeprefix('http://')}\n  login user\n  password {KEY}\n"
+    (netrc := tmp_path / ".netrc").write_text(login)
+    (tmp_path / ".config/wandb").mkdir(parents=True)
+    (tmp_path / ".config/wandb/settings").write_text(f"[default]\nbase_url = {url}\napi_key = {KEY}\n")
     lab = new_lab({"HOME": str(tmp_path)}).start()
-    source = """
+    source = f"""
         import wandb
         assert wandb.init().offline
         wandb.finish()
+        assert wandb.setup().settings.base_url == {url!r}
         wandb.login(key="m" * 40, verify=False)
     """
     lab.write("script.py", source)
     monkeypatch.chdir(lab.work)
-    lab.ends(lab.account("member").run("python script.py", env=variables, python=sys.executable)["id"])
+    member = lab.account("member")
+    lab.ends(member.run("python script.py", env=variables, python=sys.executable)["id"])
     assert netrc.read_text() == login
+
+    requests.clear()
+    lab.write("mine.py", "import wandb\nwandb.init(settings=wandb.Settings(init_timeout=10))")
+    spec = {"trial": "mine.py:Mine", "retries": 0, "env": variables | {"WANDB_ERROR_REPORTING": "false"}}
+    ended = lab.ends(member.train(lab.write("spec.yaml", json.dumps(spec)))["id"], "failed")
+    assert "API key" in ended["reason"] and not any(requests)
 
 
 TRAINER = """

@@ -128,7 +128,8 @@ def test_the_login_of_the_servers_account_is_neither_used_nor_replaced_by_a_memb
 
     requests.clear()
     lab.write("mine.py", "import wandb\nwandb.init(settings=wandb.Settings(init_timeout=10))")
-    spec = {"trial": "mine.py:Mine", "retries": 0, "env": variables | {"WANDB_ERROR_REPORTING": "false"}}
+    variables["WANDB_ERROR_REPORTING"] = "false"
+    spec = {"trial": "mine.py:Mine", "max_restarts": 0, "env": variables, "python": sys.executable}
     ended = lab.ends(member.train(lab.write("spec.yaml", json.dumps(spec)))["id"], "failed")
     assert "API key" in ended["reason"] and not any(requests)
 

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WEB_UI := src/stoker/server/static/index.html
 
-.PHONY: demo test test-main test-apart lint web browser nginx shells chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-downloads test-shipped
+.PHONY: demo test test-main test-apart lint web browser nginx shells chaos life soak fuzz bench bench-gpu docs test-frameworks test-cluster test-floor test-floor-apart test-downloads test-shipped
 
 demo: $(WEB_UI)
 	$(BIN)/stoker demo
@@ -163,9 +163,18 @@ FLOOR := $(shell sed -nE 's/^ *"(torch|torchvision)>=([0-9.]+)",/\1==\2/p' pypro
 FLOOR_TESTS := tests/training/test_fused_step.py tests/training/test_reading.py \
 	tests/training/test_loop.py tests/training/test_trial.py tests/vision/test_gpu_path.py
 
+# A rehearsal takes one core, so its parts are shared between two.
+REHEARSE := .venv-floor/bin/python -m benchmarks.gpu --device cpu --only
+GPU_PARTS = $(shell .venv-floor/bin/python -c 'from benchmarks.gpu.parts import PARTS; print(*PARTS)')
+PARTS_APART := speed small peers masks
+
 test-floor: .venv-floor/installed
 	.venv-floor/bin/python -m pytest -n 2 --dist loadfile $(FLOOR_TESTS)
-	$(call beside,.venv-floor/bin/python -m benchmarks.gpu --device cpu,.venv-floor/bin/python -m pytest tests/accelerator)
+	$(call beside,$(REHEARSE) $(filter-out $(PARTS_APART),$(GPU_PARTS)),$(MAKE) test-floor-apart)
+
+test-floor-apart: .venv-floor/installed
+	.venv-floor/bin/python -m pytest tests/accelerator
+	$(REHEARSE) $(PARTS_APART)
 
 .venv-floor/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
